@@ -1,0 +1,18 @@
+// The annotations that let one function be device code under a GPU compiler and ordinary C++ for the simulator.
+#pragma once
+
+#if defined(__HIP__) || defined(__CUDACC__)
+#define QUILT_GPU_COMPILER 1
+// Marks a function that kernels call. It is always inlined, so that tiles stay in registers.
+#define QUILT_DEVICE __attribute__((device, always_inline)) inline
+// The same for a lambda; it goes after the parameter list.
+#define QUILT_LAMBDA __attribute__((always_inline))
+#define QUILT_UNROLL _Pragma("unroll")
+#define QUILT_NO_UNROLL _Pragma("unroll 1")
+#else
+#define QUILT_GPU_COMPILER 0
+#define QUILT_DEVICE inline
+#define QUILT_LAMBDA
+#define QUILT_UNROLL
+#define QUILT_NO_UNROLL
+#endif

@@ -1,0 +1,13 @@
+// The largest problems that Quilt accepts. Within them no index or address overflows.
+#pragma once
+
+#include <cstdint>
+
+namespace quilt {
+
+inline constexpr std::int64_t kMaxGroups = std::int64_t{1} << 20;
+inline constexpr std::int64_t kMaxExtent = std::int64_t{1} << 30;        // M, N or K
+inline constexpr std::int64_t kMaxTiles = std::int64_t{1} << 30;         // in one launch, counting every slice of K
+inline constexpr std::int64_t kMaxOperandBytes = std::int64_t{1} << 46;  // from an operand's first byte to its last
+
+}  // namespace quilt

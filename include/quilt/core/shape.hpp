@@ -1,0 +1,50 @@
+// Sizes and layouts of matrices and tiles.
+#pragma once
+
+#include <cstdint>
+
+namespace quilt {
+
+enum class Layout : std::uint8_t { kRowMajor, kColumnMajor };
+
+// Three sizes of C[m, n] = A[m, k] B[k, n].
+struct Extent {
+  int m = 1;
+  int n = 1;
+  int k = 1;
+};
+
+// Whether B takes the matrix instruction's first slot. It changes speed, never results.
+enum class TransposeC : std::uint8_t { kAuto, kNo, kYes };
+
+struct TileShape {
+  Extent block;  // the elements that a workgroup multiplies in one step
+  Extent waves;  // the grid of waves that shares them
+  TransposeC transpose_c = TransposeC::kAuto;
+};
+
+namespace detail {
+
+template <class Integer>
+constexpr Integer CeilDiv(Integer value, int divisor) {
+  return (value + divisor - 1) / divisor;
+}
+
+template <class Integer>
+constexpr Integer RoundUp(Integer value, int multiple) {
+  return CeilDiv(value, multiple) * multiple;
+}
+
+// By value, unlike std::min and std::max: device code cannot refer to a static constexpr member.
+template <class Integer>
+constexpr Integer Min(Integer a, Integer b) {
+  return b < a ? b : a;
+}
+
+template <class Integer>
+constexpr Integer Max(Integer a, Integer b) {
+  return a < b ? b : a;
+}
+
+}  // namespace detail
+}  // namespace quilt

@@ -1,0 +1,55 @@
+// Default2DEpilogue: each lane stores its own sums. It needs no LDS and no barrier, but its stores are narrow.
+#pragma once
+
+#include <cstddef>
+#include <type_traits>
+
+#include "quilt/core/attributes.hpp"
+#include "quilt/epilogue/operation.hpp"
+#include "quilt/epilogue/output_tile.hpp"
+#include "quilt/problem/footprint.hpp"
+#include "quilt/problem/work.hpp"
+
+namespace quilt {
+
+template <class GemmProblem, class Operation = PassThrough>
+struct Default2DEpilogue {
+  using Problem = GemmProblem;
+  using Elementwise = detail::OperationTraits<Operation>;
+
+  // Nothing is left to do after Store.
+  template <int kTeamRows>
+  struct Drain {
+    static constexpr int kLeastScratchBytes = 0;
+    static constexpr int ScratchBytes(int /*rows*/) { return 0; }
+    template <int kThreads>
+    QUILT_DEVICE void Run(const std::byte* /*scratch*/, int /*thread*/) const {}
+  };
+
+  template <class Accumulator, class Team>
+  QUILT_DEVICE static void Store(const detail::Group& group, const detail::Work& work, Accumulator sums, Team& /*team*/) {
+    Elementwise::template Apply<typename Problem::Target>(group, work, sums);
+    const Output output = Output::Of(group, work);
+    auto lines = Output::Orient(sums);
+    constexpr int kRun = detail::Min(decltype(lines)::Columns::kAdjacent, Output::kChunkElements);
+    if (kRun > 1 && output.template HasRunsOf<kRun>()) {
+      StoreRuns<kRun>(lines, output);
+    } else {
+      StoreRuns<1>(lines, output);
+    }
+  }
+
+ private:
+  using Output = detail::OutputTile<Problem>;
+
+  template <int kRun, class Accumulator>
+  QUILT_DEVICE static void StoreRuns(Accumulator& sums, const Output& output) {
+    sums.ForEach([&](int i, int j) QUILT_LAMBDA {
+      if (j % kRun != 0 || sums.rows[i] >= output.lines || sums.columns[j] >= output.length) return;
+      Output::Store(output.corner + sums.rows[i] * output.stride + sums.columns[j],
+                    Output::template Round<kRun>([&](int next) QUILT_LAMBDA { return sums(i, j + next); }));
+    });
+  }
+};
+
+}  // namespace quilt

@@ -1,0 +1,68 @@
+// DeviceBuffer: memory on a target's device, freed with its owner.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <stdexcept>
+
+#include "quilt/core/status.hpp"
+#include "quilt/problem/host_args.hpp"
+#include "quilt/target/target.hpp"
+
+namespace quilt {
+
+// A convenience for examples and tests: its copies block, and it throws std::runtime_error if the runtime fails.
+// The simulator knows its exact bounds.
+template <Target T>
+class DeviceBuffer {
+ public:
+  explicit DeviceBuffer(std::size_t bytes = 0) : bytes_(bytes) {
+    void* data = nullptr;
+    if (bytes != 0) Require(T::Allocate(data, bytes));
+    data_.reset(data);
+  }
+
+  // A copy of any contiguous range, such as a std::vector or a HostTensor.
+  template <class Range>
+    requires requires(const Range& range) { std::span(range); }
+  explicit DeviceBuffer(const Range& host) : DeviceBuffer(std::span(host).size_bytes()) {
+    Write(host);
+  }
+
+  template <class Element = void>
+  Element* data() const {
+    return static_cast<Element*>(data_.get());
+  }
+  std::size_t size() const { return bytes_; }
+  operator Workspace() const { return {data(), bytes_}; }  // NOLINT(google-explicit-constructor)
+
+  // These copy the whole range, to or from the start of the buffer.
+  template <class Range>
+  void Write(const Range& host) {
+    Copy(data(), std::span(host).data(), std::span(host).size_bytes());
+  }
+  template <class Range>
+  void Read(Range& host) const {
+    Copy(std::span(host).data(), data(), std::span(host).size_bytes());
+  }
+
+ private:
+  struct Free {
+    void operator()(void* data) const { static_cast<void>(T::Free(data)); }
+  };
+
+  static void Require(const Status& status) {
+    if (!status) throw std::runtime_error(status.message());
+  }
+
+  void Copy(void* to, const void* from, std::size_t bytes) const {
+    if (bytes > bytes_) throw std::length_error(detail::Concat("cannot copy ", bytes, " bytes with a buffer of ", bytes_));
+    if (bytes != 0) Require(T::Copy(to, from, bytes));
+  }
+
+  std::unique_ptr<void, Free> data_;
+  std::size_t bytes_;
+};
+
+}  // namespace quilt

@@ -1,0 +1,121 @@
+// HostTensor: a matrix on the host, of any element type, layout and stride, for tests and examples.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <random>
+#include <stdexcept>
+#include <vector>
+
+#include "quilt/core/numbers.hpp"
+#include "quilt/core/shape.hpp"
+#include "quilt/core/status.hpp"
+
+namespace quilt {
+namespace detail {
+
+template <class Value>
+Value ReadAs(const void* data, std::int64_t index) {
+  Value value;
+  std::memcpy(&value, static_cast<const std::byte*>(data) + index * sizeof(Value), sizeof(Value));
+  return value;
+}
+
+inline double ReadElement(DataType type, const void* data, std::int64_t index) {
+  if (type == DataType::kFloat32) return ReadAs<float>(data, index);
+  if (type == DataType::kInt32) return ReadAs<std::int32_t>(data, index);
+  if (type == DataType::kInt8) return ReadAs<std::int8_t>(data, index);
+  return DecodeFloat(FormatOf(type), SizeOf(type) == 1 ? ReadAs<std::uint8_t>(data, index) : ReadAs<std::uint16_t>(data, index));
+}
+
+// Hosts are little-endian, so an element is the first bytes of the result.
+inline std::uint32_t EncodeElement(DataType type, double value) {
+  if (type == DataType::kFloat32) return std::bit_cast<std::uint32_t>(static_cast<float>(value));
+  if (!IsInteger(type)) return EncodeFloat(FormatOf(type), static_cast<float>(value));
+  const double limit = std::ldexp(1, 8 * SizeOf(type) - 1);
+  return static_cast<std::uint32_t>(std::llrint(std::clamp(value, -limit, limit - 1)));
+}
+
+}  // namespace detail
+
+// The packed stride of a matrix.
+constexpr std::int64_t DefaultStride(std::int64_t rows, std::int64_t columns, Layout layout) {
+  return layout == Layout::kRowMajor ? columns : rows;
+}
+
+// As a range it is the matrix's bytes. Elements and the padding between lines start as NaN, so that a kernel that
+// reads the one or skips the other shows.
+class HostTensor {
+ public:
+  HostTensor() = default;
+  HostTensor(DataType type, std::int64_t rows, std::int64_t columns, Layout layout = Layout::kRowMajor, std::int64_t stride = 0)
+      : type_(type), rows_(rows), columns_(columns), layout_(layout), stride_(stride != 0 ? stride : DefaultStride(rows, columns, layout)) {
+    if (rows < 0 || columns < 0 || stride_ < DefaultStride(rows, columns, layout)) {
+      throw std::invalid_argument(detail::Concat("a ", rows, " x ", columns, " matrix cannot have stride ", stride));
+    }
+    const std::int64_t elements = rows == 0 || columns == 0 ? 0 : Index(rows - 1, columns - 1) + 1;
+    bytes_.assign(elements * SizeOf(type), std::byte(detail::IsFnuz(type) ? 0x80 : 0xFF));
+  }
+
+  DataType type() const { return type_; }
+  std::int64_t rows() const { return rows_; }
+  std::int64_t columns() const { return columns_; }
+  Layout layout() const { return layout_; }
+  std::int64_t stride() const { return stride_; }
+
+  std::byte* data() { return bytes_.data(); }
+  const std::byte* data() const { return bytes_.data(); }
+  std::byte* begin() { return data(); }
+  const std::byte* begin() const { return data(); }
+  std::byte* end() { return data() + bytes_.size(); }
+  const std::byte* end() const { return data() + bytes_.size(); }
+
+  std::byte* At(std::int64_t row, std::int64_t column) { return data() + Index(row, column) * SizeOf(type_); }
+  const std::byte* At(std::int64_t row, std::int64_t column) const { return data() + Index(row, column) * SizeOf(type_); }
+
+  double operator()(std::int64_t row, std::int64_t column) const { return detail::ReadElement(type_, data(), Index(row, column)); }
+
+  // Rounds to the element type.
+  void Set(std::int64_t row, std::int64_t column, double value) {
+    const std::uint32_t bits = detail::EncodeElement(type_, value);
+    std::memcpy(At(row, column), &bits, SizeOf(type_));
+  }
+
+  // Sets every element to value(row, column).
+  template <class Value>
+  HostTensor& Fill(Value value) {
+    for (std::int64_t row = 0; row < rows_; ++row) {
+      for (std::int64_t column = 0; column < columns_; ++column) Set(row, column, value(row, column));
+    }
+    return *this;
+  }
+
+  HostTensor& FillUniform(double low, double high, std::uint32_t seed) {
+    std::mt19937 random(seed);
+    std::uniform_real_distribution<double> draw(low, high);
+    return Fill([&](std::int64_t, std::int64_t) { return draw(random); });
+  }
+
+  HostTensor& FillIntegers(int low, int high, std::uint32_t seed) {
+    std::mt19937 random(seed);
+    std::uniform_int_distribution<int> draw(low, high);
+    return Fill([&](std::int64_t, std::int64_t) { return draw(random); });
+  }
+
+ private:
+  std::int64_t Index(std::int64_t row, std::int64_t column) const {
+    return layout_ == Layout::kRowMajor ? row * stride_ + column : column * stride_ + row;
+  }
+
+  DataType type_ = DataType::kFloat32;
+  std::int64_t rows_ = 0;
+  std::int64_t columns_ = 0;
+  Layout layout_ = Layout::kRowMajor;
+  std::int64_t stride_ = 0;
+  std::vector<std::byte> bytes_;
+};
+
+}  // namespace quilt

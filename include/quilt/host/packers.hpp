@@ -1,0 +1,63 @@
+// Packs operands offline for GemmOptions::preshuffled_b and GemmOptions::sparse_a. docs/numbers.md gives the formats.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <utility>
+
+#include "quilt/core/numbers.hpp"
+#include "quilt/core/status.hpp"
+#include "quilt/host/host_tensor.hpp"
+#include "quilt/problem/packed_formats.hpp"
+#include "quilt/problem/validate.hpp"
+
+namespace quilt {
+
+// Reorders a K x N matrix B of any layout. Pass the result's bytes as b_ptr, with the original N and K and a
+// stride_B of 0.
+inline HostTensor PreshuffleB(const HostTensor& b) {
+  using Format = detail::PreshuffledFormat;
+  const int size = SizeOf(b.type());
+  HostTensor packed(b.type(), detail::RoundUp(b.rows(), detail::kChunkBytes / size), detail::RoundUp(b.columns(), Format::kPanel), Layout::kColumnMajor);
+  std::ranges::fill(packed, std::byte{0});
+  for (std::int64_t n = 0; n < b.columns(); ++n) {
+    std::byte* const panel = packed.At(0, n / Format::kPanel * Format::kPanel);
+    for (std::int64_t k = 0; k < b.rows(); ++k) {
+      std::memcpy(panel + Format::OffsetInPanel(static_cast<int>(n % Format::kPanel), k * size), b.At(k, n), size);
+    }
+  }
+  return packed;
+}
+
+// Compresses an M x K fp16 or bf16 matrix A in which at most two of every four elements along K are nonzero. Pass
+// the bytes of `compressed` as a_ptr, with the original M and K and a stride_A of 0. A refusal leaves it alone.
+inline Status CompressSparseA(const HostTensor& a, HostTensor& compressed) {
+  using Format = detail::SparseFormat;
+  if (SizeOf(a.type()) != 2) return detail::Invalid("a sparse A must be fp16 or bf16, not ", NameOf(a.type()));
+  HostTensor packed(a.type(), a.rows(), Format::RowElements(a.columns()));
+  std::ranges::fill(packed, std::byte{0});
+  for (std::int64_t m = 0; m < a.rows(); ++m) {
+    for (std::int64_t first = 0; first < detail::RoundUp(a.columns(), Format::kDepth); first += 4) {
+      const auto inside = [&](int place) { return first + place < a.columns(); };
+      unsigned kept = 0;
+      for (int place = 0; place < 4; ++place) kept |= inside(place) && a(m, first + place) != 0 ? 1U << place : 0;
+      if (std::popcount(kept) > 2) {
+        return detail::Invalid("A is not 2:4 sparse: row ", m, " has ", std::popcount(kept), " nonzeros among the four elements from k = ", first);
+      }
+      while (std::popcount(kept) < 2) kept |= kept + 1;  // the hardware wants two places, in order, so zeros fill up
+
+      std::byte* const row = packed.At(m, 0);
+      for (int i = 0; i < 2; ++i, kept &= kept - 1) {
+        const int place = std::countr_zero(kept);
+        if (inside(place)) std::memcpy(row + Format::ValuesOffset(first) + std::ptrdiff_t{2} * i, a.At(m, first + place), 2);
+        row[Format::PlacesOffset(first)] |= std::byte(place << (first % 8 + 2 * i));
+      }
+    }
+  }
+  compressed = std::move(packed);
+  return {};
+}
+
+}  // namespace quilt

@@ -1,0 +1,120 @@
+// QuantGroupedGemmKernel: a partitioner, a pipeline and an epilogue, composed into one persistent kernel that
+// multiplies any number of groups. Its host functions are in kernel_host.hpp, and launch.hpp starts it.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <type_traits>
+
+#include "quilt/core/attributes.hpp"
+#include "quilt/core/status.hpp"
+#include "quilt/kernel/kernel_host.hpp"
+#include "quilt/partition/slicing.hpp"
+#include "quilt/partition/walk.hpp"
+#include "quilt/problem/descriptor_groups.hpp"
+#include "quilt/problem/quant_type.hpp"
+#include "quilt/problem/stacked_groups.hpp"
+#include "quilt/target/target.hpp"
+#include "quilt/tile/scaling.hpp"
+
+namespace quilt {
+namespace detail {
+
+template <class Kernel>
+QUILT_GLOBAL(Kernel::kBlockSize) void ListEntry(const void* workspace, int group_count) {
+  Kernel{}(workspace, group_count);
+}
+
+template <class Kernel>
+QUILT_GLOBAL(Kernel::kBlockSize) void StackEntry(QUILT_GRID_CONSTANT const typename Kernel::StackedKarg karg, void* workspace) {
+  Kernel{}(karg, workspace);
+}
+
+template <class Partitioner, class ThePipeline, class Epilogue, QuantType kQuant>
+struct Composition {
+  using Pipeline = ThePipeline;
+  using Problem = typename Pipeline::Problem;
+  using Numerics = Scaling<Problem, kQuant>;
+  static_assert(std::is_same_v<typename Partitioner::Problem, Problem> && std::is_same_v<typename Epilogue::Problem, Problem>,
+                "the partitioner, the pipeline and the epilogue must be made from the same GemmProblem");
+
+  static constexpr GemmFormat kFormat = {Problem::kAType, Problem::kBType,   Problem::kCType,
+                                         kQuant,          Problem::kOptions, Epilogue::Elementwise::ExtraBytes()};
+  static constexpr Tiling kTiling = {Problem::kShape.block, Numerics::kSliceUnit, Pipeline::kTeams, DrawsTickets<Partitioner>};
+};
+
+}  // namespace detail
+
+template <class TilePartitioner, class GemmPipeline, class EpiloguePipeline, QuantType kQuant>
+class QuantGroupedGemmKernel
+    : public detail::KernelHost<detail::Composition<TilePartitioner, GemmPipeline, EpiloguePipeline, kQuant>> {
+  using T = typename GemmPipeline::Problem::Target;
+  using Numerics = detail::Scaling<typename GemmPipeline::Problem, kQuant>;
+  using Roles = typename GemmPipeline::template Roles<Numerics, EpiloguePipeline>;
+  using Maps = typename GemmPipeline::Maps;
+
+  static_assert(sizeof(typename Roles::Lds) <= T::kLdsBytes,
+                "this tile needs more LDS than the target has; use a smaller block, or a pipeline with one buffer");
+
+ public:
+  using Partitioner = TilePartitioner;
+  using Pipeline = GemmPipeline;
+  using Epilogue = EpiloguePipeline;
+  using Problem = typename Pipeline::Problem;
+  using Target = T;
+  static constexpr QuantType kQuantType = kQuant;
+  static constexpr int kBlockSize = Pipeline::kThreads;
+
+  static std::string GetName() {
+    return detail::Concat("quilt_", T::kName, "_", Pipeline::kName, "_", NameOf(Problem::kAType), "_", NameOf(Problem::kBType), "_",
+                          NameOf(Problem::kCType), "_", NameOf(kQuant), "_", Problem::kTileM, "x", Problem::kTileN, "x", Problem::kTileK);
+  }
+  static constexpr int BlockSize() { return kBlockSize; }
+  // The kernel declares its own LDS, so launch it with no dynamic shared memory.
+  static constexpr std::size_t GetSmemSize() { return sizeof(typename Roles::Lds); }
+
+  // The most workgroups that the current device runs at once, or 0 if it is not this kernel's target.
+  // A template, so that only those who ask compile the entry point that it measures.
+  template <class Kernel = QuantGroupedGemmKernel>
+  static int MaxOccupancyGridSize(typename T::Stream /*stream*/ = {}) {
+    int workgroups = 0;
+    return T::Capacity(detail::ListEntry<Kernel>, kBlockSize, workgroups) ? workgroups : 0;
+  }
+
+  // Any __global__ function with BlockSize() threads and a grid of any size along x may call these.
+  // The workspace starts with `group_count` descriptors.
+  QUILT_DEVICE void operator()(const void* workspace, int group_count) const {
+    Run<detail::DescriptorGroups<T, Maps>>(workspace, group_count);
+  }
+  // `karg` must be a QUILT_GRID_CONSTANT parameter of that function.
+  QUILT_DEVICE void operator()(const detail::Stack<Maps>& karg, void* workspace) const {
+    Run<detail::StackedGroups<T, Maps>>(karg, workspace);
+  }
+
+ private:
+  template <class Groups, class... Arguments>
+  QUILT_DEVICE static void Run(const Arguments&... arguments) {
+    if constexpr (T::kCompiling) {
+      const Groups groups(arguments...);
+      const auto finish = [&](const detail::Work& work, auto& sums, auto& team) QUILT_LAMBDA {
+        const detail::Group group = groups.View(work.group);
+        if constexpr (Problem::kOptions.split_k) {
+          if (!detail::CombineSlices<T>(groups, group, work, sums, team)) return;
+        }
+        Epilogue::Store(group, work, Numerics::Finish(group, work, sums), team);
+      };
+      Roles::WithRole(T::template Lds<typename Roles::Lds>(), groups, [&](auto& role) QUILT_LAMBDA {
+        detail::Walk<Partitioner, Groups, Numerics::kSliceUnit> walk(groups);
+        while (const detail::Work work = role.Follow(walk)) role.Process(groups, work, finish);
+      });
+    } else {
+      T::Trap();
+    }
+  }
+};
+
+// One plain or batched GEMM with no scales: the same kernel, launched with GemmHostArgs.
+template <class TilePartitioner, class GemmPipeline, class EpiloguePipeline>
+using GemmKernel = QuantGroupedGemmKernel<TilePartitioner, GemmPipeline, EpiloguePipeline, QuantType::NoQuant>;
+
+}  // namespace quilt

@@ -1,0 +1,182 @@
+// The host side of QuantGroupedGemmKernel: checking arguments, sizing a launch and building the kernel's arguments.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <type_traits>
+#include <vector>
+
+#include "quilt/core/limits.hpp"
+#include "quilt/core/status.hpp"
+#include "quilt/kernel/plan.hpp"
+#include "quilt/kernel/workspace_kernels.hpp"
+#include "quilt/problem/descriptor_groups.hpp"
+#include "quilt/problem/footprint.hpp"
+#include "quilt/problem/host_args.hpp"
+#include "quilt/problem/stacked_groups.hpp"
+#include "quilt/problem/validate.hpp"
+
+namespace quilt::detail {
+
+using GroupList = std::span<const QuantGroupedGemmHostArgs>;
+
+// Every function takes a list of groups or a stack of them. Sizes need no pointers, so they can be asked for upper
+// bounds; they are 0 for arguments that are past the limits.
+template <class Composition>
+class KernelHost {
+  using Pipeline = typename Composition::Pipeline;
+  static constexpr Tiling kTiling = Composition::kTiling;
+  using T = typename Pipeline::Problem::Target;
+  using Maps = typename Pipeline::Maps;
+  static constexpr bool kHasMaps = !std::is_empty_v<Maps>;
+
+ public:
+  static constexpr GemmFormat kFormat = Composition::kFormat;
+  // QuantGemmTransKernelArg, or for the warp-specialised pipeline a class derived from it.
+  using Karg = Descriptor<Maps>;
+  using StackedKarg = Stack<Maps>;
+
+  static std::size_t GetWorkSpaceSize(GroupList groups) { return PlanOrNothing(groups).Bytes(); }
+  static std::size_t GetWorkSpaceSize(const StackedGemmHostArgs& stack) { return PlanOrNothing(stack).Bytes(); }
+  // Enough for any list of this many groups whose k_batch is 1.
+  static std::size_t GetWorkSpaceSize(std::size_t group_count) {
+    return group_count * sizeof(Karg) + (kTiling.draws_tickets ? sizeof(Counters) : 0);
+  }
+
+  // The number of tiles times their slices of K; for a stack, the most that it can have.
+  static int GridSize(GroupList groups) { return PlanOrNothing(groups).ids(); }
+  static int GridSize(const StackedGemmHostArgs& stack) { return PlanOrNothing(stack).ids(); }
+
+  static Status IsSupportedArgument(GroupList groups) {
+    Plan plan = EmptyPlan(groups);
+    QUILT_TRY(Fill(plan, groups));
+    for (std::size_t g = 0; g < groups.size(); ++g) QUILT_TRY(InGroup(g, CheckOperands(kFormat, groups[g])));
+    for (std::size_t g = 0; g < groups.size(); ++g) QUILT_TRY(InGroup(g, CheckFit(groups[g], {})));
+    return {};
+  }
+  static Status IsSupportedArgument(const std::vector<Karg>& kargs) {
+    std::vector<Group> groups;
+    groups.reserve(kargs.size());
+    for (const Karg& karg : kargs) groups.push_back(karg.group_karg);
+    return IsSupportedArgument(groups);
+  }
+  static Status IsSupportedArgument(const StackedGemmHostArgs& stack) {
+    Plan plan = EmptyPlan(stack);
+    QUILT_TRY(Fill(plan, stack));
+    if (plan.ids() == 0) return {};
+    QUILT_TRY(CheckOperands(kFormat, stack));
+    if (!kFormat.options.pad_m && (stack.offsets != nullptr || stack.counts != nullptr)) {
+      return Unsupported("M of each group is known only to the device, and pad_m is off");
+    }
+    return CheckFit(stack.gemm, GroupStridesOf(kFormat, stack));
+  }
+
+  // One descriptor for each group, to be copied to the start of the workspace, with zeros after them.
+  // Unsupported groups give descriptors that have no work and that IsSupportedArgument refuses.
+  static std::vector<Karg> MakeKargs(GroupList groups) {
+    std::vector<Karg> kargs(groups.size());
+    std::size_t g = 0;
+    const auto keep = [&](const Karg& karg) {
+      kargs[g++] = karg;
+      return Status();
+    };
+    if (IsSupportedArgument(groups) && ForEachKarg(groups, keep)) return kargs;
+    for (g = 0; g < groups.size(); ++g) static_cast<QuantGemmTransKernelArg&>(kargs[g]) = {groups[g]};
+    return kargs;
+  }
+  // To be passed to the kernel by value. An unsupported stack gives one with no groups.
+  static StackedKarg MakeKargs(const StackedGemmHostArgs& stack) {
+    StackedKarg karg;
+    return IsSupportedArgument(stack) && Describe(stack, karg) ? karg : StackedKarg{};
+  }
+
+  // Checks the arguments and readies the workspace on `stream`, for a launch of the caller's own.
+  static Status Prepare(GroupList groups, Workspace workspace, typename T::Stream stream = {}) {
+    QUILT_TRY(IsSupportedArgument(groups));
+    QUILT_TRY(CheckWorkspace(workspace, GetWorkSpaceSize(groups), alignof(Karg)));
+    return Upload(groups, workspace, stream);
+  }
+  static Status Prepare(const StackedGemmHostArgs& stack, Workspace workspace, typename T::Stream stream = {}) {
+    QUILT_TRY(IsSupportedArgument(stack));
+    QUILT_TRY(CheckWorkspace(workspace, GetWorkSpaceSize(stack), alignof(Counters)));
+    return ClearCounters(PlanOrNothing(stack), workspace, stream);
+  }
+
+ private:
+  template <class Kernel>
+  friend struct Launcher;
+
+  static Plan EmptyPlan(GroupList groups) { return Plan(kTiling, groups.size() * sizeof(Karg)); }
+  static Plan EmptyPlan(const StackedGemmHostArgs& /*stack*/) { return Plan(kTiling); }
+  static Status Fill(Plan& plan, const StackedGemmHostArgs& stack) { return plan.Add(stack); }
+  static Status Fill(Plan& plan, GroupList groups) {
+    QUILT_TRY(CheckRange("the number of groups", std::ssize(groups), 0, kMaxGroups));
+    for (std::size_t g = 0; g < groups.size(); ++g) QUILT_TRY(InGroup(g, plan.Add(groups[g])));
+    return {};
+  }
+  template <class Groups>
+  static Plan PlanOrNothing(const Groups& groups) {
+    Plan plan = EmptyPlan(groups);
+    return Fill(plan, groups) ? plan : Plan(kTiling);
+  }
+
+  static Status CheckFit(const Group& group, const std::array<std::int64_t, kOperandCount>& group_strides) {
+    QUILT_TRY(CheckOptions(kFormat.options, kTiling.tile, group));
+    if constexpr (kHasMaps) {
+      if (group.M != 0 && group.N != 0) return Pipeline::Boxes::Accepts(FootprintsOf(kFormat, group), group_strides);
+    }
+    return {};
+  }
+
+  template <class Visit>
+  static Status ForEachKarg(GroupList groups, Visit visit) {
+    const std::int64_t partials = PlanOrNothing(groups).PartialsOffset();
+    Plan plan(kTiling);
+    for (const Group& group : groups) {
+      Karg karg;
+      karg.group_karg = WithDefaultStrides(kFormat, group);
+      karg.block_start = plan.ids();
+      karg.partials_offset = partials + plan.partial_bytes();
+      QUILT_TRY(plan.Add(group));
+      karg.block_end = plan.ids();
+      if constexpr (kHasMaps) QUILT_TRY(Pipeline::Boxes::Encode(FootprintsOf(kFormat, group), {}, 1, karg.maps));
+      QUILT_TRY(visit(karg));
+    }
+    return {};
+  }
+
+  static Status Describe(const StackedGemmHostArgs& stack, StackedKarg& karg) {
+    const Plan plan = PlanOrNothing(stack);
+    if (plan.ids() == 0) return {};
+    const Footprints footprints = FootprintsOf(kFormat, stack.gemm);
+    const auto strides = GroupStridesOf(kFormat, stack);
+    karg = {.first = WithDefaultStrides(kFormat, stack.gemm),
+            .offsets = stack.offsets,
+            .counts = stack.counts,
+            .count = static_cast<int>(stack.group_count),
+            .partials_offset = plan.PartialsOffset(),
+            .partials_group_bytes = stack.offsets != nullptr ? 0 : plan.PartialBytes(stack.gemm)};
+    for (int i = 0; i < kOperandCount; ++i) karg.group_bytes[i] = strides[i] * footprints[i].element_bytes;
+    for (int i = 0; i < kMaxExtraTensors; ++i) karg.first.extras[i].stride_group *= kFormat.extra_bytes[i];
+    if constexpr (kHasMaps) return Pipeline::Boxes::Encode(footprints, strides, stack.group_count, karg.maps);
+    return {};
+  }
+
+  static Status Upload(GroupList groups, Workspace workspace, typename T::Stream stream) {
+    typename T::Permit permit;
+    permit.Add(workspace.data, workspace.bytes);
+    Uploader<T> uploader(workspace.data, stream);
+    QUILT_TRY(ForEachKarg(groups, [&](const Karg& karg) { return uploader.Add(karg); }));
+    QUILT_TRY(uploader.Flush());
+    return ClearCounters(PlanOrNothing(groups), workspace, stream);
+  }
+
+  static Status ClearCounters(const Plan& plan, Workspace workspace, typename T::Stream stream) {
+    typename T::Permit permit;
+    permit.Add(workspace.data, workspace.bytes);
+    return Clear<T>(static_cast<std::byte*>(workspace.data) + plan.CountersOffset(), plan.CounterBytes(), stream);
+  }
+};
+
+}  // namespace quilt::detail

@@ -1,0 +1,131 @@
+// Launch: checks a kernel's arguments and starts it. It allocates nothing, never synchronizes and copies no operand,
+// so it can be captured in a graph. If it refuses, nothing was written.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <type_traits>
+
+#include "quilt/core/status.hpp"
+#include "quilt/kernel/grouped_gemm_kernel.hpp"
+#include "quilt/problem/footprint.hpp"
+#include "quilt/problem/host_args.hpp"
+#include "quilt/problem/validate.hpp"
+#include "quilt/target/target.hpp"
+
+namespace quilt {
+
+struct LaunchOptions {
+  bool persistent = true;  // as many workgroups as run at once, and otherwise one for each tile
+  int max_workgroups = 0;  // 0 sets no cap
+};
+
+namespace detail {
+
+// Tells the simulator which host memory the operands cover.
+template <class Permit>
+void Allow(Permit& permit, const GemmFormat& format, const StackedGemmHostArgs& stack) {
+  const Group& group = stack.gemm;
+  if (group.M == 0 || group.N == 0) return;
+  const Footprints footprints = FootprintsOf(format, group);
+  const auto strides = GroupStridesOf(format, stack);
+  for (int i = 0; i < kOperandCount; ++i) {
+    permit.Add(footprints[i].data, (footprints[i].Elements() + (stack.group_count - 1) * strides[i]) * footprints[i].element_bytes);
+  }
+  for (int i = 0; i < kMaxExtraTensors && format.extra_bytes[i] != 0; ++i) {
+    const ExtraTensor& extra = group.extras[i];
+    const std::int64_t last = (group.M - 1) * extra.stride_m + (group.N - 1) * extra.stride_n + (stack.group_count - 1) * extra.stride_group;
+    permit.Add(extra.ptr, (last + 1) * format.extra_bytes[i]);
+  }
+  for (const std::int32_t* table : {stack.offsets, stack.counts}) {
+    if (table != nullptr) permit.Add(table, stack.group_count * sizeof(std::int32_t));
+  }
+}
+
+// Starts a kernel whose arguments are supported.
+template <class Kernel>
+struct Launcher {
+  using T = typename Kernel::Target;
+  using Stream = typename T::Stream;
+
+  static Status Start(GroupList groups, Workspace workspace, Stream stream, const LaunchOptions& options) {
+    const Plan plan = Kernel::PlanOrNothing(groups);
+    LaunchShape<Stream> shape{};
+    QUILT_TRY(Shape(ListEntry<Kernel>, plan, stream, options, shape));
+    if (plan.ids() == 0) return {};
+    QUILT_TRY(CheckWorkspace(workspace, plan.Bytes(), alignof(typename Kernel::Karg)));
+    typename T::Permit permit;
+    permit.Add(workspace.data, workspace.bytes);
+    for (const Group& group : groups) Allow(permit, Kernel::kFormat, {group});
+    QUILT_TRY(Kernel::Upload(groups, workspace, stream));
+    return T::Launch(ListEntry<Kernel>, shape, workspace.data, static_cast<int>(groups.size()));
+  }
+
+  static Status Start(const StackedGemmHostArgs& stack, Workspace workspace, Stream stream, const LaunchOptions& options) {
+    const Plan plan = Kernel::PlanOrNothing(stack);
+    LaunchShape<Stream> shape{};
+    QUILT_TRY(Shape(StackEntry<Kernel>, plan, stream, options, shape));
+    if (plan.ids() == 0) return {};
+    QUILT_TRY(CheckWorkspace(workspace, plan.Bytes(), alignof(Counters)));
+    typename T::Permit permit;
+    permit.Add(workspace.data, workspace.bytes);
+    Allow(permit, Kernel::kFormat, stack);
+    typename Kernel::StackedKarg karg;
+    QUILT_TRY(Kernel::Describe(stack, karg));
+    QUILT_TRY(Kernel::ClearCounters(plan, workspace, stream));
+    return T::Launch(StackEntry<Kernel>, shape, karg, workspace.data);
+  }
+
+ private:
+  template <class Entry>
+  static Status Shape(Entry entry, const Plan& plan, Stream stream, const LaunchOptions& options, LaunchShape<Stream>& shape) {
+    // AMD counts a grid's threads in 32 bits. Workgroups take further tiles if there are more.
+    constexpr int kMaxWorkgroups = 1 << 21;
+    if (options.max_workgroups < 0) return Invalid("max_workgroups (", options.max_workgroups, ") is less than 0");
+    int workgroups = 0;
+    QUILT_TRY(T::Capacity(entry, Kernel::kBlockSize, workgroups));
+    if (!options.persistent) workgroups = kMaxWorkgroups;
+    if (options.max_workgroups != 0) workgroups = Min(workgroups, options.max_workgroups);
+    shape = {Min(workgroups, plan.ids()), Kernel::kBlockSize, stream, /*overlaps=*/plan.CounterBytes() != 0};
+    return {};
+  }
+};
+
+template <class Kernel, class Groups>
+Status CheckAndStart(const Groups& groups, Workspace workspace, typename Kernel::Target::Stream stream, const LaunchOptions& options) {
+  const Status status = Kernel::IsSupportedArgument(groups);
+  if constexpr (requires { typename Kernel::Pipeline::Fallback; }) {
+    using Fallback = QuantGroupedGemmKernel<typename Kernel::Partitioner, typename Kernel::Pipeline::Fallback,
+                                            typename Kernel::Epilogue, Kernel::kQuantType>;
+    if (status.code() == StatusCode::kUnsupported) return CheckAndStart<Fallback>(groups, workspace, stream, options);
+  }
+  return status ? Launcher<Kernel>::Start(groups, workspace, stream, options) : status;
+}
+
+}  // namespace detail
+
+// The workspace holds at least Kernel::GetWorkSpaceSize(groups) bytes, and belongs to the launch until it ends.
+template <class Kernel>
+Status Launch(std::span<const QuantGroupedGemmHostArgs> groups, Workspace workspace,
+              typename Kernel::Target::Stream stream = {}, const LaunchOptions& options = {}) {
+  return detail::CheckAndStart<Kernel>(groups, workspace, stream, options);
+}
+
+template <class Kernel>
+Status Launch(const StackedGemmHostArgs& groups, Workspace workspace, typename Kernel::Target::Stream stream = {},
+              const LaunchOptions& options = {}) {
+  return detail::CheckAndStart<Kernel>(groups, workspace, stream, options);
+}
+
+// Starts a QUILT_GLOBAL function of your own on any target, the simulator included.
+template <Target T, class... Arguments>
+Status LaunchKernel(void (*kernel)(Arguments...), int workgroups, int threads, typename T::Stream stream,
+                    const std::type_identity_t<Arguments>&... arguments) {
+  QUILT_TRY(detail::CheckRange("workgroups", workgroups, 0, kMaxTiles));
+  QUILT_TRY(detail::CheckRange("threads", threads, 1, 1024));
+  if (workgroups == 0) return {};
+  return T::Launch(kernel, {workgroups, threads, stream}, arguments...);
+}
+
+}  // namespace quilt

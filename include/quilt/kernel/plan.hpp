@@ -1,0 +1,91 @@
+// Counts the work ids of a launch and lays out its workspace: descriptors, then counters, then partial sums.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "quilt/core/limits.hpp"
+#include "quilt/core/shape.hpp"
+#include "quilt/core/status.hpp"
+#include "quilt/partition/slicing.hpp"
+#include "quilt/problem/footprint.hpp"
+#include "quilt/problem/host_args.hpp"
+#include "quilt/problem/validate.hpp"
+#include "quilt/problem/work.hpp"
+
+namespace quilt::detail {
+
+// What planning needs to know of a kernel.
+struct Tiling {
+  Extent tile;
+  int slice_unit;
+  int teams;
+  bool draws_tickets;
+};
+
+class Plan {
+ public:
+  explicit Plan(const Tiling& tiling, std::size_t descriptor_bytes = 0) : tiling_(tiling), descriptor_bytes_(descriptor_bytes) {}
+
+  Status Add(const Group& group) {
+    QUILT_TRY(CheckSizes(group));
+    return Add(group, 1, Tiles(group.M, group.N), 1);
+  }
+
+  // The rows may be unknown, so this plans for the worst.
+  Status Add(const StackedGemmHostArgs& stack) {
+    const Group& group = stack.gemm;
+    QUILT_TRY(CheckRange("group_count", stack.group_count, 0, kMaxGroups));
+    QUILT_TRY(CheckSizes(group));
+    if (stack.offsets == nullptr) return Add(group, stack.group_count, Tiles(group.M, group.N), stack.group_count);
+    const std::int64_t nonempty = Min(stack.group_count, group.M);
+    const std::int64_t tile_rows = nonempty == 0 ? 0 : (group.M - nonempty) / tiling_.tile.m + nonempty;
+    return Add(group, tile_rows, Tiles(tiling_.tile.m, group.N), 1);
+  }
+
+  // The bytes that one M x N output's slices need.
+  std::int64_t PartialBytes(const Group& group) const {
+    return Slices(group) == 1 ? 0 : Slices(group) * group.M * group.N * 4;
+  }
+
+  int ids() const { return static_cast<int>(ids_); }
+  std::int64_t partial_bytes() const { return partial_bytes_; }
+  std::size_t CountersOffset() const { return descriptor_bytes_; }
+  std::size_t CounterBytes() const {
+    if (partial_bytes_ == 0) return tiling_.draws_tickets && ids_ != 0 ? sizeof(Counters) : 0;
+    return sizeof(Counters) + RoundUp(ids_ * tiling_.teams * sizeof(int), sizeof(Counters));
+  }
+  std::int64_t PartialsOffset() const { return static_cast<std::int64_t>(descriptor_bytes_ + CounterBytes()); }
+  std::size_t Bytes() const { return PartialsOffset() + partial_bytes_; }
+
+ private:
+  std::int64_t Tiles(std::int64_t m, std::int64_t n) const { return CeilDiv(m, tiling_.tile.m) * CeilDiv(n, tiling_.tile.n); }
+  int Slices(const Group& group) const {
+    return SliceCount(static_cast<int>(group.K), static_cast<int>(group.k_batch), tiling_.slice_unit);
+  }
+
+  Status Add(const Group& group, std::int64_t times, std::int64_t tiles, std::int64_t outputs) {
+    if (times == 0 || tiles == 0) return {};
+    if (tiles > (kMaxTiles - ids_) / times / Slices(group)) {
+      return Invalid("M, N and k_batch bring the launch above the limit of ", kMaxTiles, " tiles");
+    }
+    ids_ += times * tiles * Slices(group);
+    partial_bytes_ += outputs * PartialBytes(group);
+    return {};
+  }
+
+  Tiling tiling_;
+  std::size_t descriptor_bytes_;
+  std::int64_t ids_ = 0;
+  std::int64_t partial_bytes_ = 0;
+};
+
+inline Status CheckWorkspace(const Workspace& workspace, std::size_t bytes, std::size_t alignment) {
+  if (bytes == 0) return {};
+  if (workspace.bytes < bytes) {
+    return Invalid("workspace (", workspace.bytes, " bytes) is smaller than GetWorkSpaceSize (", bytes, ")");
+  }
+  return CheckPointer("workspace", workspace.data, alignment);
+}
+
+}  // namespace quilt::detail

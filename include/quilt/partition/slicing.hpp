@@ -1,0 +1,62 @@
+// Splits a tile's K among workgroups, and adds up what they compute.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "quilt/core/attributes.hpp"
+#include "quilt/core/shape.hpp"
+#include "quilt/problem/footprint.hpp"
+#include "quilt/problem/work.hpp"
+
+namespace quilt::detail {
+
+// Slices are whole numbers of `unit`, and none is empty, however large k_batch is.
+constexpr int SliceCount(int depth, int k_batch, int unit) { return Max(1, Min(k_batch, CeilDiv(depth, unit))); }
+
+// The first `units % slices` slices are one unit longer than the others.
+constexpr int SliceStart(int depth, int slices, int slice, int unit) {
+  const int units = CeilDiv(depth, unit);
+  return Min(depth, (units / slices * slice + Min(slice, units % slices)) * unit);
+}
+
+// Each slice leaves its sums in the workspace, as [slice][M][N]. The last to arrive adds them in slice order, so the
+// result does not depend on timing and nobody waits. Returns whether this team now holds the tile's total.
+template <class T, class Groups, class Accumulator, class Team>
+QUILT_DEVICE bool CombineSlices(const Groups& groups, const Group& group, const Work& work, Accumulator& sums, Team& team) {
+  using Value = typename Accumulator::Value;
+  if (work.slices == 1) return true;
+
+  Value* const corner = reinterpret_cast<Value*>(groups.Partials(work.group)) + work.row * group.N + work.column;
+  const auto for_each_partial = [&](int slice, auto visit) QUILT_LAMBDA {
+    Value* const partials = corner + slice * group.M * group.N;
+    sums.ForEach([&](int i, int j) QUILT_LAMBDA {
+      if (sums.rows[i] < work.rows && sums.columns[j] < work.columns) {
+        visit(sums(i, j), partials + sums.rows[i] * group.N + sums.columns[j]);
+      }
+    });
+  };
+
+  for_each_partial(work.slice, [](Value& sum, Value* partial) QUILT_LAMBDA { T::StoreGlobal(partial, sum); });
+  T::FenceDevice();
+  const int last = team.FromLeader([&] {
+    int* const arrivals = groups.counters()->Arrivals() + std::int64_t{work.tile} * Team::kCount + team.Index();
+    T::AwaitPredecessor();
+    T::FenceDevice();
+    if (T::FetchAndIncrement(arrivals) != work.slices - 1) return 0;
+    T::StoreGlobal(arrivals, 0);
+    T::FenceDevice();
+    return 1;
+  });
+  if (last == 0) return false;
+
+  T::FenceDevice();
+  sums.fragments = {};
+  QUILT_NO_UNROLL
+  for (int slice = 0; slice < work.slices; ++slice) {
+    for_each_partial(slice, [](Value& sum, Value* partial) QUILT_LAMBDA { sum += T::LoadCoherent(partial); });
+  }
+  return true;
+}
+
+}  // namespace quilt::detail

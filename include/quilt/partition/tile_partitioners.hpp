@@ -1,0 +1,88 @@
+// Partitioners that fix the order of a group's tiles. Workgroups take their ids in turn.
+#pragma once
+
+#include <cstdint>
+
+#include "quilt/core/shape.hpp"
+
+namespace quilt {
+
+// A tile's place in the grid of tiles.
+struct TileIndex {
+  int m;
+  int n;
+};
+
+// The base of every partitioner, which adds `TileIndex GetOutputTileIndex(int id) const`: a one-to-one map from
+// the ids below GridSize(M, N). A partitioner knows nothing of groups.
+template <class GemmProblem>
+class TileGrid {
+ public:
+  using Problem = GemmProblem;
+  // NOLINTBEGIN(readability-identifier-naming): these are CK Tile's names
+  static constexpr int MPerBlock = Problem::kTileM;
+  static constexpr int NPerBlock = Problem::kTileN;
+  static constexpr int KPerBlock = Problem::kTileK;
+  // NOLINTEND(readability-identifier-naming)
+
+  constexpr TileGrid(int m, int n) : tiles_m_(detail::CeilDiv(m, MPerBlock)), tiles_n_(detail::CeilDiv(n, NPerBlock)) {}
+
+  static constexpr std::int64_t GridSize(int m, int n) {
+    return std::int64_t{detail::CeilDiv(m, MPerBlock)} * detail::CeilDiv(n, NPerBlock);
+  }
+  static constexpr int GetLoopNum(int k) { return detail::CeilDiv(k, KPerBlock); }
+
+  constexpr int TilesM() const { return tiles_m_; }
+  constexpr int TilesN() const { return tiles_n_; }
+
+ private:
+  int tiles_m_;
+  int tiles_n_;
+};
+
+// Row by row, so neighbours share their rows of A.
+template <class Problem>
+struct GemmTile1DPartitioner : TileGrid<Problem> {
+  using TileGrid<Problem>::TileGrid;
+
+  constexpr TileIndex GetOutputTileIndex(int id) const { return {id / this->TilesN(), id % this->TilesN()}; }
+};
+
+// Tile (x, y) of a TilesM by TilesN grid, in the order in which a GPU starts such a grid: x runs fastest.
+template <class Problem>
+struct GemmTile2DPartitioner : TileGrid<Problem> {
+  using TileGrid<Problem>::TileGrid;
+
+  static constexpr TileIndex GetOutputTileIndex(int x, int y) { return {x, y}; }
+  constexpr TileIndex GetOutputTileIndex(int id) const { return GetOutputTileIndex(id % this->TilesM(), id / this->TilesM()); }
+};
+
+// For chips that deal workgroups in turn to kDies dies with private L2 caches (CK Tile's GroupNum). Each die gets a
+// contiguous range of an order that walks bands of kBand tile rows (M01), column by column.
+template <class Problem, int kDies = 8, int kBand = 4>
+struct GemmSpatiallyLocalTilePartitioner : TileGrid<Problem> {
+  static_assert(kDies > 0 && kBand > 0, "the numbers of dies and of rows in a band must be positive");
+  using TileGrid<Problem>::TileGrid;
+
+  constexpr TileIndex GetOutputTileIndex(int id) const {
+    const int tiles = this->TilesM() * this->TilesN();
+    const int die = id % kDies;
+    const int place = die * (tiles / kDies) + detail::Min(die, tiles % kDies) + id / kDies;
+    const int top = place / this->TilesN() / kBand * kBand;
+    const int height = detail::Min(kBand, this->TilesM() - top);
+    const int in_band = place - top * this->TilesN();
+    return {top + in_band % height, in_band / height};
+  }
+};
+
+// Any partitioner, for a group whose ids start at `block_start`.
+template <class Partitioner>
+struct OffsettedTile1DPartitioner : Partitioner {
+  using Partitioner::Partitioner;
+
+  static constexpr TileIndex GetOffsetedTileIndex(int block_start, int m, int n, int block_id) {
+    return Partitioner(m, n).GetOutputTileIndex(block_id - block_start);
+  }
+};
+
+}  // namespace quilt

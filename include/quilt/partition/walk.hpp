@@ -1,0 +1,83 @@
+// The sequence of Work that one workgroup does.
+#pragma once
+
+#include "quilt/core/attributes.hpp"
+#include "quilt/core/shape.hpp"
+#include "quilt/partition/slicing.hpp"
+#include "quilt/partition/tile_partitioners.hpp"
+#include "quilt/problem/work.hpp"
+
+namespace quilt::detail {
+
+template <class Partitioner>
+concept DrawsTickets = Partitioner::kDrawsTickets;
+
+// A launch's ids run through the groups in order. In a group of T tiles, id u is tile u % T and slice u / T.
+// A workgroup starts at its own index, and then steps by the size of the grid or draws tickets.
+template <class Partitioner, class Groups, int kSliceUnit>
+class Walk {
+  using Problem = typename Partitioner::Problem;
+  using T = typename Problem::Target;
+
+ public:
+  QUILT_DEVICE explicit Walk(const Groups& groups) : groups_(groups) {}
+
+  // All threads of `team`, which is whole waves, call this together.
+  template <class Team>
+  QUILT_DEVICE Work Next(Team& team) {
+    int ticket = -1;
+    if (id_ < 0) {
+      id_ = T::WorkgroupId();
+    } else if constexpr (DrawsTickets<Partitioner>) {
+      ticket = team.FromLeader([&] {
+        T::AwaitPredecessor();
+        return T::FetchAndIncrement(&groups_.counters()->ticket);
+      });
+      id_ = T::WorkgroupCount() + ticket;
+    } else {
+      id_ += T::WorkgroupCount();
+    }
+
+    const GroupSpan span = cursor_.Seek(groups_, id_, [](const GroupSpan& group) { return Tiles(group) * Slices(group); });
+    if (span.rows != 0) return Locate(span, id_);
+
+    // Every id that is served draws one ticket, so this is the last draw, and the counter can be left at zero.
+    if (ticket >= 0 && ticket == span.first_id - 1 && team.IsLeader()) T::StoreGlobal(&groups_.counters()->ticket, 0);
+    T::AwaitPredecessor();  // the launch must not end before the one that it overlaps
+    return {};
+  }
+
+ private:
+  QUILT_DEVICE static int Tiles(const GroupSpan& span) { return static_cast<int>(Partitioner::GridSize(span.rows, span.columns)); }
+  QUILT_DEVICE static int Slices(const GroupSpan& span) {
+    return Problem::kOptions.split_k ? SliceCount(span.depth, span.k_batch, kSliceUnit) : 1;
+  }
+
+  QUILT_DEVICE static Work Locate(const GroupSpan& span, int id) {
+    Work work{.group = span.group, .depth = span.depth, .slices = Slices(span), .tile = id};
+    if (work.slices > 1) {
+      work.slice = (id - span.first_id) / Tiles(span);
+      work.tile = id - work.slice * Tiles(span);
+      work.k = SliceStart(span.depth, work.slices, work.slice, kSliceUnit);
+      work.depth = SliceStart(span.depth, work.slices, work.slice + 1, kSliceUnit) - work.k;
+    }
+    const TileIndex index =
+        OffsettedTile1DPartitioner<Partitioner>::GetOffsetedTileIndex(span.first_id, span.rows, span.columns, work.tile);
+
+    // Two tiles share their group's rows evenly: a thin one would spend its time waiting for B.
+    const bool two_tiles = span.rows > Problem::kTileM && span.rows <= 2 * Problem::kTileM;
+    const int height = two_tiles && Problem::kOptions.pad_m ? RoundUp(CeilDiv(span.rows, 2), 16) : Problem::kTileM;
+    work.row = span.first_row + index.m * height;
+    work.rows = Min(height, span.rows - index.m * height);
+    work.column = index.n * Problem::kTileN;
+    work.columns = Min(Problem::kTileN, span.columns - work.column);
+    work.only_tile = span.rows <= Problem::kTileM ? 1 : 0;
+    return work;
+  }
+
+  const Groups& groups_;
+  typename Groups::Cursor cursor_;
+  int id_ = -1;
+};
+
+}  // namespace quilt::detail

@@ -1,0 +1,49 @@
+// CompV3Pipeline: for tiles bound by arithmetic. One LDS buffer, one step in flight, and fragments read a step ahead.
+#pragma once
+
+#include <string_view>
+
+#include "quilt/core/attributes.hpp"
+#include "quilt/pipeline/schedule.hpp"
+#include "quilt/pipeline/single_role.hpp"
+
+namespace quilt {
+
+template <class Problem, Scheduler kScheduler = Scheduler::kIntrawave>
+struct CompV3Pipeline : detail::SingleRolePipeline<Problem, CompV3Pipeline<Problem, kScheduler>> {
+  static constexpr std::string_view kName = "compv3";
+  static constexpr int kLdsBuffers = 1;
+
+  template <class Source, class Mma, class Buffers>
+  QUILT_DEVICE static void Run(const Source& source, Mma& mma, Buffers& buffers) {
+    using T = typename Problem::Target;
+    using Schedule = detail::Schedule<T, kScheduler>;
+    using Kind = detail::InstructionKind;
+    typename Source::Stage stage{buffers[0]};
+
+    auto staged = source.LoadFirst();
+    T::SyncWorkgroup();
+    source.Write(staged, stage);
+    if (source.steps() > 1) source.Load(1, staged);
+    T::SyncWorkgroup();
+    auto fragments = mma.Fetch(stage);
+
+    // Step k is in registers, so its buffer can take step k + 1 while it is multiplied and k + 2 is loaded.
+    QUILT_NO_UNROLL
+    for (int k = 0; k + 1 < source.steps(); ++k) {
+      T::SyncWorkgroup();
+      source.Write(staged, stage);
+      source.Load(k + 2, staged);
+      Schedule::Multiply(mma, fragments);
+      T::SyncWorkgroup();
+      fragments = mma.Fetch(stage);
+
+      constexpr int kLate = detail::Min(Mma::kLdsReads, Mma::kMatrixInstructions / 2);
+      Schedule::template Spread<Source::kLoads, Mma::kMatrixInstructions - kLate, Kind::kLdsWrite, Kind::kGlobalRead>();
+      Schedule::template Spread<Mma::kLdsReads, kLate, Kind::kLdsRead>();
+    }
+    Schedule::Multiply(mma, fragments);
+  }
+};
+
+}  // namespace quilt

@@ -1,0 +1,107 @@
+// The four waves that serve the math teams of the warp-specialised pipeline. None calls the kernel's continuation.
+#pragma once
+
+#include "quilt/core/attributes.hpp"
+#include "quilt/core/shape.hpp"
+#include "quilt/problem/work.hpp"
+
+namespace quilt::detail {
+
+// Advances the walk and tells the other roles. It draws a tile only when asked, so that tiles go to the workgroups
+// that will be free first.
+template <class Lds>
+struct PlannerRole {
+  using T = typename Lds::T;
+  Lds& lds;
+  unsigned tiles = 0;
+
+  template <class Walk>
+  QUILT_DEVICE Work Follow(Walk& walk) {
+    const Work work = walk.Next(*this);
+    lds.tiles.Send(tiles++, work, IsLeader());
+    return work;
+  }
+  template <class Groups, class Finish>
+  QUILT_DEVICE void Process(const Groups& /*groups*/, const Work& /*work*/, Finish /*finish*/) {
+    T::Await(&lds.wanted, (tiles - 1) % 2);
+  }
+
+  QUILT_DEVICE static bool IsLeader() { return T::LaneId() == 0; }
+  template <class Compute>
+  QUILT_DEVICE static int FromLeader(Compute compute) {
+    return T::Shuffle(IsLeader() ? compute() : 0, 0);
+  }
+};
+
+template <class Lds>
+struct Follower {
+  Lds& lds;
+  unsigned tiles = 0;
+
+  template <class Walk>
+  QUILT_DEVICE Work Follow(Walk& /*walk*/) {
+    return lds.tiles.Receive(tiles++);
+  }
+};
+
+// One thread, which fills the ring. Its loop must stay short, or it paces the whole workgroup.
+template <class Lds>
+struct LoaderRole : Follower<Lds> {
+  using T = typename Lds::T;
+  static constexpr int kPlanningSteps = 4;  // about the time that a ticket takes
+  typename Lds::Stages::Producer producer{};
+
+  template <class Groups, class Finish>
+  QUILT_DEVICE void Process(const Groups& groups, const Work& work, Finish /*finish*/) {
+    auto& ring = this->lds.ring;
+    const int steps = Lds::Steps(work);
+    if (steps < kPlanningSteps) T::Arrive(&this->lds.wanted);
+    if (steps > 0) {
+      typename Lds::Boxes boxes(groups, work);
+      QUILT_NO_UNROLL
+      for (int left = steps; left > 0; --left) {
+        T::Arrive(&this->lds.wanted, left == kPlanningSteps);
+        const auto stage = producer.Reserve(ring, Lds::StageChunks(work));
+        boxes.CopyNext(ring.At(stage.offset), ring.Full(stage.index));
+      }
+    }
+    QUILT_NO_UNROLL
+    for (int team = 0; team < Lds::kTeams; ++team) T::Arrive(ring.Full(producer.Reserve(ring, Lds::ScratchChunks(work)).index));
+  }
+};
+
+template <class Lds>
+struct SidebandRole : Follower<Lds> {
+  unsigned batches = 0;
+
+  template <class Groups, class Finish>
+  QUILT_DEVICE void Process(const Groups& groups, const Work& work, Finish /*finish*/) {
+    if constexpr (Lds::Side::kExists) {
+      typename Lds::Side side(groups.View(work.group), work);
+      QUILT_NO_UNROLL
+      for (int left = Lds::Steps(work); left > 0; left -= Lds::Side::kSteps) {
+        side.CopyNext([&]() -> auto& { return this->lds.batches.Reserve(batches); });
+        this->lds.batches.Publish(batches++);
+      }
+    }
+  }
+};
+
+// Moves finished tiles out of the ring while the teams start on the next.
+template <class Lds>
+struct StorerRole : Follower<Lds> {
+  using T = typename Lds::T;
+
+  template <class Groups, class Finish>
+  QUILT_DEVICE void Process(const Groups& /*groups*/, const Work& /*work*/, Finish /*finish*/) {
+    QUILT_NO_UNROLL
+    for (int team = 0; team < Lds::kTeams; ++team) {
+      const auto job = this->lds.jobs[team].Receive(this->tiles - 1);
+      job.drain.template Run<T::kWaveSize>(this->lds.ring.At(job.offset), T::LaneId());
+      T::SyncWave();
+      this->lds.ring.Release(job.index, T::LaneId() < Lds::Problem::kWaves);
+    }
+  }
+};
+
+}  // namespace quilt::detail

@@ -1,0 +1,114 @@
+// A team of four waves that multiplies, in the warp-specialised pipeline.
+#pragma once
+
+#include <cstddef>
+
+#include "quilt/core/attributes.hpp"
+#include "quilt/core/shape.hpp"
+#include "quilt/problem/work.hpp"
+#include "quilt/tile/team_multiply.hpp"
+
+namespace quilt::detail {
+
+template <class Lds>
+class MathRole {
+  using T = typename Lds::T;
+  static constexpr int kUnit = Lds::Boxes::kUnit;
+
+ public:
+  static constexpr int kCount = Lds::kTeams;
+  static constexpr int kRows = Lds::kTeamRows;
+  static constexpr int kScratchBytes = Lds::Drain::ScratchBytes(kRows);
+
+  QUILT_DEVICE MathRole(Lds& lds, int wave) : lds_(lds), wave_(wave) {}
+
+  // The message stays in the channel until the tile is done, so that it need not stay in registers.
+  template <class Walk>
+  QUILT_DEVICE Work Follow(Walk& /*walk*/) {
+    lds_.tiles.Acquire(tiles_);
+    return lds_.tiles.Read(tiles_);
+  }
+
+  template <class Groups, class Finish>
+  QUILT_DEVICE void Process(const Groups& /*groups*/, const Work& work, Finish finish) {
+    // A team with no rows of its own repeats the first unit and stores nothing.
+    const int rows = Min(RoundUp(work.rows, kUnit) - Index() * Lds::ShareOf(work), Lds::ShareOf(work));
+    Dispatch<kRows>(T::Uniform(rows), rows > 0 ? Index() * Lds::ShareOf(work) : 0, work, finish);
+    lds_.jobs[Index()].Send(tiles_, job_, IsLeader());
+    lds_.tiles.Release(tiles_++);
+  }
+
+  QUILT_DEVICE int Index() const { return wave_ / 4; }
+  QUILT_DEVICE static bool IsLeader() { return T::ThreadId() % Lds::kTeamThreads == 0; }
+
+  template <class Compute>
+  QUILT_DEVICE int FromLeader(Compute compute) {
+    T::SyncTeam(Index(), Lds::kTeamThreads);
+    if (IsLeader()) T::StoreLds(&lds_.words[Index()], compute());
+    T::SyncTeam(Index(), Lds::kTeamThreads);
+    return T::LoadLds(&lds_.words[Index()]);
+  }
+
+  QUILT_DEVICE std::byte* Scratch() { return lds_.ring.At(job_.offset); }
+  QUILT_DEVICE void Flush(const typename Lds::Drain& drain) { job_.drain = drain; }
+
+ private:
+  // The instruction's width is part of its name, so there is one loop for each.
+  template <int kWidth, class Finish>
+  QUILT_DEVICE void Dispatch(int rows, int first_row, const Work& work, Finish finish) {
+    if constexpr (kWidth > kUnit) {
+      if (rows < kWidth) return Dispatch<kWidth - kUnit>(rows, first_row, work, finish);
+    }
+    TeamMultiply<typename Lds::Numerics, kWidth> mma(wave_ % 4, first_row);
+    Multiply(mma, T::Uniform(Lds::Steps(work)), T::Uniform(Lds::StageChunks(work)));
+
+    Work mine = lds_.tiles.Read(tiles_);
+    const int share = Lds::ShareOf(mine);
+    QUILT_UNROLL
+    for (int team = 0; team < kCount; ++team) {
+      const auto scratch = cursor_.Place(Lds::ScratchChunks(mine));
+      if (team == Index()) job_ = {.index = scratch.index, .offset = scratch.offset};
+    }
+    lds_.ring.AwaitFull(job_.index);
+    mine.row += Min(Index() * share, mine.rows - 1);
+    mine.rows = Max(Min(mine.rows - Index() * share, share), 0);
+    if (mine.rows > 0) finish(mine, mma.sums(), *this);
+  }
+
+  // Two teams keep the matrix unit busy only if little else comes between their instructions. So the next stage's
+  // barrier is tested while the last instructions run.
+  template <class Mma>
+  QUILT_DEVICE void Multiply(Mma& mma, int steps, int stage_chunks) {
+    auto& ring = lds_.ring;
+    const int base = T::Uniform(T::MatrixAddress(ring.At(0)));
+    typename Lds::Stages::Cursor cursor{static_cast<unsigned>(T::Uniform(static_cast<int>(cursor_.index))), T::Uniform(cursor_.head)};
+    bool ready = false;
+    QUILT_NO_UNROLL
+    for (; steps > 0; steps -= Lds::Side::kSteps, ++batches_) {
+      const auto& batch = Lds::Side::kExists ? lds_.batches.Acquire(batches_) : lds_.batches.Slot(0);
+      QUILT_NO_UNROLL
+      for (int step = 0; step < Min(steps, Lds::Side::kSteps); ++step) {
+        const auto stage = cursor.Place(stage_chunks);
+        if (!ready) ring.AwaitFull(stage.index);
+        mma.Multiply(
+            base + stage.offset, batch, step,
+            [&]() QUILT_LAMBDA {
+              T::SyncWave();  // without it, ptxas issues the test before the last instruction
+              ready = ring.IsFull(cursor.index);
+            },
+            [&]() QUILT_LAMBDA { ring.Release(stage.index, T::LaneId() == 0); });
+      }
+      if constexpr (Lds::Side::kExists) lds_.batches.Release(batches_);
+    }
+    cursor_ = cursor;
+  }
+
+  Lds& lds_;
+  int wave_;
+  unsigned tiles_ = 0;
+  unsigned batches_ = 0;
+  typename Lds::Stages::Cursor cursor_;
+  typename Lds::Job job_;
+};
+
+}  // namespace quilt::detail

@@ -1,0 +1,68 @@
+// MemPipeline: for tiles of few rows, bound by bandwidth. Several steps are in flight in registers.
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "quilt/core/attributes.hpp"
+#include "quilt/core/numbers.hpp"
+#include "quilt/core/shape.hpp"
+#include "quilt/pipeline/schedule.hpp"
+#include "quilt/pipeline/single_role.hpp"
+
+namespace quilt {
+namespace detail {
+
+// Enough steps to keep about 32 KiB in flight on a compute unit that runs at least four waves.
+template <class Problem>
+constexpr int DefaultPrefetchStages() {
+  const int step_bytes = (Problem::kTileM * SizeOf(Problem::kAType) + Problem::kTileN * SizeOf(Problem::kBType)) * Problem::kTileK;
+  return Min(Max(CeilDiv(32 * 1024, Max(4 / Problem::kWaves, 1) * step_bytes), 2), 8);
+}
+
+}  // namespace detail
+
+template <class Problem, Scheduler kScheduler = Scheduler::kIntrawave, int kStages = detail::DefaultPrefetchStages<Problem>()>
+struct MemPipeline : detail::SingleRolePipeline<Problem, MemPipeline<Problem, kScheduler, kStages>> {
+  static_assert(kStages >= 2 && kStages <= 8, "MemPipeline takes 2 to 8 prefetch stages");
+  static constexpr std::string_view kName = "mem";
+  static constexpr int kLdsBuffers = 1;
+  static constexpr int kPrefetchStages = kStages;
+
+  template <class Source, class Mma, class Buffers>
+  QUILT_DEVICE static void Run(const Source& source, Mma& mma, Buffers& buffers) {
+    using T = typename Problem::Target;
+    typename Source::Stage stage{buffers[0]};
+
+    // Step k waits in in_flight[k % kStages]. Loops over it are unrolled, because registers cannot be indexed.
+    std::array<typename Source::Staged, kStages> in_flight;
+    in_flight[0] = source.LoadFirst();
+    QUILT_UNROLL
+    for (int k = 1; k < kStages; ++k) {
+      if (source.steps() > 1) source.Load(k, in_flight[k]);
+    }
+    T::SyncWorkgroup();
+    source.Write(in_flight[0], stage);
+
+    QUILT_NO_UNROLL
+    for (int k = 0;;) {
+      QUILT_UNROLL
+      for (int slot = 0; slot < kStages; ++slot) {
+        if (source.steps() > 1) source.Load(k + kStages, in_flight[slot]);
+        T::SyncWorkgroup();
+        QUILT_UNROLL
+        for (int index = 0; index < Mma::kParts; ++index) {
+          const auto part = mma.Fetch(stage, index);
+          // Meeting here lines up the waves' bursts, and the last meeting frees the buffer.
+          if constexpr (kScheduler == Scheduler::kInterwave) T::SyncWorkgroup();
+          detail::Schedule<T, kScheduler>::Multiply(mma, part);
+        }
+        if (++k == source.steps()) return;
+        if constexpr (kScheduler == Scheduler::kIntrawave) T::SyncWorkgroup();
+        source.Write(in_flight[(slot + 1) % kStages], stage);
+      }
+    }
+  }
+};
+
+}  // namespace quilt

@@ -1,0 +1,85 @@
+// A ring in LDS whose entries differ in size: the stages of thin and of full tiles, and finished tiles.
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+#include "quilt/core/attributes.hpp"
+#include "quilt/core/vector.hpp"
+#include "quilt/target/nvptx/async.hpp"
+
+namespace quilt::detail {
+
+// Nobody is told where an entry is. The producer and the consumers each place the same sequence of sizes.
+// Sizes and offsets count chunks, and sizes are multiples of kAlignment bytes.
+template <class T, int kBytes>
+class Ring {
+  static constexpr unsigned kSlots = 8;
+  static constexpr int kChunks = kBytes / kChunkBytes;
+
+ public:
+  static constexpr int kAlignment = 1024;  // the period of TMA's swizzle
+
+  struct Entry {
+    unsigned index;
+    int offset;
+  };
+
+  struct Cursor {
+    unsigned index = 0;
+    int head = 0;
+
+    QUILT_DEVICE Entry Place(int chunks) {
+      const int offset = head + chunks > kChunks ? 0 : head;
+      head = offset + chunks;
+      return {index++, offset};
+    }
+  };
+
+  // One thread.
+  class Producer {
+   public:
+    // Waits until the consumers have released all that the entry would cover.
+    QUILT_DEVICE Entry Reserve(Ring& ring, int chunks) {
+      const int head = cursor_.head;
+      const Entry entry = cursor_.Place(chunks);
+      if (entry.offset != head) lap_ += kChunks;
+      const unsigned start = lap_ + entry.offset;
+      T::StoreLds(&ring.starts_[entry.index % (2 * kSlots)], start);
+      while (oldest_ != entry.index && (entry.index - oldest_ == kSlots || start + chunks - oldest_start_ > kChunks)) {
+        const unsigned next_start = T::LoadLds(&ring.starts_[(oldest_ + 1) % (2 * kSlots)]);
+        T::Await(&ring.empty_[oldest_ % kSlots], oldest_ / kSlots % 2);
+        ++oldest_;
+        oldest_start_ = next_start;
+      }
+      return entry;
+    }
+
+   private:
+    Cursor cursor_;
+    unsigned lap_ = 0;  // starts count on from lap to lap, and may wrap around
+    unsigned oldest_ = 0;
+    unsigned oldest_start_ = 0;
+  };
+
+  QUILT_DEVICE void Init(int releases) {
+    for (unsigned slot = 0; slot < kSlots; ++slot) {
+      T::InitBarrier(&full_[slot], 1);
+      T::InitBarrier(&empty_[slot], releases);
+    }
+  }
+
+  QUILT_DEVICE std::byte* At(int offset) { return bytes_.data() + offset * kChunkBytes; }
+  QUILT_DEVICE LdsBarrier* Full(unsigned index) { return &full_[index % kSlots]; }
+  QUILT_DEVICE bool IsFull(unsigned index) { return T::HasEnded(Full(index), index / kSlots % 2); }
+  QUILT_DEVICE void AwaitFull(unsigned index) { T::Await(Full(index), index / kSlots % 2); }
+  QUILT_DEVICE void Release(unsigned index, bool really) { T::Arrive(&empty_[index % kSlots], really); }
+
+ private:
+  std::array<std::byte, kBytes> bytes_;  // first, so that the owner can align it
+  std::array<LdsBarrier, kSlots> full_;
+  std::array<LdsBarrier, kSlots> empty_;
+  std::array<unsigned, std::size_t{2} * kSlots> starts_;
+};
+
+}  // namespace quilt::detail

@@ -1,0 +1,93 @@
+// What the pipelines in which all waves both load and multiply have in common. Each adds only its loop over K.
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+#include "quilt/core/attributes.hpp"
+#include "quilt/core/shape.hpp"
+#include "quilt/problem/work.hpp"
+#include "quilt/tile/block_multiply.hpp"
+#include "quilt/tile/step_source.hpp"
+#include "quilt/tile/wave_tile.hpp"
+
+namespace quilt::detail {
+
+// `Pipeline` gives kLdsBuffers and Run(source, mma, buffers). Run must synchronize before it first writes to LDS,
+// because the previous tile's epilogue may still be reading there.
+template <class GemmProblem, class Pipeline>
+struct SingleRolePipeline {
+  using Problem = GemmProblem;
+  using T = typename Problem::Target;
+  struct Maps {};
+  static constexpr int kThreads = Problem::kWaves * T::kWaveSize;
+  static constexpr int kTeams = 1;
+
+  template <class Numerics, class Epilogue>
+  class Roles {
+    using Source = StepSource<Numerics>;
+    using Buffers = std::array<typename Source::Lds, Pipeline::kLdsBuffers>;
+    using Drain = typename Epilogue::template Drain<Problem::kTileM>;
+
+   public:
+    // The one role, which is also the epilogue's team.
+    static constexpr int kCount = 1;
+    static constexpr int kRows = Problem::kTileM;
+    static constexpr int kScratchBytes = Max<int>(sizeof(Buffers), Drain::kLeastScratchBytes);
+
+    union Lds {
+      Buffers buffers;
+      alignas(128) std::array<std::byte, kScratchBytes> scratch;
+    };
+
+    template <class Groups, class Body>
+    QUILT_DEVICE static void WithRole(Lds& lds, const Groups& /*groups*/, Body body) {
+      Roles role(lds);
+      body(role);
+    }
+
+    template <class Walk>
+    QUILT_DEVICE Work Follow(Walk& walk) {
+      return walk.Next(*this);
+    }
+
+    template <class Groups, class Finish>
+    QUILT_DEVICE void Process(const Groups& groups, const Work& work, Finish finish) {
+      const auto wave = WaveTile<Numerics>::Mine();
+      BlockMultiply<Numerics> mma(wave);
+      if (work.depth != 0) Pipeline::Run(Source(groups.View(work.group), work, wave), mma, lds_.buffers);
+      finish(work, mma.sums(), *this);
+    }
+
+    QUILT_DEVICE static int Index() { return 0; }
+    QUILT_DEVICE static bool IsLeader() { return T::ThreadId() == 0; }
+
+    // The result of `compute`, which one thread runs after all have come here.
+    template <class Compute>
+    QUILT_DEVICE int FromLeader(Compute compute) {
+      int* const word = reinterpret_cast<int*>(Scratch());
+      if (IsLeader()) T::StoreLds(word, compute());
+      T::SyncWorkgroup();
+      return T::Uniform(T::LoadLds(word));
+    }
+
+    // LDS that nobody else is still using.
+    QUILT_DEVICE std::byte* Scratch() {
+      T::SyncWorkgroup();
+      return lds_.scratch.data();
+    }
+
+    // Has what the team wrote to its scratch moved out.
+    QUILT_DEVICE void Flush(const Drain& drain) {
+      T::SyncWorkgroup();
+      drain.template Run<kThreads>(lds_.scratch.data(), T::ThreadId());
+    }
+
+   private:
+    QUILT_DEVICE explicit Roles(Lds& lds) : lds_(lds) {}
+
+    Lds& lds_;
+  };
+};
+
+}  // namespace quilt::detail

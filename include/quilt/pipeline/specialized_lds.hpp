@@ -1,0 +1,71 @@
+// The LDS through which the roles of the warp-specialised pipeline talk.
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+#include "quilt/core/attributes.hpp"
+#include "quilt/core/shape.hpp"
+#include "quilt/core/vector.hpp"
+#include "quilt/pipeline/channel.hpp"
+#include "quilt/pipeline/ring.hpp"
+#include "quilt/problem/work.hpp"
+#include "quilt/tile/box_copy.hpp"
+#include "quilt/tile/sideband.hpp"
+
+namespace quilt::detail {
+
+template <class TileNumerics, class Epilogue>
+struct alignas(1024) SpecializedLds {
+  using Numerics = TileNumerics;
+  using Problem = typename Numerics::Problem;
+  using T = typename Problem::Target;
+  using Boxes = BoxCopy<Problem>;
+  using Side = Sideband<Numerics>;
+
+  static constexpr int kTeamThreads = 4 * T::kWaveSize;
+  static constexpr int kTeams = Problem::kWaves / 4;
+  static constexpr int kTeamRows = Problem::kTileM / kTeams;
+  using Drain = typename Epilogue::template Drain<kTeamRows>;
+
+  // A finished part of a tile, in the ring.
+  struct alignas(16) Job {
+    Drain drain{};
+    unsigned index = 0;
+    int offset = 0;
+  };
+
+  static constexpr int kRingBytes = (T::kLdsBytes - 1024 - 2 * sizeof(typename Side::Batch)) / 1024 * 1024;
+  using Stages = Ring<T, kRingBytes>;
+
+  // The teams share a tile's rows evenly, in whole units. This is the first team's share, and no other's is larger.
+  static constexpr int ShareOf(const Work& work) { return CeilDiv(work.rows, kTeams * Boxes::kUnit) * Boxes::kUnit; }
+
+  // A tile's entries in the ring are a stage for each step, and then scratch for each team.
+  static constexpr int Steps(const Work& work) { return CeilDiv(work.depth, Problem::kTileK); }
+  static constexpr int StageChunks(const Work& work) { return Boxes::StageBytes(work.rows) / kChunkBytes; }
+  static constexpr int ScratchChunks(const Work& work) {
+    return RoundUp(Drain::ScratchBytes(ShareOf(work)), Stages::kAlignment) / kChunkBytes;
+  }
+
+  // One wave calls this.
+  QUILT_DEVICE void Init() {
+    if (T::LaneId() != 0) return;
+    constexpr int kMathThreads = kTeams * kTeamThreads;
+    ring.Init(Problem::kWaves);
+    tiles.Init(T::kWaveSize, kMathThreads + 2 * T::kWaveSize + 1);
+    batches.Init(T::kWaveSize, kMathThreads);
+    for (auto& queue : jobs) queue.Init(kTeamThreads, T::kWaveSize);
+    T::InitBarrier(&wanted, 1);
+    T::PublishBarriers();
+  }
+
+  Stages ring;
+  Channel<T, typename Side::Batch, 2> batches;
+  Channel<T, Work, 4> tiles;
+  std::array<Channel<T, Job, 2>, kTeams> jobs;
+  LdsBarrier wanted;  // the loader asks for the next tile
+  std::array<int, kTeams> words;
+};
+
+}  // namespace quilt::detail

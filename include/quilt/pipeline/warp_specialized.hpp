@@ -1,0 +1,70 @@
+// WarpSpecializedPipeline: the fastest on sm_90a. Four helper waves plan, load (by TMA) and store, and the block's
+// waves, in teams of four, only multiply (by WGMMA).
+#pragma once
+
+#include <string_view>
+
+#include "quilt/core/attributes.hpp"
+#include "quilt/core/numbers.hpp"
+#include "quilt/pipeline/helper_roles.hpp"
+#include "quilt/pipeline/math_role.hpp"
+#include "quilt/pipeline/mem.hpp"
+#include "quilt/pipeline/specialized_lds.hpp"
+#include "quilt/tile/box_copy.hpp"
+
+namespace quilt {
+
+template <class GemmProblem>
+struct WarpSpecializedPipeline {
+  using Problem = GemmProblem;
+  using T = typename Problem::Target;
+  static constexpr std::string_view kName = "specialized";
+  static constexpr int kTeams = Problem::kWaves / 4;
+  static constexpr int kThreads = (Problem::kWaves + 4) * T::kWaveSize;
+
+  static_assert(T::kAsyncUnits, "WarpSpecializedPipeline needs TMA and WGMMA, which only Sm90 has; use CompV3Pipeline");
+  static_assert(Problem::kAType == Problem::kBType && Problem::kOptions.a_layout == Layout::kRowMajor &&
+                    Problem::kOptions.b_layout == Layout::kColumnMajor && !Problem::kOptions.sparse_a &&
+                    !Problem::kOptions.preshuffled_b,
+                "WarpSpecializedPipeline multiplies operands as they lie in memory, so A and B must have one type, "
+                "K contiguous and no packing; use CompV3Pipeline");
+  static_assert((Problem::kWaves == 4 || Problem::kWaves == 8) && Problem::kTileM % (16 * Problem::kWaves) == 0 &&
+                    Problem::kTileM <= 32 * Problem::kWaves && (Problem::kTileN == 64 || Problem::kTileN == 128) &&
+                    Problem::kTileK * SizeOf(Problem::kAType) == detail::kBoxRowBytes,
+                "WarpSpecializedPipeline needs 4 or 8 waves, and a block of 16 or 32 rows a wave, "
+                "64 or 128 columns and 128 bytes of K");
+
+  using Boxes = detail::BoxCopy<Problem>;
+  using Maps = typename Boxes::Maps;
+  // Launch uses this for operands that TMA cannot describe.
+  using Fallback = MemPipeline<Problem>;
+
+  template <class Numerics, class Epilogue>
+  struct Roles {
+    using Lds = detail::SpecializedLds<Numerics, Epilogue>;
+
+    template <class Groups, class Body>
+    QUILT_DEVICE static void WithRole(Lds& lds, const Groups& groups, Body body) {
+      const auto play = [&](auto role) QUILT_LAMBDA { body(role); };
+      const int wave = T::WaveId();
+      const int helper = wave - Problem::kWaves;
+      if (wave == 0) lds.Init();
+      if (helper == 1 && T::ElectOne()) Boxes::Prefetch(groups);
+      T::SyncWorkgroup();
+
+      // Two teams need nearly all of the 65536 registers.
+      if (helper < 0) {
+        if constexpr (kTeams == 2) T::template TakeRegisters<224>();
+        play(detail::MathRole<Lds>(lds, wave));
+      } else {
+        if constexpr (kTeams == 2) T::template YieldRegisters<56>();
+        if (helper == 0) play(detail::PlannerRole<Lds>{lds});
+        if (helper == 1 && T::ElectOne()) play(detail::LoaderRole<Lds>{{lds}});
+        if (helper == 2) play(detail::SidebandRole<Lds>{{lds}});
+        if (helper == 3) play(detail::StorerRole<Lds>{{lds}});
+      }
+    }
+  };
+};
+
+}  // namespace quilt

@@ -1,0 +1,132 @@
+// The memory that each operand of a group covers, and the default strides that follow from it.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+#include "quilt/core/numbers.hpp"
+#include "quilt/core/shape.hpp"
+#include "quilt/core/vector.hpp"
+#include "quilt/problem/gemm_problem.hpp"
+#include "quilt/problem/host_args.hpp"
+#include "quilt/problem/packed_formats.hpp"
+#include "quilt/problem/quant_type.hpp"
+
+namespace quilt {
+
+// What a kernel computes, as a value.
+struct GemmFormat {
+  DataType a;
+  DataType b;
+  DataType c;
+  QuantType quant{};
+  GemmOptions options{};
+  std::array<int, kMaxExtraTensors> extra_bytes{};  // an element's size for each extra tensor in use
+};
+
+namespace detail {
+
+using Group = QuantGroupedGemmHostArgs;
+
+// `lines` runs of `length` contiguous elements, `stride` apart.
+struct Footprint {
+  std::string_view pointer_name;
+  std::string_view name;  // as in stride_A
+  const void* data;
+  int element_bytes;
+  std::int64_t lines;
+  std::int64_t length;
+  std::string_view length_name;
+  std::int64_t stride;
+  int alignment = element_bytes;  // of every line, in bytes
+
+  bool Empty() const { return lines == 0 || length == 0; }
+  std::int64_t Elements() const { return Empty() ? 0 : (lines - 1) * stride + length; }
+};
+
+enum Operand : std::uint8_t { kA, kB, kE, kAq, kBq, kOperandCount };
+using Footprints = std::array<Footprint, kOperandCount>;
+
+constexpr std::int64_t ScalesAlongK(const ScaleBlock& block, std::int64_t k) {
+  if (!block.Exists()) return 0;
+  return block.VariesAlongK() ? CeilDiv(k, block.k) : 1;
+}
+
+// Whether the scales that follow each other along K are adjacent. With only one of them, they are.
+constexpr bool ScalesRunAlongK(const ScaleBlock& block, Layout layout, Operand operand) {
+  return !block.VariesAlongK() || (layout == Layout::kRowMajor) == (operand == kAq);
+}
+
+// The sizes must be within their limits.
+inline Footprints FootprintsOf(const GemmFormat& format, const Group& group) {
+  const GemmOptions& options = format.options;
+  struct Side {
+    std::int64_t size;
+    std::string_view name;
+  };
+  const auto make = [](std::string_view pointer_name, std::string_view name, const void* data, DataType type,
+                       std::int64_t stride, bool by_rows, Side rows, Side columns) {
+    const Side line = by_rows ? columns : rows;
+    return Footprint{pointer_name, name,      data, SizeOf(type), by_rows ? rows.size : columns.size,
+                     line.size,    line.name, stride != 0 ? stride : line.size};
+  };
+  const auto scales = [&](std::string_view pointer_name, std::string_view name, const void* data,
+                          const ScaleBlock& block, std::int64_t stride, bool along_k, std::int64_t rows) {
+    // With K = 0 no scale is read.
+    return make(pointer_name, name, data, block.type, stride, along_k,
+                {block.Exists() && group.K != 0 ? CeilDiv(rows, block.rows) : 0, "the number of scales across K"},
+                {ScalesAlongK(block, group.K), "the number of scales along K"});
+  };
+
+  const Side m{group.M, "M"};
+  const Side n{group.N, "N"};
+  const Side k{group.K, "K"};
+  const Side a_k = options.sparse_a ? Side{SparseFormat::RowElements(group.K), "the compressed K"} : k;
+  const Side b_k = options.preshuffled_b ? Side{RoundUp(group.K, kChunkBytes / SizeOf(format.b)), "the padded K"} : k;
+  const Side b_n = options.preshuffled_b ? Side{RoundUp(group.N, PreshuffledFormat::kPanel), "the padded N"} : n;
+  Footprints footprints = {
+      make("a_ptr", "A", group.a_ptr, format.a, group.stride_A, options.a_layout == Layout::kRowMajor, m, a_k),
+      make("b_ptr", "B", group.b_ptr, format.b, group.stride_B, options.b_layout == Layout::kRowMajor, b_k, b_n),
+      make("e_ptr", "E", group.e_ptr, format.c, group.stride_E, options.c_layout == Layout::kRowMajor, m, n),
+      scales("aq_ptr", "AQ", group.aq_ptr, format.quant.a, group.stride_AQ,
+             ScalesRunAlongK(format.quant.a, group.layout_AQ, kAq), group.M),
+      scales("bq_ptr", "BQ", group.bq_ptr, format.quant.b, group.stride_BQ,
+             ScalesRunAlongK(format.quant.b, group.layout_BQ, kBq), group.N)};
+  if (options.sparse_a) footprints[kA].alignment = kChunkBytes;
+  if (options.preshuffled_b) footprints[kB].alignment = kChunkBytes;
+  return footprints;
+}
+
+inline std::array<std::optional<std::int64_t>, kOperandCount> GivenGroupStrides(const StackedGemmHostArgs& stack) {
+  return {stack.group_stride_A, stack.group_stride_B, stack.group_stride_E, stack.group_stride_AQ,
+          stack.group_stride_BQ};
+}
+
+// In elements. Group 0's strides must be valid.
+inline std::array<std::int64_t, kOperandCount> GroupStridesOf(const GemmFormat& format, const StackedGemmHostArgs& stack) {
+  const Footprints footprints = FootprintsOf(format, stack.gemm);
+  std::array<std::int64_t, kOperandCount> strides{};
+  for (const Operand operand : {kA, kB, kE, kAq, kBq}) {
+    const Footprint& footprint = footprints[operand];
+    const bool shared = stack.offsets != nullptr && operand != kB && operand != kBq;
+    if (footprint.Empty() || stack.group_count == 1) continue;
+    strides[operand] = GivenGroupStrides(stack)[operand].value_or(shared ? 0 : footprint.lines * footprint.stride);
+  }
+  return strides;
+}
+
+}  // namespace detail
+
+// The same group, with the packed stride wherever it has 0.
+inline QuantGroupedGemmHostArgs WithDefaultStrides(const GemmFormat& format, QuantGroupedGemmHostArgs group) {
+  const detail::Footprints footprints = detail::FootprintsOf(format, group);
+  group.stride_A = footprints[detail::kA].stride;
+  group.stride_B = footprints[detail::kB].stride;
+  group.stride_E = footprints[detail::kE].stride;
+  group.stride_AQ = footprints[detail::kAq].stride;
+  group.stride_BQ = footprints[detail::kBq].stride;
+  return group;
+}
+
+}  // namespace quilt

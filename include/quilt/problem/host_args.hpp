@@ -1,0 +1,114 @@
+// How a caller describes a launch: a list of independent groups, or groups stacked in shared buffers.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "quilt/core/shape.hpp"
+
+namespace quilt {
+
+// A further input of the epilogue's operation. Element (m, n) is at m * stride_m + n * stride_n, so a bias has
+// stride_m = 0. Only stacked groups use stride_group.
+struct ExtraTensor {
+  const void* ptr = nullptr;
+  std::int64_t stride_m = 0;
+  std::int64_t stride_n = 1;
+  std::int64_t stride_group = 0;
+};
+
+inline constexpr int kMaxExtraTensors = 4;
+
+// NOLINTBEGIN(readability-identifier-naming): these are CK Tile's names
+
+// One group: E = A B, in device memory. Strides count elements, and 0 asks for the packed one.
+struct QuantGroupedGemmHostArgs {
+  const void* a_ptr = nullptr;
+  const void* b_ptr = nullptr;
+  void* e_ptr = nullptr;
+  const void* aq_ptr = nullptr;
+  const void* bq_ptr = nullptr;
+  std::int64_t k_batch = 1;  // the most workgroups that may share one tile's K
+  std::int64_t M = 0;
+  std::int64_t N = 0;
+  std::int64_t K = 0;
+  std::int64_t QK_A = 0;  // the number of scales along K, which is checked; 0 leaves it unsaid
+  std::int64_t QK_B = 0;
+  std::int64_t stride_A = 0;
+  std::int64_t stride_B = 0;
+  std::int64_t stride_E = 0;
+  std::int64_t stride_AQ = 0;
+  std::int64_t stride_BQ = 0;
+  // Scales are laid out like their operands: AQ has M x QK_A of them, and BQ has QK_B x (N / block).
+  Layout layout_AQ = Layout::kRowMajor;
+  Layout layout_BQ = Layout::kColumnMajor;
+  std::array<ExtraTensor, kMaxExtraTensors> extras{};
+};
+
+// Groups that share N, K and their buffers, with numbers of rows that only the device need know.
+//   With offsets:  A and E have gemm.M rows in all, and group g ends before row offsets[g].
+//   With counts:   each group has room for gemm.M rows, of which the first counts[g] are used.
+//   With neither:  each group has gemm.M rows.
+// Values on the device are clamped: an offset to the range from the previous end to gemm.M, a count to [0, gemm.M].
+// Rows of no group are left alone.
+struct StackedGemmHostArgs {
+  QuantGroupedGemmHostArgs gemm{};  // group 0
+  std::int64_t group_count = 1;
+  const std::int32_t* offsets = nullptr;
+  const std::int32_t* counts = nullptr;
+  // Elements from one group's operand to the next group's; 0 shares it. By default operands are packed, except that
+  // with offsets all groups share A, AQ and E.
+  std::optional<std::int64_t> group_stride_A{};
+  std::optional<std::int64_t> group_stride_B{};
+  std::optional<std::int64_t> group_stride_E{};
+  std::optional<std::int64_t> group_stride_AQ{};
+  std::optional<std::int64_t> group_stride_BQ{};
+};
+
+// One GEMM with no scales, or `batch_count` of equal size. It goes wherever StackedGemmHostArgs does.
+struct GemmHostArgs {
+  const void* a_ptr = nullptr;
+  const void* b_ptr = nullptr;
+  void* e_ptr = nullptr;
+  std::int64_t k_batch = 1;
+  std::int64_t M = 0;
+  std::int64_t N = 0;
+  std::int64_t K = 0;
+  std::int64_t stride_A = 0;
+  std::int64_t stride_B = 0;
+  std::int64_t stride_E = 0;
+  std::int64_t batch_count = 1;
+  std::optional<std::int64_t> batch_stride_A{};
+  std::optional<std::int64_t> batch_stride_B{};
+  std::optional<std::int64_t> batch_stride_E{};
+  std::array<ExtraTensor, kMaxExtraTensors> extras{};
+
+  operator StackedGemmHostArgs() const {  // NOLINT(google-explicit-constructor)
+    return {.gemm = {.a_ptr = a_ptr, .b_ptr = b_ptr, .e_ptr = e_ptr, .k_batch = k_batch, .M = M, .N = N, .K = K,
+                     .stride_A = stride_A, .stride_B = stride_B, .stride_E = stride_E, .extras = extras},
+            .group_count = batch_count,
+            .group_stride_A = batch_stride_A,
+            .group_stride_B = batch_stride_B,
+            .group_stride_E = batch_stride_E};
+  }
+};
+
+// NOLINTEND(readability-identifier-naming)
+
+// A group as the kernel reads it from the workspace. It owns the work ids from block_start up to block_end.
+struct alignas(16) QuantGemmTransKernelArg {
+  QuantGroupedGemmHostArgs group_karg{};  // with no stride left at 0
+  std::int32_t block_start = 0;
+  std::int32_t block_end = 0;
+  std::int64_t partials_offset = 0;  // where in the workspace its slices of K leave their sums
+};
+
+// Device memory that a launch uses until it ends. It may hold anything beforehand.
+struct Workspace {
+  void* data = nullptr;
+  std::size_t bytes = 0;
+};
+
+}  // namespace quilt

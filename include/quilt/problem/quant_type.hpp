@@ -1,0 +1,59 @@
+// QuantType: which elements of A and of B share a scale.
+#pragma once
+
+#include <string_view>
+
+#include "quilt/core/limits.hpp"
+#include "quilt/core/numbers.hpp"
+
+namespace quilt {
+
+// One operand's scales: one for every `rows` rows of A (or columns of B) and every `k` elements along K.
+struct ScaleBlock {
+  static constexpr int kWhole = kMaxExtent;
+
+  int rows = 0;  // 0 if the operand has no scales
+  int k = 0;
+  DataType type = DataType::kFloat32;
+
+  constexpr bool Exists() const { return rows != 0; }
+  constexpr bool VariesAlongK() const { return Exists() && k != kWhole; }
+  friend constexpr bool operator==(const ScaleBlock&, const ScaleBlock&) = default;
+};
+
+// C[m, n] = sum over k of (A[m, k] * its scale) * (B[k, n] * its scale). The familiar modes have names; others are
+// written out, as in QuantType{.a = {1, 32}, .b = {1, 32, DataType::kFp8Ocp}}.
+struct QuantType {
+  ScaleBlock a{};
+  ScaleBlock b{};
+
+  // NOLINTBEGIN(readability-identifier-naming): these are CK Tile's names
+  static const QuantType NoQuant;
+  static const QuantType TensorQuant;     // one scale for A and one for B
+  static const QuantType RowColQuant;     // one for each row of A and each column of B
+  static const QuantType AQuantGrouped;   // 1 x 128 blocks of A
+  static const QuantType BQuantGrouped;   // 128 x 1 blocks of B
+  static const QuantType ABQuantGrouped;  // 1 x 128 blocks of A and 128 x 128 blocks of B, as in DeepSeek-V3
+  // NOLINTEND(readability-identifier-naming)
+
+  friend constexpr bool operator==(const QuantType&, const QuantType&) = default;
+};
+
+inline constexpr QuantType QuantType::NoQuant{};
+inline constexpr QuantType QuantType::TensorQuant{{ScaleBlock::kWhole, ScaleBlock::kWhole},
+                                                  {ScaleBlock::kWhole, ScaleBlock::kWhole}};
+inline constexpr QuantType QuantType::RowColQuant{{1, ScaleBlock::kWhole}, {1, ScaleBlock::kWhole}};
+inline constexpr QuantType QuantType::AQuantGrouped{{1, 128}, {}};
+inline constexpr QuantType QuantType::BQuantGrouped{{}, {1, 128}};
+inline constexpr QuantType QuantType::ABQuantGrouped{{1, 128}, {128, 128}};
+
+constexpr std::string_view NameOf(const QuantType& quant) {
+  if (quant == QuantType::NoQuant) return "none";
+  if (quant == QuantType::TensorQuant) return "tensor";
+  if (quant == QuantType::RowColQuant) return "rowcol";
+  if (quant == QuantType::AQuantGrouped) return "aquant";
+  if (quant == QuantType::BQuantGrouped) return "bquant";
+  return quant == QuantType::ABQuantGrouped ? "abquant" : "custom";
+}
+
+}  // namespace quilt

@@ -1,0 +1,123 @@
+// Groups that share their buffers, with rows from offsets or counts in device memory.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "quilt/core/attributes.hpp"
+#include "quilt/core/shape.hpp"
+#include "quilt/problem/footprint.hpp"
+#include "quilt/problem/host_args.hpp"
+#include "quilt/problem/work.hpp"
+
+namespace quilt::detail {
+
+// StackedGemmHostArgs as a kernel parameter. Its group strides, those of the extras too, are in bytes.
+template <class Maps>
+struct Stack {
+  Maps maps{};
+  Group first{};
+  std::array<std::int64_t, kOperandCount> group_bytes{};
+  const std::int32_t* offsets = nullptr;
+  const std::int32_t* counts = nullptr;
+  int count = 0;
+  std::int64_t partials_offset = 0;
+  std::int64_t partials_group_bytes = 0;
+};
+
+template <class T, class Maps>
+class StackedGroups {
+ public:
+  static constexpr bool kMapsInGlobalMemory = false;
+
+  QUILT_DEVICE StackedGroups(const Stack<Maps>& stack, void* workspace) : stack_(stack), workspace_(workspace) {}
+
+  QUILT_DEVICE Group View(int group) const {
+    const auto advance = [&](const void* data, std::int64_t bytes) {
+      return const_cast<std::byte*>(static_cast<const std::byte*>(data)) + group * bytes;
+    };
+    Group view = stack_.first;
+    view.a_ptr = advance(view.a_ptr, stack_.group_bytes[kA]);
+    view.b_ptr = advance(view.b_ptr, stack_.group_bytes[kB]);
+    view.e_ptr = advance(view.e_ptr, stack_.group_bytes[kE]);
+    view.aq_ptr = advance(view.aq_ptr, stack_.group_bytes[kAq]);
+    view.bq_ptr = advance(view.bq_ptr, stack_.group_bytes[kBq]);
+    QUILT_UNROLL
+    for (int i = 0; i < kMaxExtraTensors; ++i) view.extras[i].ptr = advance(view.extras[i].ptr, view.extras[i].stride_group);
+    return view;
+  }
+  QUILT_DEVICE const Maps& MapsOf(int /*group*/) const { return stack_.maps; }
+  QUILT_DEVICE int LayerOf(Operand operand, int group) const { return stack_.group_bytes[operand] != 0 ? group : 0; }
+  QUILT_DEVICE Counters* counters() const { return static_cast<Counters*>(workspace_); }
+  QUILT_DEVICE std::byte* Partials(int group) const {
+    return static_cast<std::byte*>(workspace_) + stack_.partials_offset + group * stack_.partials_group_bytes;
+  }
+
+  // Finds the groups of ids that never decrease. A whole wave calls it, and looks at one group a lane.
+  class Cursor {
+   public:
+    template <class CountIds>
+    QUILT_DEVICE GroupSpan Seek(const StackedGroups& groups, int id, CountIds count_ids) {
+      const Stack<Maps>& stack = groups.stack_;
+      GroupSpan span{.columns = static_cast<int>(stack.first.N),
+                     .depth = static_cast<int>(stack.first.K),
+                     .k_batch = static_cast<int>(stack.first.k_batch)};
+      while (id >= window_end_id_) {
+        if (window_ + kLanes >= stack.count) return {.first_id = window_end_id_};
+        window_ += kLanes;
+        ReadRows(stack);
+        span.rows = rows_;
+        end_id_ = window_end_id_ + Scan(count_ids(span), [](int a, int b) { return a + b; });
+        window_end_id_ = From(kLanes - 1, end_id_);
+      }
+      const int lane = T::CountLanes(end_id_ <= id);
+      span.group = window_ + lane;
+      span.rows = From(lane, rows_);
+      span.first_row = stack.offsets != nullptr ? From(lane, end_row_) - span.rows : 0;
+      span.first_id = From(lane, end_id_) - count_ids(span);
+      return span;
+    }
+
+   private:
+    static constexpr int kLanes = T::kWaveSize;
+
+    QUILT_DEVICE static int From(int lane, int value) { return T::Uniform(T::Shuffle(value, lane)); }
+
+    template <class Combine>
+    QUILT_DEVICE static int Scan(int value, Combine combine) {
+      QUILT_UNROLL
+      for (int distance = 1; distance < kLanes; distance *= 2) {
+        const int earlier = T::Shuffle(value, T::LaneId() - distance);
+        if (T::LaneId() >= distance) value = combine(earlier, value);
+      }
+      return value;
+    }
+
+    QUILT_DEVICE void ReadRows(const Stack<Maps>& stack) {
+      const int group = window_ + T::LaneId();
+      const int limit = static_cast<int>(stack.first.M);
+      const std::int32_t* const table = stack.offsets != nullptr ? stack.offsets : stack.counts;
+      rows_ = 0;
+      if (group < stack.count) rows_ = table != nullptr ? Min(Max(T::LoadGlobal(table + group), 0), limit) : limit;
+      if (stack.offsets == nullptr) return;
+      // The running maximum keeps groups apart even if the offsets decrease.
+      const int window_row = T::Shuffle(end_row_, kLanes - 1);
+      end_row_ = Scan(Max(rows_, window_row), [](int a, int b) { return Max(a, b); });
+      const int previous_end = T::Shuffle(end_row_, T::LaneId() - 1);
+      rows_ = end_row_ - (T::LaneId() == 0 ? window_row : previous_end);
+    }
+
+    int window_ = -kLanes;  // lane 0's group
+    int window_end_id_ = 0;
+    int rows_ = 0;  // these three are of this lane's group
+    int end_row_ = 0;
+    int end_id_ = 0;
+  };
+
+ private:
+  const Stack<Maps>& stack_;
+  void* workspace_;
+};
+
+}  // namespace quilt::detail

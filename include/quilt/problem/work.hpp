@@ -1,0 +1,44 @@
+// Work: one tile of one group, over one slice of K.
+#pragma once
+
+#include <cstddef>
+
+#include "quilt/core/shape.hpp"
+
+namespace quilt::detail {
+
+// Where a group lies among the work ids of a launch. A source of groups finds it for an id.
+struct GroupSpan {
+  int group = 0;
+  int first_id = 0;
+  int first_row = 0;  // of A and E, when groups share them
+  int rows = 0;       // 0 past the last id, and then first_id is the number of ids
+  int columns = 0;
+  int depth = 0;
+  int k_batch = 1;
+};
+
+struct alignas(16) Work {
+  int group = 0;
+  int row = 0;
+  int rows = 0;  // the true count; 0 when there is no more work
+  int column = 0;
+  int columns = 0;
+  int k = 0;
+  int depth = 0;
+  int slice = 0;
+  int slices = 1;
+  int tile = 0;       // the same in all slices of a tile, and in no other tile
+  int only_tile = 0;  // whether no other tile reads these columns of B
+
+  constexpr explicit operator bool() const { return rows != 0; }
+};
+
+// The words of the workspace that start each launch as zeros. Kernels leave them so.
+struct alignas(16) Counters {
+  int ticket;
+  // One for each team of each tile follows, if K is split.
+  constexpr int* Arrivals() { return &(this + 1)->ticket; }
+};
+
+}  // namespace quilt::detail

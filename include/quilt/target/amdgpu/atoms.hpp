@@ -1,0 +1,44 @@
+// AMD's 16 x 16 matrix instructions, and which lane holds what.
+#pragma once
+
+#include <string_view>
+
+#include "quilt/core/numbers.hpp"
+#include "quilt/target/target.hpp"
+
+namespace quilt::detail {
+
+// MFMA and WMMA share one pattern. Lane l reads row l % 16 of both operands, and each 16 lanes take a run of K.
+// It holds sums for row l % 16 of the second operand and for adjacent rows of the first.
+template <DataType kOperandType, int kWaveSize, int kInstructionDepth>
+struct AmdAtom {
+  static constexpr DataType kType = kOperandType;
+  static constexpr int kRuns = kWaveSize / 16;
+  static constexpr int kOperandBytes = kInstructionDepth * SizeOf(kType) / kRuns;  // a lane's, for one instruction
+  static constexpr bool kMovesMatrices = false;
+  static constexpr FragmentSource Source(Slot /*slot*/, int lane) { return {lane % 16, lane / 16}; }
+
+  static constexpr int Count(Slot slot) { return slot == Slot::kFirst ? 16 / kRuns : 1; }
+  static constexpr int Adjacent(Slot slot) { return Count(slot); }
+  static constexpr int Row(Slot slot, int lane, int index) {
+    return slot == Slot::kFirst ? lane / 16 * Count(slot) + index : lane % 16;
+  }
+  static constexpr int Register(int first_index, int /*second_index*/) { return first_index; }
+};
+
+template <DataType kType>
+struct Cdna2Atom : AmdAtom<kType, 64, 16> {
+  static constexpr std::string_view kFamily = "cdna2";
+};
+
+template <DataType kType>
+struct Cdna3Atom : AmdAtom<kType, 64, 32 / SizeOf(kType)> {
+  static constexpr std::string_view kFamily = "cdna3";
+};
+
+template <DataType kType>
+struct Rdna4Atom : AmdAtom<kType, 32, 16> {
+  static constexpr std::string_view kFamily = "rdna4";
+};
+
+}  // namespace quilt::detail

@@ -1,0 +1,159 @@
+// Lanes, barriers and memory on AMD GPUs. Only compiler builtins are used, so no ROCm device library is needed.
+#pragma once
+
+#if defined(__HIP__)
+
+#include <bit>
+#include <cstdint>
+#include <type_traits>
+
+#include "quilt/core/attributes.hpp"
+#include "quilt/core/numbers.hpp"
+#include "quilt/core/vector.hpp"
+#include "quilt/target/amdgpu/matrix.hpp"
+#include "quilt/target/target.hpp"
+
+namespace quilt::detail {
+
+template <int kLanes>
+struct AmdDevice : AmdMatrixUnit {
+  QUILT_DEVICE static int ThreadId() { return static_cast<int>(__builtin_amdgcn_workitem_id_x()); }
+  QUILT_DEVICE static int LaneId() { return ThreadId() % kLanes; }
+  QUILT_DEVICE static int WaveId() { return Uniform(ThreadId() / kLanes); }
+  QUILT_DEVICE static int WorkgroupId() { return static_cast<int>(__builtin_amdgcn_workgroup_id_x()); }
+  QUILT_DEVICE static int WorkgroupCount() {
+    return static_cast<int>(__builtin_amdgcn_grid_size_x() / __builtin_amdgcn_workgroup_size_x());
+  }
+
+  QUILT_DEVICE static int Uniform(int value) { return __builtin_amdgcn_readfirstlane(value); }
+  QUILT_DEVICE static int Shuffle(int value, int lane) { return __builtin_amdgcn_ds_bpermute(lane * 4, value); }
+  QUILT_DEVICE static int CountLanes(bool vote) {
+    constexpr int kNotEqual = 33;
+    return __builtin_popcountll(__builtin_amdgcn_uicmp(vote ? 1 : 0, 0, kNotEqual));
+  }
+
+  QUILT_DEVICE static void SyncWorkgroup() {
+    __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
+    __builtin_amdgcn_s_barrier();
+    __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+  }
+  QUILT_DEVICE static void FenceDevice() { __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "agent"); }
+  QUILT_DEVICE static void ReleaseSuccessor() {}
+  QUILT_DEVICE static void AwaitPredecessor() {}
+  QUILT_DEVICE static void Trap() { __builtin_trap(); }
+
+  template <class Storage>
+  QUILT_DEVICE static Storage& Lds() {
+    __attribute__((shared)) Storage storage;
+    return storage;
+  }
+  template <class Value>
+  QUILT_DEVICE static Value LoadLds(const Value* from) {
+    return std::bit_cast<Value>(*reinterpret_cast<const Raw<Value>*>(from));
+  }
+  template <class Value>
+  QUILT_DEVICE static void StoreLds(Value* to, const Value& value) {
+    *reinterpret_cast<Raw<Value>*>(to) = std::bit_cast<Raw<Value>>(value);
+  }
+
+  // Global accesses need no alignment here.
+  template <class Value>
+  QUILT_DEVICE static Value LoadGlobal(const Value* from) {
+    return std::bit_cast<Value>(InSpace<kGlobal>(reinterpret_cast<const Unaligned<Value>*>(from))->raw);
+  }
+  template <class Value>
+  QUILT_DEVICE static void StoreGlobal(Value* to, const Value& value) {
+    InSpace<kGlobal>(reinterpret_cast<Unaligned<Value>*>(to))->raw = std::bit_cast<Raw<Value>>(value);
+  }
+  // For what another workgroup of this launch wrote before a fence.
+  template <class Value>
+  QUILT_DEVICE static Value LoadCoherent(const Value* from) {
+    return LoadGlobal(from);
+  }
+  // Through the constant address space, which puts a wave-uniform record in scalar registers.
+  template <class Record>
+  QUILT_DEVICE static Record LoadConstant(const Record* from) {
+    Record record;
+    __builtin_memcpy(&record, InSpace<kConstant>(from), sizeof(Record));
+    return record;
+  }
+
+  QUILT_DEVICE static int FetchAndIncrement(int* counter) {
+    return __hip_atomic_fetch_add(InSpace<kGlobal>(counter), 1, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+  }
+  template <class Element>
+  QUILT_DEVICE static void AtomicAdd(Element* to, Element value) {
+    if constexpr (sizeof(Element) == 4) {
+      __hip_atomic_fetch_add(InSpace<kGlobal>(to), value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+    } else {  // There are no 16-bit atomics, so the word around the element is exchanged.
+      const int odd = static_cast<int>(reinterpret_cast<std::uintptr_t>(to) / 2 % 2);
+      auto* const word = InSpace<kGlobal>(reinterpret_cast<std::uint32_t*>(to - odd));
+      std::uint32_t seen = __hip_atomic_load(word, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+      std::uint32_t wanted = 0;
+      do {
+        const auto old = std::bit_cast<Element>(static_cast<std::uint16_t>(seen >> 16 * odd));
+        const std::uint32_t sum = Narrow<Element>(static_cast<float>(old) + static_cast<float>(value), 0);
+        wanted = (seen & 0xFFFF0000U >> 16 * odd) | sum << 16 * odd;
+      } while (!__hip_atomic_compare_exchange_weak(word, &seen, wanted, __ATOMIC_RELAXED, __ATOMIC_RELAXED,
+                                                   __HIP_MEMORY_SCOPE_AGENT));
+    }
+  }
+
+  // Rounds two floats to a 16-bit type and packs them.
+  template <class Half>
+  QUILT_DEVICE static std::uint32_t Narrow(float low, float high) {
+    if constexpr (std::is_same_v<Half, Fp16>) {
+      return std::bit_cast<std::uint32_t>(Native<_Float16, 2>{static_cast<_Float16>(low), static_cast<_Float16>(high)});
+    } else {
+      const auto round = [](float value) {
+        const auto bits = std::bit_cast<std::uint32_t>(value);
+        return __builtin_isnan(value) ? 0x7FC00000U : bits + 0x7FFF + (bits >> 16 & 1);
+      };
+      return PermuteBytes<2, 3, 6, 7>(round(low), round(high));
+    }
+  }
+  // Picks four of eight bytes; 0 to 3 are those of `low`.
+  template <int k0, int k1, int k2, int k3>
+  QUILT_DEVICE static std::uint32_t PermuteBytes(std::uint32_t low, std::uint32_t high) {
+    return __builtin_amdgcn_perm(high, low, k0 | k1 << 8 | k2 << 16 | k3 << 24);
+  }
+
+  // Asks the compiler to place kCount instructions of one kind next.
+  template <InstructionKind kKind, int kCount>
+  QUILT_DEVICE static void ScheduleNext() {
+#if __has_builtin(__builtin_amdgcn_sched_group_barrier)  // since clang 16
+    constexpr std::array kMasks = {0x8, 0x20, 0x100, 0x200};
+    constexpr int kMask = kMasks[static_cast<int>(kKind)];
+    __builtin_amdgcn_sched_group_barrier(kMask, kCount, 0);
+#endif
+  }
+  // No instruction is moved across the change.
+  template <int kPriority>
+  QUILT_DEVICE static void SetPriority() {
+    __builtin_amdgcn_sched_barrier(0);
+    __builtin_amdgcn_s_setprio(kPriority);
+    __builtin_amdgcn_sched_barrier(0);
+  }
+
+ private:
+  static constexpr int kGlobal = 1;
+  static constexpr int kConstant = 4;
+
+  template <class Value>
+  using Raw = std::conditional_t<(sizeof(Value) < 4), std::conditional_t<sizeof(Value) == 1, std::uint8_t, std::uint16_t>,
+                                 Native<std::uint32_t, (sizeof(Value) + 3) / 4>>;
+  template <class Value>
+  struct __attribute__((packed, may_alias)) Unaligned {
+    Raw<Value> raw;
+  };
+
+  template <int kSpace, class Value>
+  QUILT_DEVICE static auto InSpace(Value* pointer) {
+    using Placed = __attribute__((address_space(kSpace))) Value;
+    return (Placed*)pointer;  // NOLINT(*-casting,*-cstyle-cast): no named cast changes the address space
+  }
+};
+
+}  // namespace quilt::detail
+
+#endif

@@ -1,0 +1,91 @@
+// Issues AMD's matrix instructions.
+#pragma once
+
+#if defined(__HIP__)
+
+#include <bit>
+#include <cstdint>
+
+#include "quilt/core/attributes.hpp"
+#include "quilt/core/vector.hpp"
+#include "quilt/target/amdgpu/atoms.hpp"
+
+namespace quilt::detail {
+
+// The type in which the compiler's builtins take a Vector.
+template <class Value, int kCount>
+using Native = Value __attribute__((ext_vector_type(kCount)));
+
+struct AmdMatrixUnit {
+  template <DataType kType, class Operand, class Sums>
+  QUILT_DEVICE static void Multiply(Cdna2Atom<kType> /*atom*/, const Operand& a, const Operand& b, Sums& sums) {
+    if constexpr (kType == DataType::kInt8) {
+      Keep(__builtin_amdgcn_mfma_i32_16x16x16i8(a[0], b[0], Of(sums), 0, 0, 0), sums);
+    } else {
+      Multiply(Cdna3Atom<kType>{}, a, b, sums);
+    }
+  }
+
+  template <DataType kType, class Operand, class Sums>
+  QUILT_DEVICE static void Multiply(Cdna3Atom<kType> /*atom*/, const Operand& a, const Operand& b, Sums& sums) {
+    if constexpr (kType == DataType::kFp16) {
+      Keep(__builtin_amdgcn_mfma_f32_16x16x16f16(As<_Float16>(a), As<_Float16>(b), Of(sums), 0, 0, 0), sums);
+    } else if constexpr (kType == DataType::kBf16) {
+      Keep(__builtin_amdgcn_mfma_f32_16x16x16bf16_1k(As<std::int16_t>(a), As<std::int16_t>(b), Of(sums), 0, 0, 0), sums);
+    } else {
+      const auto x = std::bit_cast<std::int64_t>(a);
+      const auto y = std::bit_cast<std::int64_t>(b);
+      if constexpr (kType == DataType::kFp8Fnuz) {
+        Keep(__builtin_amdgcn_mfma_f32_16x16x32_fp8_fp8(x, y, Of(sums), 0, 0, 0), sums);
+      } else if constexpr (kType == DataType::kBf8Fnuz) {
+        Keep(__builtin_amdgcn_mfma_f32_16x16x32_bf8_bf8(x, y, Of(sums), 0, 0, 0), sums);
+      } else {
+        Keep(__builtin_amdgcn_mfma_i32_16x16x32_i8(x, y, Of(sums), 0, 0, 0), sums);
+      }
+    }
+  }
+
+  template <DataType kType, class Operand, class Sums>
+  QUILT_DEVICE static void Multiply(Rdna4Atom<kType> /*atom*/, const Operand& a, const Operand& b, Sums& sums) {
+    if constexpr (kType == DataType::kFp16) {
+      Keep(__builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(As<_Float16>(a), As<_Float16>(b), Of(sums)), sums);
+    } else if constexpr (kType == DataType::kBf16) {
+      Keep(__builtin_amdgcn_wmma_f32_16x16x16_bf16_w32_gfx12(As<std::int16_t>(a), As<std::int16_t>(b), Of(sums)), sums);
+    } else if constexpr (kType == DataType::kFp8Ocp) {
+      Keep(__builtin_amdgcn_wmma_f32_16x16x16_fp8_fp8_w32_gfx12(As<int>(a), As<int>(b), Of(sums)), sums);
+    } else if constexpr (kType == DataType::kBf8Ocp) {
+      Keep(__builtin_amdgcn_wmma_f32_16x16x16_bf8_bf8_w32_gfx12(As<int>(a), As<int>(b), Of(sums)), sums);
+    } else {
+      Keep(__builtin_amdgcn_wmma_i32_16x16x16_iu8_w32_gfx12(true, As<int>(a), true, As<int>(b), Of(sums), false), sums);
+    }
+  }
+
+  // `kept` holds the two nonzero values of every four in the first operand, and `positions` two bits for each.
+  template <DataType kType, class Sums>
+  QUILT_DEVICE static void MultiplySparse(Cdna3Atom<kType> /*atom*/, const Packed<8>& kept, std::uint32_t positions,
+                                          const Chunk& b, Sums& sums) {
+    if constexpr (kType == DataType::kFp16) {
+      Keep(__builtin_amdgcn_smfmac_f32_16x16x32_f16(As<_Float16>(kept), As<_Float16>(b), Of(sums), positions, 0, 0), sums);
+    } else {
+      Keep(__builtin_amdgcn_smfmac_f32_16x16x32_bf16(As<std::int16_t>(kept), As<std::int16_t>(b), Of(sums), positions, 0, 0), sums);
+    }
+  }
+
+ private:
+  template <class Value, class From>
+  QUILT_DEVICE static auto As(const From& from) {
+    return std::bit_cast<Native<Value, sizeof(From) / sizeof(Value)>>(from);
+  }
+  template <class Sums>
+  QUILT_DEVICE static auto Of(const Sums& sums) {
+    return As<typename Sums::value_type>(sums);
+  }
+  template <class Result, class Sums>
+  QUILT_DEVICE static void Keep(const Result& result, Sums& sums) {
+    sums = std::bit_cast<Sums>(result);
+  }
+};
+
+}  // namespace quilt::detail
+
+#endif

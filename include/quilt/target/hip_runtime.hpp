@@ -1,0 +1,109 @@
+// The host side of every real GPU, written against the HIP API.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <map>
+#include <mutex>
+#include <string_view>
+#include <utility>
+
+#include "quilt/core/status.hpp"
+#include "quilt/target/target.hpp"
+
+#if defined(__CUDACC__)
+#include "quilt/target/nvptx/hip_api.hpp"
+#elif defined(__HIP__)
+#include <hip/hip_runtime.h>
+#endif
+
+namespace quilt::detail {
+
+// The runtime of a GPU that this compiler cannot build for. Simulated<T> still takes its constants.
+struct NoRuntime {
+  using Stream = void*;
+  static constexpr bool kLaunchable = false;
+  static constexpr bool kCompiling = false;
+};
+
+#if QUILT_GPU_COMPILER
+
+inline Status Check(hipError_t error, std::string_view call) {
+  if (error == hipSuccess) return {};
+  return {StatusCode::kRuntimeError, Concat(call, ": ", hipGetErrorString(error))};
+}
+
+// `Vendor` gives the architecture's name (kName, NameOf) and may launch in its own way.
+template <class Vendor>
+struct HipRuntime {
+  using Stream = hipStream_t;
+  static constexpr bool kLaunchable = true;
+
+  // Only the simulator needs to be told which memory a launch may touch.
+  struct Permit {
+    void Add(const void* /*data*/, std::size_t /*bytes*/) {}
+  };
+
+  static Status Allocate(void*& data, std::size_t bytes) { return Check(hipMalloc(&data, bytes), "hipMalloc"); }
+  static Status Free(void* data) { return Check(hipFree(data), "hipFree"); }
+  static Status Copy(void* to, const void* from, std::size_t bytes) {
+    return Check(hipMemcpy(to, from, bytes, hipMemcpyDefault), "hipMemcpy");
+  }
+  static Status Synchronize(Stream stream = {}) { return Check(hipStreamSynchronize(stream), "hipStreamSynchronize"); }
+
+  static Status CheckDevice() {
+    hipDeviceProp_t properties{};
+    return Describe(properties);
+  }
+
+  // How many workgroups of `kernel` the current device holds at once. Asking is slow, so answers are kept.
+  template <class... Arguments>
+  static Status Capacity(void (*kernel)(Arguments...), int threads, int& workgroups) {
+    static std::mutex mutex;
+    static std::map<std::pair<int, const void*>, int> known;
+    const auto* const entry = reinterpret_cast<const void*>(kernel);
+    int device = 0;
+    QUILT_TRY(Check(hipGetDevice(&device), "hipGetDevice"));
+    const std::scoped_lock lock(mutex);
+    int& answer = known[{device, entry}];
+    if (answer == 0) QUILT_TRY(AskCapacity(entry, threads, answer));
+    workgroups = answer;
+    return {};
+  }
+
+  template <class... Arguments>
+  static Status Launch(void (*kernel)(Arguments...), const LaunchShape<Stream>& shape,
+                       const std::type_identity_t<Arguments>&... arguments) {
+    std::array<void*, sizeof...(Arguments)> pointers = {const_cast<Arguments*>(&arguments)...};
+    return Check(Vendor::Start(reinterpret_cast<const void*>(kernel), shape, pointers.data()), "kernel launch");
+  }
+
+ private:
+  static Status Describe(hipDeviceProp_t& properties) {
+    int device = 0;
+    QUILT_TRY(Check(hipGetDevice(&device), "hipGetDevice"));
+    QUILT_TRY(Check(hipGetDeviceProperties(&properties, device), "hipGetDeviceProperties"));
+    if (Vendor::NameOf(properties) == Vendor::kName) return {};
+    return {StatusCode::kWrongDevice,
+            Concat("target: the kernel is for ", Vendor::kName, ", but device ", device, " is ", Vendor::NameOf(properties))};
+  }
+
+  static Status AskCapacity(const void* entry, int threads, int& workgroups) {
+    hipDeviceProp_t properties{};
+    QUILT_TRY(Describe(properties));
+    hipFuncAttributes attributes{};
+    QUILT_TRY(Check(hipFuncGetAttributes(&attributes, entry), "hipFuncGetAttributes"));
+    // Built for another architecture, a kernel is a bare trap, which takes no LDS.
+    if (attributes.sharedSizeBytes == 0) {
+      return {StatusCode::kWrongDevice, Concat("target: this program was not compiled for ", Vendor::kName)};
+    }
+    int per_unit = 0;
+    QUILT_TRY(Check(hipOccupancyMaxActiveBlocksPerMultiprocessor(&per_unit, entry, threads, 0), "occupancy query"));
+    workgroups = properties.multiProcessorCount * std::max(per_unit, 1);
+    return {};
+  }
+};
+
+#endif
+
+}  // namespace quilt::detail

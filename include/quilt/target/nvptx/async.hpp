@@ -1,0 +1,140 @@
+// What specialised waves need on Hopper: barriers in LDS, tensor copies (TMA) and the trading of registers.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "quilt/core/attributes.hpp"
+#include "quilt/core/status.hpp"
+#include "quilt/target/nvptx/device.hpp"
+
+#if defined(__CUDACC__)
+#include <cuda.h>
+#endif
+
+namespace quilt::detail {
+
+// A barrier whose phase ends when a set number of arrivals, and any bytes that they announced, have come.
+struct LdsBarrier {
+  std::uint64_t state;
+};
+
+// A stack of matrices from which TMA copies boxes of 128 bytes by `box_rows`, swizzled, with zeros past the edges.
+struct BoxSource {
+  const void* data;
+  std::int64_t row_bytes;
+  std::int64_t rows;
+  std::int64_t layers;
+  std::int64_t row_stride;  // in bytes; like `data`, a multiple of 16
+  std::int64_t layer_stride;
+  int box_rows;
+};
+
+// A BoxSource as the hardware reads it.
+struct alignas(64) TensorMap {
+  std::array<std::byte, 128> opaque;
+};
+
+struct BoxCorner {
+  int byte;
+  int row;
+  int layer;
+};
+
+inline constexpr int kBoxRowBytes = 128;
+
+#if defined(__CUDACC__)
+
+struct PtxAsyncUnits {
+  static Status Encode(const BoxSource& source, TensorMap& map) {
+    // Asked of the runtime, so that users need not link the driver's library.
+    static const auto kEncode = [] {
+      void* function = nullptr;
+      cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault);
+      return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(function);
+    }();
+    if (kEncode == nullptr) return {StatusCode::kRuntimeError, "the driver does not offer cuTensorMapEncodeTiled"};
+    const auto sizes = std::bit_cast<std::array<cuuint64_t, 3>>(std::array{source.row_bytes, source.rows, source.layers});
+    const auto strides = std::bit_cast<std::array<cuuint64_t, 2>>(std::array{source.row_stride, source.layer_stride});
+    const std::array<cuuint32_t, 3> box = {kBoxRowBytes, static_cast<cuuint32_t>(source.box_rows), 1};
+    const std::array<cuuint32_t, 3> dense = {1, 1, 1};
+    const CUresult result =
+        kEncode(reinterpret_cast<CUtensorMap*>(&map), CU_TENSOR_MAP_DATA_TYPE_UINT8, 3, const_cast<void*>(source.data),
+                sizes.data(), strides.data(), box.data(), dense.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+                CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    if (result == CUDA_SUCCESS) return {};
+    return {StatusCode::kRuntimeError, Concat("cuTensorMapEncodeTiled: error ", static_cast<int>(result))};
+  }
+
+  // True in one lane of the wave.
+  QUILT_DEVICE static bool ElectOne() {
+    int elected = 0;
+    asm volatile("{.reg .pred p; elect.sync _|p, 0xFFFFFFFF; selp.s32 %0, 1, 0, p;}" : "=r"(elected));
+    return elected != 0;
+  }
+  // A barrier among `threads` threads that name the same team.
+  QUILT_DEVICE static void SyncTeam(int team, int threads) {
+    asm volatile("bar.sync %0, %1;" ::"r"(team + 1), "r"(threads) : "memory");
+  }
+  template <int kRegisters>
+  QUILT_DEVICE static void TakeRegisters() {
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
+  }
+  template <int kRegisters>
+  QUILT_DEVICE static void YieldRegisters() {
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kRegisters));
+  }
+
+  QUILT_DEVICE static void InitBarrier(LdsBarrier* barrier, int arrivals) {
+    asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(LdsAddress(barrier)), "r"(arrivals) : "memory");
+  }
+  // Makes initialized barriers visible to TMA.
+  QUILT_DEVICE static void PublishBarriers() { asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory"); }
+  // Predicated and not branched around, which would split a main loop.
+  QUILT_DEVICE static void Arrive(LdsBarrier* barrier, bool really = true) {
+    asm volatile("{.reg .pred p; setp.ne.s32 p, %1, 0; @p mbarrier.arrive.shared.b64 _, [%0];}" ::"r"(LdsAddress(barrier)),
+                 "r"(really ? 1 : 0)
+                 : "memory");
+  }
+  QUILT_DEVICE static void ArriveExpecting(LdsBarrier* barrier, int bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(LdsAddress(barrier)), "r"(bytes) : "memory");
+  }
+  // Whether the latest phase of this parity has ended. A new barrier counts as having ended an odd one.
+  QUILT_DEVICE static bool HasEnded(LdsBarrier* barrier, int parity) {
+    int ended = 0;
+    asm volatile("{.reg .pred p; mbarrier.test_wait.parity.shared.b64 p, [%1], %2; selp.s32 %0, 1, 0, p;}"
+                 : "=r"(ended)
+                 : "r"(LdsAddress(barrier)), "r"(parity)
+                 : "memory");
+    return ended != 0;
+  }
+  QUILT_DEVICE static void Await(LdsBarrier* barrier, int parity) {
+    asm volatile("{.reg .pred p; again: mbarrier.try_wait.parity.shared.b64 p, [%0], %1; @!p bra again;}" ::"r"(
+                     LdsAddress(barrier)),
+                 "r"(parity)
+                 : "memory");
+  }
+
+  // For a map in global memory, whose address may have held another map before.
+  QUILT_DEVICE static void AcquireMap(const TensorMap* map) {
+    asm volatile("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;" ::"l"(map) : "memory");
+  }
+  QUILT_DEVICE static void PrefetchMap(const TensorMap* map) { asm volatile("prefetch.tensormap [%0];" ::"l"(map)); }
+  // Starts a copy, whose bytes count towards `barrier`. Data that is `used_once` is the first to leave L2.
+  QUILT_DEVICE static void CopyBox(const TensorMap* map, BoxCorner corner, std::byte* to, LdsBarrier* barrier,
+                                   bool used_once) {
+    constexpr std::uint64_t kEvictNormal = 0x1000000000000000;
+    constexpr std::uint64_t kEvictFirst = 0x12F0000000000000;
+    asm volatile(
+        "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
+        "[%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(LdsAddress(to)),
+        "l"(map), "r"(corner.byte), "r"(corner.row), "r"(corner.layer), "r"(LdsAddress(barrier)),
+        "l"(used_once ? kEvictFirst : kEvictNormal)
+        : "memory");
+  }
+};
+
+#endif
+
+}  // namespace quilt::detail

@@ -1,0 +1,141 @@
+// Lanes, barriers and memory on NVIDIA GPUs.
+#pragma once
+
+#if defined(__CUDACC__)
+
+#include <bit>
+#include <cstdint>
+#include <type_traits>
+
+#include "quilt/core/attributes.hpp"
+#include "quilt/core/numbers.hpp"
+#include "quilt/core/vector.hpp"
+#include "quilt/target/target.hpp"
+
+namespace quilt::detail {
+
+QUILT_DEVICE std::uint32_t LdsAddress(const void* pointer) {
+  return static_cast<std::uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+struct PtxDevice {
+  QUILT_DEVICE static int ThreadId() { return static_cast<int>(threadIdx.x); }
+  QUILT_DEVICE static int LaneId() { return static_cast<int>(threadIdx.x % 32); }
+  QUILT_DEVICE static int WaveId() { return Uniform(static_cast<int>(threadIdx.x / 32)); }
+  QUILT_DEVICE static int WorkgroupId() { return static_cast<int>(blockIdx.x); }
+  QUILT_DEVICE static int WorkgroupCount() { return static_cast<int>(gridDim.x); }
+
+  // The shuffle lets ptxas keep the value in a uniform register, and stops it from recomputing it in loops.
+  QUILT_DEVICE static int Uniform(int value) { return Shuffle(value, 0); }
+  QUILT_DEVICE static int Shuffle(int value, int lane) { return __shfl_sync(~0U, value, lane); }
+  QUILT_DEVICE static int CountLanes(bool vote) { return __popc(__ballot_sync(~0U, vote)); }
+
+  QUILT_DEVICE static void SyncWorkgroup() { __syncthreads(); }
+  QUILT_DEVICE static void SyncWave() { __syncwarp(); }
+  QUILT_DEVICE static void FenceDevice() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
+  QUILT_DEVICE static void ReleaseSuccessor() { asm volatile("griddepcontrol.launch_dependents;"); }
+  QUILT_DEVICE static void AwaitPredecessor() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+  QUILT_DEVICE static void Trap() { __trap(); }
+
+  // sm_90a, unlike sm_90, allows static allocations of more than 48 KiB.
+  template <class Storage>
+  QUILT_DEVICE static Storage& Lds() {
+    __shared__ Storage storage;
+    return storage;
+  }
+  template <class Value>
+  QUILT_DEVICE static Value LoadLds(const Value* from) {
+    return std::bit_cast<Value>(*reinterpret_cast<const Raw<Value>*>(from));
+  }
+  template <class Value>
+  QUILT_DEVICE static void StoreLds(Value* to, const Value& value) {
+    *reinterpret_cast<Raw<Value>*>(to) = std::bit_cast<Raw<Value>>(value);
+  }
+  QUILT_DEVICE static Chunk LoadMatrices(const Chunk* row) {
+    Chunk words;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+                 : "r"(LdsAddress(row))
+                 : "memory");
+    return words;
+  }
+  template <bool kTranspose>
+  QUILT_DEVICE static void StoreMatrices(Chunk* row, const Chunk& words) {
+#define QUILT_STMATRIX(how)                                                                          \
+  asm volatile("stmatrix.sync.aligned.m8n8.x4" how ".shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(LdsAddress(row)), \
+               "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3])                           \
+               : "memory")
+    if constexpr (kTranspose) {
+      QUILT_STMATRIX(".trans");
+    } else {
+      QUILT_STMATRIX("");
+    }
+#undef QUILT_STMATRIX
+  }
+
+  template <class Value>
+  QUILT_DEVICE static Value LoadGlobal(const Value* from) {
+    return std::bit_cast<Value>(*InGlobal(reinterpret_cast<const Raw<Value>*>(from)));
+  }
+  template <class Value>
+  QUILT_DEVICE static void StoreGlobal(Value* to, const Value& value) {
+    __stcs(reinterpret_cast<Raw<Value>*>(to), std::bit_cast<Raw<Value>>(value));
+  }
+  template <class Value>
+  QUILT_DEVICE static Value LoadCoherent(const Value* from) {
+    return std::bit_cast<Value>(__ldcg(reinterpret_cast<const Raw<Value>*>(from)));
+  }
+  template <class Record>
+  QUILT_DEVICE static Record LoadConstant(const Record* from) {
+    return *InGlobal(from);
+  }
+
+  QUILT_DEVICE static int FetchAndIncrement(int* counter) { return atomicAdd(InGlobal(counter), 1); }
+  template <class Element>
+  QUILT_DEVICE static void AtomicAdd(Element* to, Element value) {
+    if constexpr (std::is_same_v<Element, Fp16>) {
+      asm volatile("red.add.noftz.f16 [%0], %1;" ::"l"(to), "h"(value.bits) : "memory");
+    } else if constexpr (std::is_same_v<Element, Bf16>) {
+      asm volatile("red.add.noftz.bf16 [%0], %1;" ::"l"(to), "h"(value.bits) : "memory");
+    } else {
+      atomicAdd(InGlobal(to), value);
+    }
+  }
+
+  template <class Half>
+  QUILT_DEVICE static std::uint32_t Narrow(float low, float high) {
+    std::uint32_t pair = 0;
+    if constexpr (std::is_same_v<Half, Fp16>) {
+      asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    } else {
+      asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    }
+    return pair;
+  }
+  template <int k0, int k1, int k2, int k3>
+  QUILT_DEVICE static std::uint32_t PermuteBytes(std::uint32_t low, std::uint32_t high) {
+    return __byte_perm(low, high, k0 | k1 << 4 | k2 << 8 | k3 << 12);
+  }
+
+  // ptxas takes no hints, and warps have no priorities.
+  template <InstructionKind kKind, int kCount>
+  QUILT_DEVICE static void ScheduleNext() {}
+  template <int kPriority>
+  QUILT_DEVICE static void SetPriority() {}
+
+ private:
+  template <class Value>
+  using Raw = std::conditional_t<
+      (sizeof(Value) < 4), std::conditional_t<sizeof(Value) == 1, std::uint8_t, std::uint16_t>,
+      std::conditional_t<sizeof(Value) == 4, std::uint32_t, std::conditional_t<sizeof(Value) == 8, uint2, uint4>>>;
+
+  template <class Value>
+  QUILT_DEVICE static Value* InGlobal(Value* pointer) {
+    __builtin_assume(__isGlobal(pointer));
+    return pointer;
+  }
+};
+
+}  // namespace quilt::detail
+
+#endif

@@ -1,0 +1,130 @@
+// Issues NVIDIA's matrix instructions: mma.sync from registers, and the asynchronous WGMMA from LDS.
+#pragma once
+
+#if defined(__CUDACC__)
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "quilt/core/attributes.hpp"
+#include "quilt/core/vector.hpp"
+#include "quilt/target/nvptx/atoms.hpp"
+#include "quilt/target/nvptx/device.hpp"
+
+// Inline assembly takes only literal text and literal operand lists, hence these macros.
+// X(depth and types, the constraint of a sum, WGMMA's trailing immediates)
+#define QUILT_FOR_TYPE(X)                                                            \
+  if constexpr (kType == DataType::kFp16) X(16, "f32.f16.f16", ".f32", "+f", ", 1, 1, 0, 0");   \
+  if constexpr (kType == DataType::kBf16) X(16, "f32.bf16.bf16", ".f32", "+f", ", 1, 1, 0, 0"); \
+  if constexpr (kType == DataType::kFp8Ocp) X(32, "f32.e4m3.e4m3", ".f32", "+f", ", 1, 1");     \
+  if constexpr (kType == DataType::kBf8Ocp) X(32, "f32.e5m2.e5m2", ".f32", "+f", ", 1, 1");     \
+  if constexpr (kType == DataType::kInt8) X(32, "s32.s8.s8", ".s32", "+r", "")
+
+#define QUILT_MMA(depth, types, sum_type, c, unused)                                                        \
+  asm("mma.sync.aligned.m16n8k" #depth ".row.col." types sum_type                                           \
+      " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                                    \
+      : c(sums[4 * half]), c(sums[4 * half + 1]), c(sums[4 * half + 2]), c(sums[4 * half + 3])              \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[2 * half]), "r"(b[2 * half + 1]))
+
+#define QUILT_FRAGMENT(c, f) \
+  c(sums[f][0]), c(sums[f][1]), c(sums[f][2]), c(sums[f][3]), c(sums[f][4]), c(sums[f][5]), c(sums[f][6]), c(sums[f][7])
+#define QUILT_SUMS_16(c) QUILT_FRAGMENT(c, 0)
+#define QUILT_SUMS_32(c) QUILT_SUMS_16(c), QUILT_FRAGMENT(c, 1)
+#define QUILT_SUMS_48(c) QUILT_SUMS_32(c), QUILT_FRAGMENT(c, 2)
+#define QUILT_SUMS_64(c) QUILT_SUMS_48(c), QUILT_FRAGMENT(c, 3)
+#define QUILT_SUMS_80(c) QUILT_SUMS_64(c), QUILT_FRAGMENT(c, 4)
+#define QUILT_SUMS_96(c) QUILT_SUMS_80(c), QUILT_FRAGMENT(c, 5)
+#define QUILT_SUMS_112(c) QUILT_SUMS_96(c), QUILT_FRAGMENT(c, 6)
+#define QUILT_SUMS_128(c) QUILT_SUMS_112(c), QUILT_FRAGMENT(c, 7)
+#define QUILT_NAMES_16 "%0, %1, %2, %3, %4, %5, %6, %7"
+#define QUILT_NAMES_32 QUILT_NAMES_16 ", %8, %9, %10, %11, %12, %13, %14, %15"
+#define QUILT_NAMES_48 QUILT_NAMES_32 ", %16, %17, %18, %19, %20, %21, %22, %23"
+#define QUILT_NAMES_64 QUILT_NAMES_48 ", %24, %25, %26, %27, %28, %29, %30, %31"
+#define QUILT_NAMES_80 QUILT_NAMES_64 ", %32, %33, %34, %35, %36, %37, %38, %39"
+#define QUILT_NAMES_96 QUILT_NAMES_80 ", %40, %41, %42, %43, %44, %45, %46, %47"
+#define QUILT_NAMES_112 QUILT_NAMES_96 ", %48, %49, %50, %51, %52, %53, %54, %55"
+#define QUILT_NAMES_128 QUILT_NAMES_112 ", %56, %57, %58, %59, %60, %61, %62, %63"
+#define QUILT_WIDTH(width, inputs, depth, types, c, immediates)                                              \
+  if constexpr (kFragments * 16 == (width))                                                                  \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #width "k" #depth "." types " {" QUILT_NAMES_##width "}, " \
+               inputs immediates ";"                                                                         \
+               : QUILT_SUMS_##width(c)                                                                       \
+               : "l"(first), "l"(second), "n"(kAdd ? 1 : 0))
+#define QUILT_WGMMA(depth, types, unused, c, immediates)             \
+  {                                                                  \
+    QUILT_WIDTH(16, "%8, %9, %10", depth, types, c, immediates);     \
+    QUILT_WIDTH(32, "%16, %17, %18", depth, types, c, immediates);   \
+    QUILT_WIDTH(48, "%24, %25, %26", depth, types, c, immediates);   \
+    QUILT_WIDTH(64, "%32, %33, %34", depth, types, c, immediates);   \
+    QUILT_WIDTH(80, "%40, %41, %42", depth, types, c, immediates);   \
+    QUILT_WIDTH(96, "%48, %49, %50", depth, types, c, immediates);   \
+    QUILT_WIDTH(112, "%56, %57, %58", depth, types, c, immediates);  \
+    QUILT_WIDTH(128, "%64, %65, %66", depth, types, c, immediates);  \
+  }
+
+namespace quilt::detail {
+
+struct PtxMatrixUnit {
+  template <DataType kType, class Sums>
+  QUILT_DEVICE static void Multiply(PtxAtom<kType> /*atom*/, const Chunk& a, const Chunk& b, Sums& sums) {
+    QUILT_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      QUILT_FOR_TYPE(QUILT_MMA);
+    }
+  }
+
+  // Names a place in LDS to WGMMA, in units of chunks, so that stepping through a stage is one addition.
+  QUILT_DEVICE static int MatrixAddress(const void* lds) {
+    return static_cast<int>(LdsAddress(lds) % (1U << 18) / kChunkBytes);
+  }
+
+  // Four waves start sums (+)= first * second: 64 rows by 16 kFragments, kBytes deep. Both operands are in LDS,
+  // as swizzled rows of 128 bytes.
+  template <DataType kType, int kBytes, bool kAdd, class Sums, std::size_t kFragments>
+  QUILT_DEVICE static void StartMultiply(int first, int second, std::array<Sums, kFragments>& sums) {
+    Pin(sums);
+    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+    Issue<kType, kAdd>(Describe(first), Describe(second), sums);
+    QUILT_UNROLL
+    for (int chunk = 2; chunk < kBytes / kChunkBytes; chunk += 2) {
+      Issue<kType, true>(Describe(first + chunk), Describe(second + chunk), sums);
+    }
+    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+  }
+
+  template <class Sums, std::size_t kFragments>
+  QUILT_DEVICE static void AwaitMultiply(std::array<Sums, kFragments>& sums) {
+    asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+    Pin(sums);
+  }
+
+  // Keeps the compiler from moving arithmetic on these registers across this point.
+  template <class Sums, std::size_t kFragments>
+  QUILT_DEVICE static void Pin(std::array<Sums, kFragments>& sums) {
+    QUILT_UNROLL
+    for (std::size_t i = 0; i < kFragments * 8; ++i) {
+      if constexpr (std::is_same_v<typename Sums::value_type, float>) {
+        asm volatile("" : "+f"(sums[i / 8][i % 8])::"memory");
+      } else {
+        asm volatile("" : "+r"(sums[i / 8][i % 8])::"memory");
+      }
+    }
+  }
+
+ private:
+  QUILT_DEVICE static std::uint64_t Describe(int address) {
+    constexpr std::uint64_t kSwizzle128 = std::uint64_t{1} << 62;
+    constexpr std::uint64_t kEightRowPitch = std::uint64_t{8 * 128 / kChunkBytes} << 32;
+    return kSwizzle128 | kEightRowPitch | static_cast<std::uint32_t>(address);
+  }
+
+  template <DataType kType, bool kAdd, class Sums, std::size_t kFragments>
+  QUILT_DEVICE static void Issue(std::uint64_t first, std::uint64_t second, std::array<Sums, kFragments>& sums) {
+    QUILT_FOR_TYPE(QUILT_WGMMA);
+  }
+};
+
+}  // namespace quilt::detail
+
+#endif

@@ -1,0 +1,71 @@
+// The NVIDIA target: Sm90 (H100, H200), compiled by nvcc for sm_90a and driven through the HIP API.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "quilt/target/hip_runtime.hpp"
+#include "quilt/target/nvptx/async.hpp"
+#include "quilt/target/nvptx/atoms.hpp"
+#include "quilt/target/nvptx/device.hpp"
+#include "quilt/target/nvptx/matrix.hpp"
+#include "quilt/target/target.hpp"
+
+namespace quilt {
+namespace detail {
+
+struct Sm90Traits {
+  static constexpr std::string_view kName = "sm_90a";
+  static constexpr int kWaveSize = 32;
+  static constexpr int kLdsBytes = 227 * 1024;
+  static constexpr int kLdsBanks = 32;
+  static constexpr int kMaxArgumentBytes = 32000;
+  static constexpr bool kUnalignedAccess = false;
+  static constexpr bool kCountsLoads = false;
+  static constexpr bool kAsyncUnits = true;  // TMA and WGMMA
+  static constexpr bool kHasFp8 = true;
+  static constexpr bool kFnuz = false;
+  static constexpr bool kHasSparse = false;
+  static constexpr bool kPrefersTransposeC = false;
+  template <DataType kType>
+  using Atom = PtxAtom<kType>;
+};
+
+#if defined(__CUDACC__)
+
+struct NvidiaVendor {
+  static constexpr std::string_view kName = Sm90Traits::kName;
+  static std::string NameOf(const hipDeviceProp_t& properties) {
+    return Concat("sm_", properties.major, properties.minor, properties.major >= 9 ? "a" : "");
+  }
+  static hipError_t Start(const void* kernel, const LaunchShape<hipStream_t>& shape, void** arguments) {
+    cudaLaunchAttribute overlap{};
+    overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    overlap.val.programmaticStreamSerializationAllowed = 1;
+    const cudaLaunchConfig_t config{dim3(shape.workgroups), dim3(shape.threads), 0, shape.stream,
+                                    &overlap,               shape.overlaps ? 1U : 0U};
+    return cudaLaunchKernelExC(&config, kernel, arguments);
+  }
+};
+
+struct Sm90Machine : PtxDevice, PtxMatrixUnit, PtxAsyncUnits, HipRuntime<NvidiaVendor> {
+#if defined(__CUDA_ARCH_FEAT_SM90_ALL)
+  static constexpr bool kCompiling = true;
+#else
+  static constexpr bool kCompiling = false;
+#endif
+};
+
+#else
+
+using Sm90Machine = NoRuntime;
+
+#endif
+
+}  // namespace detail
+
+struct Sm90 : detail::Sm90Traits, detail::Sm90Machine {
+  using Traits = detail::Sm90Traits;
+};
+
+}  // namespace quilt

@@ -1,0 +1,129 @@
+// Barriers in LDS and the tensor copies that complete on them. A copy lands only when someone awaits it.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <vector>
+
+#include "quilt/core/vector.hpp"
+#include "quilt/target/nvptx/async.hpp"
+#include "quilt/target/sim/clock.hpp"
+#include "quilt/target/sim/fault.hpp"
+#include "quilt/target/sim/lds.hpp"
+#include "quilt/target/sim/memory.hpp"
+#include "quilt/target/sim/settings.hpp"
+
+namespace quilt::detail::sim {
+
+// TMA and WGMMA exchange the chunks of a 128-byte row according to the three address bits above it.
+constexpr int Swizzle128(int offset) { return offset ^ (offset >> 7 & 7) << 4; }
+
+class AsyncUnit {
+ public:
+  struct Copy {
+    BoxSource source;
+    BoxCorner corner;
+    int offset;
+    std::uint32_t time;
+    Place place;
+  };
+
+  struct Barrier {
+    int arrivals = 0;
+    int missing = 0;
+    int missing_bytes = 0;
+    std::uint32_t phase = 0;
+    std::uint32_t events = 0;  // changes whenever a sleeper should look again
+    Clock gathering{};
+    Clock settled{};
+    std::vector<Copy> copies{};
+  };
+
+  AsyncUnit(Lds& lds, const GlobalMemory& memory) : lds_(lds), memory_(memory) {}
+
+  void Init(Agent& agent, const LdsBarrier* barrier, int arrivals, const Place& place) {
+    const int offset = lds_.OffsetOf(barrier, sizeof(LdsBarrier), sizeof(LdsBarrier), place);
+    lds_.Write(agent, agent.Now(), offset, sizeof(LdsBarrier), place);
+    barriers_[barrier] = {.arrivals = arrivals, .missing = arrivals};
+  }
+
+  Barrier& Find(const LdsBarrier* barrier, const Place& place) {
+    const auto known = barriers_.find(barrier);
+    if (known == barriers_.end()) throw Fault("uninitialized barrier at " + Describe(place));
+    return known->second;
+  }
+
+  static void Arrive(Agent& agent, Barrier& barrier, int bytes, const Place& place) {
+    if (barrier.missing == 0) throw Fault("too many arrivals at a barrier, at " + Describe(place));
+    agent.Release(barrier.gathering);
+    barrier.missing_bytes += bytes;
+    if (--barrier.missing == 0) ++barrier.events;
+    Advance(barrier);
+  }
+
+  void Start(Agent& agent, Barrier& barrier, const BoxSource& source, BoxCorner corner, std::byte* to, const Place& place) {
+    const int bytes = source.box_rows * kBoxRowBytes;
+    const int offset = lds_.OffsetOf(to, bytes, 8 * kBoxRowBytes, place);
+    lds_.Write(agent, Lds::kInFlight, offset, bytes, place);
+    std::fill_n(to, bytes, kPoison);
+    barrier.copies.push_back({source, corner, offset, agent.Now(), place});
+    agent.Release(barrier.gathering);
+    ++barrier.events;
+  }
+
+  bool HasEnded(Agent& agent, Barrier& barrier, int parity) {
+    const auto open = [&] { return static_cast<int>(barrier.phase % 2) == parity; };
+    if (open() && barrier.missing == 0) {
+      for (const Copy& copy : barrier.copies) barrier.missing_bytes -= Land(copy);
+      barrier.copies.clear();
+      Advance(barrier);
+    }
+    if (open()) return false;
+    Join(agent.clock, barrier.settled);
+    return true;
+  }
+
+  // LDS is handed to the next workgroup when this one ends.
+  void CheckIdle() const {
+    for (const auto& [address, barrier] : barriers_) {
+      if (!barrier.copies.empty()) throw Fault("nobody awaited the copy at " + Describe(barrier.copies[0].place));
+    }
+  }
+
+ private:
+  static void Advance(Barrier& barrier) {
+    if (barrier.missing != 0 || barrier.missing_bytes != 0) return;
+    barrier.settled = barrier.gathering;
+    barrier.missing = barrier.arrivals;
+    ++barrier.phase;
+    ++barrier.events;
+  }
+
+  int Land(const Copy& copy) {
+    const auto& [source, corner, offset, time, place] = copy;
+    const int bytes = source.box_rows * kBoxRowBytes;
+    std::fill_n(lds_.At(offset), bytes, std::byte{0});
+    const auto rows = corner.layer < source.layers ? std::min<std::int64_t>(source.box_rows, source.rows - corner.row) : 0;
+    const auto width = std::min<std::int64_t>(kBoxRowBytes, source.row_bytes - corner.byte);
+    for (int row = 0; row < rows && width > 0; ++row) {
+      const std::byte* const from = static_cast<const std::byte*>(source.data) + corner.layer * source.layer_stride +
+                                    (corner.row + row) * source.row_stride + corner.byte;
+      memory_.Check(from, width, kChunkBytes, "tensor copy", place);
+      Simulator::counts.global_bytes_read += width;
+      for (int byte = 0; byte < width; byte += kChunkBytes) {
+        std::copy_n(from + byte, std::min<std::int64_t>(kChunkBytes, width - byte),
+                    lds_.At(Swizzle128(offset + row * kBoxRowBytes + byte)));
+      }
+    }
+    lds_.Land(time, offset, bytes);
+    return bytes;
+  }
+
+  Lds& lds_;
+  const GlobalMemory& memory_;
+  std::map<const LdsBarrier*, Barrier> barriers_;
+};
+
+}  // namespace quilt::detail::sim

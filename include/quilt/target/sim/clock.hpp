@@ -1,0 +1,32 @@
+// Vector clocks: one access is ordered before another only if synchronization carried its time there.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace quilt::detail::sim {
+
+// For each thread of the workgroup, the latest of its times that is known here.
+using Clock = std::vector<std::uint32_t>;
+
+inline void Join(Clock& into, const Clock& from) {
+  if (into.size() < from.size()) into.resize(from.size());
+  std::transform(from.begin(), from.end(), into.begin(), into.begin(),
+                 [](std::uint32_t a, std::uint32_t b) { return std::max(a, b); });
+}
+
+struct Agent {
+  int thread = 0;
+  Clock clock;
+
+  std::uint32_t Now() const { return clock[thread]; }
+  // Whoever later joins `into` is ordered after all that this thread has done so far.
+  void Release(Clock& into) {
+    Join(into, clock);
+    ++clock[thread];
+  }
+};
+
+}  // namespace quilt::detail::sim

@@ -1,0 +1,142 @@
+// The device primitives that every target has, on the simulator. Each takes the caller's place, for reports.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <numeric>
+#include <string>
+#include <vector>
+
+#include "quilt/core/numbers.hpp"
+#include "quilt/core/vector.hpp"
+#include "quilt/target/sim/fault.hpp"
+#include "quilt/target/sim/matrix.hpp"
+#include "quilt/target/sim/workgroup.hpp"
+#include "quilt/target/target.hpp"
+
+namespace quilt::detail::sim {
+
+inline Workgroup& Here() { return *Workgroup::running; }
+
+template <class Traits>
+struct Device {
+  static int ThreadId() { return Here().Current().thread; }
+  static int LaneId() { return ThreadId() % Traits::kWaveSize; }
+  static int WaveId() { return ThreadId() / Traits::kWaveSize; }
+  static int WorkgroupId() { return Here().id; }
+  static int WorkgroupCount() { return Here().grid.workgroups; }
+
+  [[gnu::noinline]] static int Uniform(int value, Place place = Place::current()) {
+    if (std::ranges::count(Gather(value, place), value) == Traits::kWaveSize) return value;
+    throw Fault("a value differs between lanes at " + Describe(place));
+  }
+  static int Shuffle(int value, int lane, Place place = Place::current()) {
+    return Gather(value, place)[lane & (Traits::kWaveSize - 1)];
+  }
+  static int CountLanes(bool vote, Place place = Place::current()) {
+    return static_cast<int>(std::ranges::count(Gather(vote, place), true));
+  }
+
+  static void SyncWorkgroup(Place place = Place::current()) { Here().SyncAll(place); }
+  static void FenceDevice() {}
+  static void ReleaseSuccessor() {}
+  static void AwaitPredecessor() {}
+  static void Trap(Place place = Place::current()) { throw Fault("trap at " + Describe(place)); }
+
+  template <class Storage>
+  static Storage& Lds(Place place = Place::current()) {
+    static char tag = 0;
+    return *reinterpret_cast<Storage*>(Here().lds.Variable(&tag, sizeof(Storage), place));
+  }
+  template <class Value>
+  static Value LoadLds(const Value* from, Place place = Place::current()) {
+    Value value;
+    Here().ReadLds(&value, from, sizeof(Value), place);
+    return value;
+  }
+  template <class Value>
+  static void StoreLds(Value* to, const Value& value, Place place = Place::current()) {
+    Here().WriteLds(to, &value, sizeof(Value), place);
+  }
+
+  template <class Value>
+  static Value LoadGlobal(const Value* from, Place place = Place::current()) {
+    Value value;
+    Here().ReadGlobal(&value, from, sizeof(Value), kAlignment<Value>, place);
+    return value;
+  }
+  template <class Value>
+  static void StoreGlobal(Value* to, const Value& value, Place place = Place::current()) {
+    Here().WriteGlobal(to, &value, sizeof(Value), kAlignment<Value>, place);
+  }
+  template <class Value>
+  static Value LoadCoherent(const Value* from, Place place = Place::current()) {
+    return LoadGlobal(from, place);
+  }
+  // The scalar cache serves these, so they are not counted.
+  template <class Record>
+  static Record LoadConstant(const Record* from, Place place = Place::current()) {
+    Here().memory.Check(from, sizeof(Record), alignof(Record), "read", place);
+    return *from;
+  }
+
+  static int FetchAndIncrement(int* counter, Place place = Place::current()) {
+    const int before = LoadGlobal(counter, place);
+    StoreGlobal(counter, before + 1, place);
+    return before;
+  }
+  template <class Element>
+  static void AtomicAdd(Element* to, Element value, Place place = Place::current()) {
+    using Sum = SumOf<kDataTypeOf<Element>>;
+    StoreGlobal(to, static_cast<Element>(static_cast<Sum>(LoadGlobal(to, place)) + static_cast<Sum>(value)), place);
+  }
+
+  template <class Half>
+  [[gnu::noinline]] static std::uint32_t Narrow(float low, float high) {
+    return std::bit_cast<std::uint32_t>(std::array{Half(low), Half(high)});
+  }
+  template <int k0, int k1, int k2, int k3>
+  static std::uint32_t PermuteBytes(std::uint32_t low, std::uint32_t high) {
+    const auto bytes = std::bit_cast<std::array<std::uint8_t, 8>>(std::array{low, high});
+    return std::bit_cast<std::uint32_t>(std::array{bytes[k0], bytes[k1], bytes[k2], bytes[k3]});
+  }
+
+  template <class Atom, class Operand, class Sums>
+  [[gnu::noinline]] static void Multiply(Atom /*atom*/, const Operand& first, const Operand& second, Sums& sums,
+                                         Place place = Place::current()) {
+    static const MatrixInstruction kInstruction(Atom::kFamily, Atom::kType);
+    Execute(kInstruction, {&first, &second, &sums}, place);
+  }
+  template <class Atom, class Sums>
+  [[gnu::noinline]] static void MultiplySparse(Atom /*atom*/, const Packed<8>& kept, std::uint32_t positions,
+                                               const Chunk& second, Sums& sums, Place place = Place::current()) {
+    static const MatrixInstruction kInstruction(std::string(Atom::kFamily) + " sparse", Atom::kType);
+    Execute(kInstruction, {&kept, &second, &sums, positions}, place);
+  }
+
+  template <InstructionKind kKind, int kCount>
+  static void ScheduleNext() {}
+  template <int kPriority>
+  static void SetPriority() {}
+
+ protected:
+  template <class Value>
+  static std::array<Value, Traits::kWaveSize> Gather(const Value& value, const Place& place) {
+    std::array<Value, Traits::kWaveSize> all;
+    Here().Gather(&value, sizeof(Value), all.data(), place);
+    return all;
+  }
+
+ private:
+  template <class Value>
+  static constexpr int kAlignment = Traits::kUnalignedAccess ? 1 : sizeof(Value);
+
+  static void Execute(const MatrixInstruction& instruction, MatrixRegisters registers, const Place& place) {
+    Here().scheduler.Meet(Here().Wave(), Traits::kWaveSize, place, &registers,
+                          [&](const std::vector<void*>& lanes) { instruction.Execute(lanes); });
+  }
+};
+
+}  // namespace quilt::detail::sim

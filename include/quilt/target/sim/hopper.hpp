@@ -1,0 +1,157 @@
+// The primitives that only sm_90a has, on the simulator.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <vector>
+
+#include "quilt/core/numbers.hpp"
+#include "quilt/core/status.hpp"
+#include "quilt/core/vector.hpp"
+#include "quilt/target/nvptx/async.hpp"
+#include "quilt/target/sim/async.hpp"
+#include "quilt/target/sim/device.hpp"
+#include "quilt/target/sim/fault.hpp"
+#include "quilt/target/sim/matrix.hpp"
+
+namespace quilt::detail::sim {
+
+template <class Traits>
+struct HopperDevice : Device<Traits> {
+  using Device<Traits>::LaneId;
+  using Device<Traits>::ThreadId;
+  using Device<Traits>::WaveId;
+
+  static bool ElectOne() { return LaneId() == 0; }
+  static void SyncWave(Place place = Place::current()) { Here().scheduler.Synchronize(Here().Wave(), 32, place); }
+  static void SyncTeam(int team, int threads, Place place = Place::current()) {
+    Here().scheduler.Synchronize(Here().teams[team], threads, place);
+  }
+  template <int kRegisters>
+  static void TakeRegisters() {}
+  template <int kRegisters>
+  static void YieldRegisters() {}
+
+  [[gnu::noinline]] static Chunk LoadMatrices(const Chunk* row, Place place = Place::current()) {
+    const auto rows = HopperDevice::Gather(HopperDevice::LoadLds(row, place), place);
+    Chunk words{};
+    for (int matrix = 0; matrix < 4; ++matrix) words[matrix] = rows[matrix * 8 + LaneId() / 4][LaneId() % 4];
+    return words;
+  }
+  template <bool kTranspose>
+  [[gnu::noinline]] static void StoreMatrices(Chunk* row, const Chunk& words, Place place = Place::current()) {
+    using Halves = std::array<std::uint16_t, 8>;
+    const auto lanes = HopperDevice::Gather(std::bit_cast<Halves>(words), place);
+    Halves line{};
+    for (int i = 0; i < 8; ++i) {
+      const int held_row = kTranspose ? i : LaneId() % 8;
+      const int held_column = kTranspose ? LaneId() % 8 : i;
+      line[i] = lanes[held_row * 4 + held_column / 2][LaneId() / 8 * 2 + held_column % 2];
+    }
+    HopperDevice::StoreLds(row, std::bit_cast<Chunk>(line), place);
+  }
+
+  static void InitBarrier(LdsBarrier* barrier, int arrivals, Place place = Place::current()) {
+    Here().async.Init(Here().Current(), barrier, arrivals, place);
+  }
+  static void PublishBarriers() {}
+  static void Arrive(LdsBarrier* barrier, bool really = true, Place place = Place::current()) {
+    if (really) ArriveExpecting(barrier, 0, place);
+  }
+  [[gnu::noinline]] static void ArriveExpecting(LdsBarrier* barrier, int bytes, Place place = Place::current()) {
+    AsyncUnit::Arrive(Here().Current(), Here().async.Find(barrier, place), bytes, place);
+  }
+  [[gnu::noinline]] static bool HasEnded(LdsBarrier* barrier, int parity, Place place = Place::current()) {
+    return Here().async.HasEnded(Here().Current(), Here().async.Find(barrier, place), parity);
+  }
+  [[gnu::noinline]] static void Await(LdsBarrier* barrier, int parity, Place place = Place::current()) {
+    while (!HasEnded(barrier, parity, place)) Here().scheduler.Sleep(Here().async.Find(barrier, place).events, place);
+  }
+
+  // Refuses what the driver refuses.
+  static Status Encode(const BoxSource& source, TensorMap& map) {
+    const auto address = static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(source.data));
+    const bool aligned = (address | source.row_stride | source.layer_stride) % kChunkBytes == 0;
+    const bool empty = std::min({source.row_bytes, source.rows, source.layers}) < 1;
+    const bool huge = (source.row_stride | source.layer_stride) >> 40 != 0 || source.box_rows > 256;
+    if (!aligned || empty || huge) return {StatusCode::kRuntimeError, "a tensor map cannot describe this matrix"};
+    std::memcpy(&map, &source, sizeof(source));
+    return {};
+  }
+  static void AcquireMap(const TensorMap* /*map*/) {}
+  static void PrefetchMap(const TensorMap* /*map*/) {}
+  [[gnu::noinline]] static void CopyBox(const TensorMap* map, BoxCorner corner, std::byte* to, LdsBarrier* barrier,
+                                        bool /*used_once*/, Place place = Place::current()) {
+    BoxSource source{};
+    std::memcpy(&source, map, sizeof(source));
+    Here().async.Start(Here().Current(), Here().async.Find(barrier, place), source, corner, to, place);
+  }
+
+  static int MatrixAddress(const void* lds) {
+    return static_cast<int>(static_cast<const std::byte*>(lds) - Here().lds.At(0)) / kChunkBytes;
+  }
+  // The operands are read both now and at the wait, and the sums are poison in between.
+  template <DataType kType, int kBytes, bool kAdd, class Sums>
+  static void StartMultiply(int first, int second, Sums& sums, Place place = Place::current()) {
+    PendingMultiply& pending = Here().multiplies[ThreadId()];
+    pending = {kType, kBytes, first * kChunkBytes + WaveId() % 4 * 16 * kBoxRowBytes, second * kChunkBytes};
+    pending.sums.resize(sizeof(Sums) / 4);
+    if (kAdd) std::memcpy(pending.sums.data(), &sums, sizeof(Sums));
+    std::ranges::fill(std::as_writable_bytes(std::span(sums)), kPoison);
+    ReadOperands(pending, place);
+  }
+  template <class Sums>
+  static void AwaitMultiply(Sums& sums, Place place = Place::current()) {
+    PendingMultiply& pending = Here().multiplies[ThreadId()];
+    Finish(pending, place);
+    std::memcpy(&sums, pending.sums.data(), sizeof(Sums));
+  }
+  template <class Sums>
+  static void Pin(Sums& /*sums*/) {}
+
+ private:
+  static int Fragments(const PendingMultiply& pending) { return static_cast<int>(pending.sums.size()) / 8; }
+
+  [[gnu::noinline]] static void ReadOperands(const PendingMultiply& pending, const Place& place) {
+    if (LaneId() != 0) return;
+    sim::Lds& lds = Here().lds;
+    for (const auto& [offset, rows] : {std::pair(pending.first, 16), std::pair(pending.second, 16 * Fragments(pending))}) {
+      const int start = lds.OffsetOf(lds.At(offset - offset % kBoxRowBytes), rows * kBoxRowBytes, 8 * kBoxRowBytes, place);
+      lds.Read(Here().Current(), start, rows * kBoxRowBytes, place);
+    }
+  }
+
+  static const MatrixInstruction& InstructionFor(DataType type) {
+    static thread_local std::map<DataType, MatrixInstruction> known;
+    return known.try_emplace(type, "ptx", type).first->second;
+  }
+
+  [[gnu::noinline]] static void Finish(PendingMultiply& pending, const Place& place) {
+    ReadOperands(pending, place);
+    MatrixRegisters registers{nullptr, nullptr, pending.sums.data()};
+    Here().scheduler.Meet(Here().Wave(), 32, place, &registers, [&](const std::vector<void*>& lanes) {
+      const MatrixInstruction& instruction = InstructionFor(pending.type);
+      const int size = SizeOf(pending.type);
+      const int depth = pending.bytes / size;
+      const auto element = [&](int start, int row, int k) {
+        return instruction.Decode(Here().lds.At(Swizzle128(start + row * kBoxRowBytes + k * size)));
+      };
+      MatrixInstruction::Operand first;
+      MatrixInstruction::Operand second;
+      for (int row = 0; row < 16; ++row) {
+        for (int k = 0; k < depth; ++k) first[row * depth + k] = element(pending.first, row, k);
+      }
+      for (int fragment = 0; fragment < Fragments(pending); ++fragment) {
+        for (int i = 0; i < 16 * depth; ++i) second[i] = element(pending.second, fragment * 16 + i % 16, i / 16);
+        instruction.Accumulate(first, second, depth, lanes, fragment * 8 * 4);
+      }
+    });
+    SyncWave(place);
+  }
+};
+
+}  // namespace quilt::detail::sim

@@ -1,0 +1,61 @@
+// The simulator's notation for where a matrix instruction keeps each element.
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+#include <vector>
+
+namespace quilt::detail::sim {
+
+// A lane, and a bit counted from the start of the operand's first register.
+struct RegisterPlace {
+  int lane = 0;
+  int bit = 0;
+};
+
+// An element's place is the sum of one term for each set bit of its row and of its column.
+struct LaneMap {
+  std::vector<RegisterPlace> by_row_bit{};
+  std::vector<RegisterPlace> by_column_bit{};
+
+  // The places of all elements, row by row.
+  std::vector<RegisterPlace> Expand() const {
+    std::vector<RegisterPlace> places(1);
+    for (const auto* terms : {&by_column_bit, &by_row_bit}) {
+      for (const RegisterPlace& term : *terms) {
+        const std::size_t known = places.size();
+        for (std::size_t i = 0; i < known; ++i) places.push_back({places[i].lane + term.lane, places[i].bit + term.bit});
+      }
+    }
+    return places;
+  }
+};
+
+// sums (16 x 16) += first (16 x K) * second (K x 16). Only sparse instructions have `positions` (16 x K).
+struct LaneMaps {
+  std::string_view family;
+  int element_bytes;
+  LaneMap first;
+  LaneMap second;
+  LaneMap sums;
+  LaneMap positions{};
+};
+
+// The fragments of mma.m16n8k32 and mma.m16n8k16 in the PTX manual, for two instructions side by side.
+inline std::vector<LaneMaps> PtxLaneMaps() {
+  const LaneMap sums = {{{4, 0}, {8, 0}, {16, 0}, {0, 64}}, {{0, 32}, {1, 0}, {2, 0}, {0, 128}}};
+  return {
+      {.family = "ptx",
+       .element_bytes = 1,
+       .first = {{{4, 0}, {8, 0}, {16, 0}, {0, 32}}, {{0, 8}, {0, 16}, {1, 0}, {2, 0}, {0, 64}}},
+       .second = {{{0, 8}, {0, 16}, {1, 0}, {2, 0}, {0, 32}}, {{4, 0}, {8, 0}, {16, 0}, {0, 64}}},
+       .sums = sums},
+      {.family = "ptx",
+       .element_bytes = 2,
+       .first = {{{4, 0}, {8, 0}, {16, 0}, {0, 32}}, {{0, 16}, {1, 0}, {2, 0}, {0, 64}}},
+       .second = {{{0, 16}, {1, 0}, {2, 0}, {0, 32}}, {{4, 0}, {8, 0}, {16, 0}, {0, 64}}},
+       .sums = sums},
+  };
+}
+
+}  // namespace quilt::detail::sim

@@ -1,0 +1,137 @@
+// One workgroup's LDS. It starts poisoned, and finds races and accesses out of bounds.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <span>
+#include <vector>
+
+#include "quilt/core/shape.hpp"
+#include "quilt/target/sim/clock.hpp"
+#include "quilt/target/sim/fault.hpp"
+#include "quilt/target/sim/settings.hpp"
+
+namespace quilt::detail::sim {
+
+// NaN in every float format but FNUZ, where it is the largest magnitude.
+inline constexpr std::byte kPoison{0xFF};
+
+class Lds {
+ public:
+  // The time of a write that has not landed: no thread is ever ordered after it.
+  static constexpr std::uint32_t kInFlight = std::numeric_limits<std::uint32_t>::max();
+
+  explicit Lds(int capacity) : capacity_(capacity) { pages_.reserve(2 * CeilDiv(capacity, sizeof(Page))); }
+
+  std::byte* At(int offset) { return reinterpret_cast<std::byte*>(pages_.data()) + offset; }
+
+  // The variable that `tag` names, allocated when the first thread asks. A gap follows each.
+  std::byte* Variable(const void* tag, int bytes, const Place& place) {
+    const auto known = std::ranges::find(variables_, tag, &Allocation::tag);
+    if (known != variables_.end()) return At(known->offset);
+    const std::size_t pages = pages_.size() + bytes / sizeof(Page) + 1;
+    used_ += bytes;
+    if (used_ > capacity_ || pages > pages_.capacity()) {
+      throw Fault(Concat("out of LDS: ", used_, " bytes of ", capacity_, " at ", Describe(place)));
+    }
+    variables_.push_back({tag, static_cast<int>(pages_.size() * sizeof(Page)), bytes});
+    pages_.resize(pages);
+    history_.resize(pages * sizeof(Page) / kLine);
+    return At(variables_.back().offset);
+  }
+
+  // Where `bytes` at `pointer` lie, if they lie in a variable and are aligned.
+  int OffsetOf(const void* pointer, int bytes, int alignment, const Place& place) {
+    const auto offset = reinterpret_cast<std::intptr_t>(pointer) - reinterpret_cast<std::intptr_t>(At(0));
+    const bool inside = std::ranges::any_of(variables_, [&](const Allocation& variable) {
+      return offset >= variable.offset && offset + bytes <= variable.offset + variable.bytes;
+    });
+    if (inside && offset % alignment == 0) return static_cast<int>(offset);
+    throw Fault(Concat(inside ? "misaligned LDS access: " : "LDS access out of bounds: ", bytes, " bytes at offset ",
+                       offset, ", at ", Describe(place)));
+  }
+
+  void Read(const Agent& agent, int offset, int bytes, const Place& place) {
+    Simulator::counts.lds_bytes_read += bytes;
+    ForEachLine(offset, bytes, [&](History& line, std::uint16_t mask) {
+      Check(line.writes, "written", agent, mask, "reads", place);
+      const Access access{agent.thread, agent.Now(), mask, place};
+      const auto mine = std::ranges::find_if(
+          line.reads, [&](const Access& read) { return read.thread == agent.thread && read.mask == mask; });
+      if (mine == line.reads.end()) return line.reads.push_back(access);
+      *mine = access;
+    });
+  }
+
+  // `time` is the agent's, or kInFlight.
+  void Write(const Agent& agent, std::uint32_t time, int offset, int bytes, const Place& place) {
+    Simulator::counts.lds_bytes_written += bytes;
+    ForEachLine(offset, bytes, [&](History& line, std::uint16_t mask) {
+      Check(line.writes, "written", agent, mask, "writes", place);
+      Check(line.reads, "read", agent, mask, "writes", place);
+      for (std::vector<Access>* accesses : {&line.writes, &line.reads}) {
+        for (Access& access : *accesses) access.mask &= ~mask;
+        std::erase_if(*accesses, [](const Access& access) { return access.mask == 0; });
+      }
+      line.writes.push_back({agent.thread, time, mask, place});
+    });
+  }
+
+  // Dates a write of whole lines that was in flight.
+  void Land(std::uint32_t time, int offset, int bytes) {
+    ForEachLine(offset, bytes, [&](History& line, std::uint16_t /*mask*/) { line.writes.back().time = time; });
+  }
+
+ private:
+  static constexpr int kLine = 16;
+
+  struct alignas(1024) Page {
+    Page() { bytes.fill(kPoison); }
+    std::array<std::byte, 1024> bytes;
+  };
+  struct Allocation {
+    const void* tag;
+    int offset;
+    int bytes;
+  };
+  struct Access {
+    int thread;
+    std::uint32_t time;
+    std::uint16_t mask;  // the bytes of the line
+    Place place;
+  };
+  // The last write of each byte, and the reads since.
+  struct History {
+    std::vector<Access> writes;
+    std::vector<Access> reads;
+  };
+
+  template <class Visit>
+  void ForEachLine(int offset, int bytes, Visit visit) {
+    for (const int end = offset + bytes; offset < end;) {
+      const int count = std::min(end - offset, kLine - offset % kLine);
+      visit(history_[offset / kLine], static_cast<std::uint16_t>(((1 << count) - 1) << offset % kLine));
+      offset += count;
+    }
+  }
+
+  static void Check(std::span<const Access> earlier, const char* done, const Agent& agent, std::uint16_t mask,
+                    const char* does, const Place& place) {
+    for (const Access& access : earlier) {
+      if ((access.mask & mask) == 0 || agent.clock[access.thread] >= access.time) continue;
+      throw Fault(Concat("LDS race: thread ", agent.thread, " ", does, " at ", Describe(place), " what was ", done,
+                         " by thread ", access.thread, " at ", Describe(access.place), ", with no barrier between"));
+    }
+  }
+
+  int capacity_;
+  int used_ = 0;
+  std::vector<Page> pages_;  // never reallocated
+  std::vector<Allocation> variables_;
+  std::vector<History> history_;
+};
+
+}  // namespace quilt::detail::sim

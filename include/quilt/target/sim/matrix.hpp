@@ -1,0 +1,112 @@
+// Executes matrix instructions from the vendors' lane maps. It knows nothing of the kernel's own atoms.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "quilt/core/numbers.hpp"
+#include "quilt/target/sim/amd_lane_maps.hpp"
+#include "quilt/target/sim/fault.hpp"
+#include "quilt/target/sim/lane_map.hpp"
+
+namespace quilt::detail::sim {
+
+// What one lane brings to a matrix instruction.
+struct MatrixRegisters {
+  const void* first;
+  const void* second;
+  void* sums;
+  std::uint32_t positions = 0;
+};
+
+// Sums of 8-bit integers over this depth are exact in float.
+inline constexpr int kMaxInstructionDepth = 128;
+
+class MatrixInstruction {
+ public:
+  using Operand = std::array<float, std::size_t{16} * kMaxInstructionDepth>;
+
+  MatrixInstruction(std::string_view family, DataType type) : type_(type), size_(SizeOf(type)) {
+    for (const std::vector<LaneMaps>& vendor : {AmdLaneMaps(), PtxLaneMaps()}) {
+      for (const LaneMaps& maps : vendor) {
+        if (maps.family != family || maps.element_bytes != size_) continue;
+        first_ = maps.first.Expand();
+        second_ = maps.second.Expand();
+        sums_ = maps.sums.Expand();
+        if (!maps.positions.by_row_bit.empty()) positions_ = maps.positions.Expand();
+      }
+    }
+    if (sums_.empty()) throw Fault(Concat(family, " has no matrix instruction for ", NameOf(type)));
+    for (std::uint32_t code = 0; code < 1U << 8 * size_; ++code) {
+      values_.push_back(IsInteger(type) ? static_cast<std::int8_t>(code) : DecodeFloat(FormatOf(type), code));
+    }
+  }
+
+  float Decode(const void* element) const {
+    const auto* const bytes = static_cast<const std::uint8_t*>(element);
+    return values_[size_ == 1 ? bytes[0] : bytes[0] | bytes[1] << 8];
+  }
+
+  // Each of `lanes` points to a MatrixRegisters.
+  void Execute(std::span<void* const> lanes) const {
+    const auto fetch = [&](const void* MatrixRegisters::* operand, RegisterPlace place, int skip = 0) {
+      return Decode(static_cast<const std::byte*>(Of(lanes, place).*operand) + place.bit / 8 + skip * size_);
+    };
+    Operand first;
+    Operand second;
+    for (std::size_t i = 0; i < second_.size(); ++i) second[i] = fetch(&MatrixRegisters::second, second_[i]);
+    for (std::size_t i = 0; i < first_.size(); ++i) {
+      if (positions_.empty()) {
+        first[i] = fetch(&MatrixRegisters::first, first_[i]);
+        continue;
+      }
+      // Four elements share a register of two values, and four bits that say which elements those are.
+      const std::uint32_t where = Of(lanes, positions_[i]).positions >> positions_[i].bit;
+      first[i] = 0;
+      for (int kept = 0; kept < 2; ++kept) {
+        if ((where >> 2 * kept & 3) == i % 4) first[i] += fetch(&MatrixRegisters::first, first_[i], kept);
+      }
+    }
+    Accumulate(first, second, static_cast<int>(first_.size()) / 16, lanes, 0);
+  }
+
+  // Adds first (16 x depth) * second (depth x 16) to the lanes' sums, from their `skip`-th byte on.
+  void Accumulate(const Operand& first, const Operand& second, int depth, std::span<void* const> lanes, int skip) const {
+    for (int row = 0; row < 16; ++row) {
+      std::array<float, 16> products{};
+      for (int k = 0; k < depth; ++k) {
+        for (int column = 0; column < 16; ++column) products[column] += first[row * depth + k] * second[k * 16 + column];
+      }
+      for (int column = 0; column < 16; ++column) {
+        const RegisterPlace place = sums_[row * 16 + column];
+        void* const sum = static_cast<std::byte*>(Of(lanes, place).sums) + skip + place.bit / 8;
+        if (IsInteger(type_)) {
+          *static_cast<std::uint32_t*>(sum) += static_cast<std::int32_t>(products[column]);
+        } else {
+          *static_cast<float*>(sum) += products[column];
+        }
+      }
+    }
+  }
+
+ private:
+  static const MatrixRegisters& Of(std::span<void* const> lanes, RegisterPlace place) {
+    return *static_cast<const MatrixRegisters*>(lanes[place.lane]);
+  }
+
+  DataType type_;
+  int size_;
+  std::vector<float> values_;  // of every code
+  std::vector<RegisterPlace> first_;
+  std::vector<RegisterPlace> second_;
+  std::vector<RegisterPlace> sums_;
+  std::vector<RegisterPlace> positions_;
+};
+
+}  // namespace quilt::detail::sim

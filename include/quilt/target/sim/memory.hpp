@@ -1,0 +1,105 @@
+// The simulator's global memory: host memory, of which a launch may touch only known ranges.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <map>
+#include <mutex>
+#include <new>
+#include <vector>
+
+#include "quilt/target/sim/fault.hpp"
+
+namespace quilt::detail::sim {
+
+struct Range {
+  std::uintptr_t begin;
+  std::uintptr_t end;
+};
+
+// What the simulated runtime has allocated.
+class Heap {
+ public:
+  static void* Allocate(std::size_t bytes) {
+    void* const data = ::operator new(bytes + 1, kAlignment, std::nothrow);
+    const std::scoped_lock lock(mutex_);
+    if (data != nullptr) sizes_[reinterpret_cast<std::uintptr_t>(data)] = bytes;
+    return data;
+  }
+
+  static void Free(void* data) {
+    const std::scoped_lock lock(mutex_);
+    sizes_.erase(reinterpret_cast<std::uintptr_t>(data));
+    ::operator delete(data, kAlignment);
+  }
+
+  static std::vector<Range> Ranges() {
+    const std::scoped_lock lock(mutex_);
+    std::vector<Range> ranges;
+    ranges.reserve(sizes_.size());
+    for (const auto& [begin, bytes] : sizes_) ranges.push_back({begin, begin + bytes});
+    return ranges;
+  }
+
+ private:
+  static constexpr std::align_val_t kAlignment{256};
+  static inline std::mutex mutex_;
+  static inline std::map<std::uintptr_t, std::size_t> sizes_;
+};
+
+// While it lives, launches from this thread may also touch the host memory that was added to it.
+class Permit {
+ public:
+  Permit() = default;
+  Permit(const Permit&) = delete;
+  Permit& operator=(const Permit&) = delete;
+  ~Permit() { granted_.resize(inherited_); }
+
+  void Add(const void* data, std::size_t bytes) {  // NOLINT(readability-convert-member-functions-to-static)
+    const auto begin = reinterpret_cast<std::uintptr_t>(data);
+    granted_.push_back({begin, begin + bytes});
+  }
+
+  static const std::vector<Range>& Granted() { return granted_; }
+
+ private:
+  static inline thread_local std::vector<Range> granted_;
+  std::size_t inherited_ = granted_.size();
+};
+
+// The ranges that one launch may touch.
+class GlobalMemory {
+ public:
+  GlobalMemory() : ranges_(Heap::Ranges()) {
+    // A permit does not enlarge an allocation, so a buffer that is too small is found out.
+    std::vector<Range> all = ranges_;
+    std::ranges::copy_if(Permit::Granted(), std::back_inserter(all),
+                         [&](const Range& range) { return !Holds(range.begin, 1); });
+    std::ranges::sort(all, {}, &Range::begin);
+    ranges_.clear();
+    for (const Range& range : all) {
+      if (ranges_.empty() || range.begin > ranges_.back().end) ranges_.push_back(range);
+      ranges_.back().end = std::max(ranges_.back().end, range.end);
+    }
+  }
+
+  void Check(const void* pointer, std::size_t bytes, std::size_t alignment, const char* verb, const Place& place) const {
+    const auto address = reinterpret_cast<std::uintptr_t>(pointer);
+    const bool inside = Holds(address, bytes);
+    if (inside && address % alignment == 0) return;
+    throw Fault(Concat(inside ? "misaligned global access: " : "global access out of bounds: ", verb, " of ", bytes,
+                       " bytes at address ", pointer, ", at ", Describe(place)));
+  }
+
+ private:
+  bool Holds(std::uintptr_t address, std::size_t bytes) const {
+    const auto after = std::ranges::upper_bound(ranges_, address, {}, &Range::begin);
+    return after != ranges_.begin() && address + bytes <= std::prev(after)->end;
+  }
+
+  std::vector<Range> ranges_;  // sorted and disjoint
+};
+
+}  // namespace quilt::detail::sim

@@ -1,0 +1,163 @@
+// Runs one workgroup's threads as fibers, in a seeded order, and finds divergent barriers and deadlocks.
+#pragma once
+
+#include <algorithm>
+#include <boost/context/fiber.hpp>
+#include <boost/context/pooled_fixedsize_stack.hpp>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <random>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "quilt/target/sim/clock.hpp"
+#include "quilt/target/sim/fault.hpp"
+
+namespace quilt::detail::sim {
+
+// A point that a fixed set of threads must all reach: a barrier, or an instruction of a whole wave.
+struct Meeting {
+  int arrived = 0;
+  std::uint32_t generation = 0;
+  Place place;
+  Clock gathering;
+  Clock settled;
+  std::vector<void*> offers;  // what each member brought
+};
+
+struct Thread : Agent {
+  boost::context::fiber fiber;
+  bool finished = false;
+  // The thread sleeps while *watched == seen.
+  const std::uint32_t* watched = nullptr;
+  std::uint32_t seen = 0;
+  const Meeting* meeting = nullptr;
+  Place waits_at;
+
+  bool CanRun() const { return !finished && (watched == nullptr || *watched != seen); }
+};
+
+class Scheduler {
+ public:
+  Scheduler(int threads, int wave_size, std::uint32_t seed) : threads_(threads), wave_size_(wave_size), random_(seed) {}
+
+  Thread& Current() { return *current_; }
+
+  // Throws the first Fault.
+  void Run(const std::function<void()>& body) {
+    for (int id = 0; id < std::ssize(threads_); ++id) Spawn(id, body);
+    const int waves = (static_cast<int>(threads_.size()) + wave_size_ - 1) / wave_size_;
+    for (bool ran = true; ran;) {
+      ran = false;
+      const int first = Draw(waves);
+      for (int i = 0; i < waves && !ran; ++i) ran = RunWave((first + i) % waves);
+    }
+    if (!std::ranges::all_of(threads_, &Thread::finished)) throw Fault(ExplainStall());
+  }
+
+  // Sleeps until `watched` changes.
+  void Sleep(const std::uint32_t& watched, const Place& place, const Meeting* meeting = nullptr) {
+    Thread& thread = *current_;
+    thread.watched = &watched;
+    thread.seen = watched;
+    thread.meeting = meeting;
+    thread.waits_at = place;
+    thread.fiber = std::move(thread.fiber).resume();
+    thread.watched = nullptr;
+  }
+
+  // Members are `size` consecutive threads. The last to come calls `finish` with everyone's offer.
+  template <class Finish>
+  void Meet(Meeting& meeting, int size, const Place& place, void* offer, Finish finish) {
+    if (meeting.arrived == 0) {
+      meeting.place = place;
+      meeting.offers.resize(size);
+    } else if (!SamePlace(meeting.place, place)) {
+      throw Fault(Concat("divergent barrier: thread ", current_->thread, " is at ", Describe(place),
+                         " while others are at ", Describe(meeting.place)));
+    }
+    meeting.offers[current_->thread % size] = offer;
+    if (++meeting.arrived < size) return Sleep(meeting.generation, place, &meeting);
+    finish(meeting.offers);
+    meeting.arrived = 0;
+    ++meeting.generation;
+  }
+
+  // A meeting that also orders the members' memory accesses.
+  void Synchronize(Meeting& meeting, int size, const Place& place) {
+    Thread& thread = *current_;
+    thread.Release(meeting.gathering);
+    Meet(meeting, size, place, nullptr, [&](const std::vector<void*>&) { meeting.settled = meeting.gathering; });
+    Join(thread.clock, meeting.settled);
+  }
+
+ private:
+  int Draw(int below) { return static_cast<int>(random_() % below); }
+
+  void Spawn(int id, const std::function<void()>& body) {
+    // Not a power of two, or the tops of all stacks would share a few cache sets.
+    static thread_local const boost::context::pooled_fixedsize_stack kStacks(256 * 1024 + 1600);
+    Thread& thread = threads_[id];
+    thread.thread = id;
+    thread.clock.assign(threads_.size(), 0);
+    thread.clock[id] = 1;
+    // While a thread runs, its `fiber` holds the scheduler's context.
+    thread.fiber = {std::allocator_arg, boost::context::pooled_fixedsize_stack(kStacks),
+                    [this, &thread, &body](boost::context::fiber&& scheduler) {
+                      thread.fiber = std::move(scheduler);
+                      try {
+                        body();
+                      } catch (const Fault& fault) {
+                        fault_ = fault.what();
+                      }
+                      thread.finished = true;
+                      return std::move(thread.fiber);
+                    }};
+  }
+
+  // Lets a wave run ahead for a while. False if none of its lanes could run.
+  bool RunWave(int wave) {
+    const int passes = 1 << Draw(8);
+    for (int pass = 0; pass < passes; ++pass) {
+      bool ran = false;
+      const int shuffle = Draw(wave_size_);
+      for (int lane = 0; lane < wave_size_; ++lane) {
+        const int id = wave * wave_size_ + (lane ^ shuffle);
+        if (id >= std::ssize(threads_) || !threads_[id].CanRun()) continue;
+        current_ = &threads_[id];
+        current_->fiber = std::move(current_->fiber).resume();
+        if (!fault_.empty()) throw Fault(fault_);
+        ran = true;
+      }
+      if (!ran) return pass > 0;
+    }
+    return true;
+  }
+
+  std::string ExplainStall() const {
+    std::string places;
+    bool only_meetings = true;
+    const Thread* last = nullptr;
+    for (const Thread& thread : threads_) {
+      only_meetings = only_meetings && (thread.finished || thread.meeting != nullptr);
+      const bool repeats = last != nullptr && last->finished == thread.finished &&
+                           (thread.finished || SamePlace(last->waits_at, thread.waits_at));
+      last = &thread;
+      if (repeats) continue;
+      places += Concat("\n  threads from ", thread.thread, thread.finished ? " have returned" : " wait at ",
+                       thread.finished ? "" : Describe(thread.waits_at));
+    }
+    return (only_meetings ? "divergent barrier:" : "deadlock:") + places;
+  }
+
+  std::vector<Thread> threads_;
+  int wave_size_;
+  std::minstd_rand random_;
+  Thread* current_ = nullptr;
+  std::string fault_;
+};
+
+}  // namespace quilt::detail::sim

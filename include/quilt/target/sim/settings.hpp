@@ -1,0 +1,28 @@
+// The simulator's settings, and what it counts.
+#pragma once
+
+#include <cstdint>
+
+namespace quilt {
+
+struct SimulatorOptions {
+  std::uint32_t seed = 0;  // for the order in which workgroups, waves and lanes run
+  int compute_units = 4;   // each holds one workgroup
+  bool count_bank_conflicts = false;
+};
+
+struct SimulatorCounts {
+  std::int64_t global_bytes_read = 0;
+  std::int64_t global_bytes_written = 0;
+  std::int64_t lds_bytes_read = 0;
+  std::int64_t lds_bytes_written = 0;
+  std::int64_t bank_conflicts = 0;  // the passes through LDS beyond the least possible
+};
+
+// Each host thread has its own simulator. Counts add up over launches until they are reset.
+struct Simulator {
+  static inline thread_local constinit SimulatorOptions options{};
+  static inline thread_local constinit SimulatorCounts counts{};
+};
+
+}  // namespace quilt

@@ -1,0 +1,60 @@
+// Simulated<T>: any target, on the CPU. It runs the same kernel source with a fiber for each lane, and a launch
+// fails with the place of any LDS race, access out of bounds, divergent barrier or deadlock. Link quilt::sim.
+#pragma once
+
+#include <cstddef>
+#include <cstring>
+#include <type_traits>
+
+#include "quilt/core/status.hpp"
+#include "quilt/target/sim/device.hpp"
+#include "quilt/target/sim/hopper.hpp"
+#include "quilt/target/sim/memory.hpp"
+#include "quilt/target/sim/settings.hpp"
+#include "quilt/target/sim/workgroup.hpp"
+#include "quilt/target/target.hpp"
+
+namespace quilt {
+
+// Its device memory is host memory, and its launches end before they return.
+template <Target T>
+struct Simulated : T::Traits,
+                   std::conditional_t<T::kAsyncUnits, detail::sim::HopperDevice<typename T::Traits>,
+                                      detail::sim::Device<typename T::Traits>> {
+  using Traits = typename T::Traits;
+  using Stream = void*;
+  using Permit = detail::sim::Permit;
+  static constexpr bool kLaunchable = true;
+  static constexpr bool kCompiling = true;
+
+  static Status Allocate(void*& data, std::size_t bytes) {
+    data = detail::sim::Heap::Allocate(bytes);
+    if (data != nullptr) return {};
+    return {StatusCode::kRuntimeError, detail::Concat("cannot allocate ", bytes, " bytes")};
+  }
+  static Status Free(void* data) {
+    detail::sim::Heap::Free(data);
+    return {};
+  }
+  static Status Copy(void* to, const void* from, std::size_t bytes) {
+    if (bytes != 0) std::memcpy(to, from, bytes);
+    return {};
+  }
+  static Status Synchronize(Stream /*stream*/ = {}) { return {}; }
+  static Status CheckDevice() { return {}; }
+
+  template <class... Arguments>
+  static Status Capacity(void (* /*kernel*/)(Arguments...), int /*threads*/, int& workgroups) {
+    workgroups = std::max(Simulator::options.compute_units, 1);
+    return {};
+  }
+
+  template <class... Arguments>
+  static Status Launch(void (*kernel)(Arguments...), const detail::LaunchShape<Stream>& shape,
+                       const std::type_identity_t<Arguments>&... arguments) {
+    return detail::sim::RunGrid({shape.workgroups, shape.threads, T::kWaveSize, T::kLdsBytes, T::kLdsBanks},
+                                [&] { kernel(arguments...); });
+  }
+};
+
+}  // namespace quilt

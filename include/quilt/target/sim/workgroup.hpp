@@ -1,0 +1,140 @@
+// One simulated workgroup: the state behind the device primitives, and the running of a grid of them.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <functional>
+#include <map>
+#include <numeric>
+#include <random>
+#include <vector>
+
+#include "quilt/core/status.hpp"
+#include "quilt/target/sim/async.hpp"
+#include "quilt/target/sim/banks.hpp"
+#include "quilt/target/sim/fault.hpp"
+#include "quilt/target/sim/lds.hpp"
+#include "quilt/target/sim/memory.hpp"
+#include "quilt/target/sim/scheduler.hpp"
+#include "quilt/target/sim/settings.hpp"
+
+namespace quilt::detail::sim {
+
+struct Grid {
+  int workgroups;
+  int threads;
+  int wave_size;
+  int lds_bytes;
+  int lds_banks;
+};
+
+// A thread's WGMMA between its start and its wait.
+struct PendingMultiply {
+  DataType type{};
+  int bytes = 0;
+  int first = 0;  // offsets in LDS
+  int second = 0;
+  std::vector<std::uint32_t> sums{};
+};
+
+// Kernels call these functions from hundreds of places; inlining them would only lengthen compilation.
+struct Workgroup {
+  static inline thread_local constinit Workgroup* running = nullptr;
+
+  Workgroup(const Grid& shape, int index, const GlobalMemory& global, std::uint32_t seed)
+      : grid(shape),
+        id(index),
+        memory(global),
+        lds(shape.lds_bytes),
+        async(lds, global),
+        banks(shape.wave_size, shape.lds_banks),
+        waves(CeilDiv(shape.threads, shape.wave_size)),
+        multiplies(shape.threads),
+        scheduler(shape.threads, shape.wave_size, seed) {}
+
+  Thread& Current() { return scheduler.Current(); }
+  Meeting& Wave() { return waves[Current().thread / grid.wave_size]; }
+
+  [[gnu::noinline]] void SyncAll(const Place& place) {
+    if (everyone.arrived == grid.threads - 1) Simulator::counts.bank_conflicts += banks.Settle();
+    scheduler.Synchronize(everyone, grid.threads, place);
+  }
+
+  // Every lane's `bytes` at `value`, one after the other.
+  [[gnu::noinline]] void Gather(const void* value, std::size_t bytes, void* all, const Place& place) {
+    std::pair<const void*, void*> offer(value, all);
+    scheduler.Meet(Wave(), grid.wave_size, place, &offer, [&](const std::vector<void*>& offers) {
+      const auto of = [&](int lane) { return *static_cast<decltype(offer)*>(offers[lane]); };
+      for (int lane = 0; lane < grid.wave_size; ++lane) {
+        std::memcpy(static_cast<std::byte*>(all) + lane * bytes, of(lane).first, bytes);
+      }
+      for (int lane = 0; lane < grid.wave_size; ++lane) std::memmove(of(lane).second, all, grid.wave_size * bytes);
+    });
+  }
+
+  [[gnu::noinline]] void ReadLds(void* to, const void* from, int bytes, const Place& place) {
+    lds.Read(Current(), Locate(from, bytes, place), bytes, place);
+    std::memcpy(to, from, bytes);
+  }
+  [[gnu::noinline]] void WriteLds(void* to, const void* from, int bytes, const Place& place) {
+    lds.Write(Current(), Current().Now(), Locate(to, bytes, place), bytes, place);
+    std::memcpy(to, from, bytes);
+  }
+  [[gnu::noinline]] void ReadGlobal(void* to, const void* from, int bytes, int alignment, const Place& place) const {
+    memory.Check(from, bytes, alignment, "read", place);
+    Simulator::counts.global_bytes_read += bytes;
+    std::memcpy(to, from, bytes);
+  }
+  [[gnu::noinline]] void WriteGlobal(void* to, const void* from, int bytes, int alignment, const Place& place) const {
+    memory.Check(to, bytes, alignment, "write", place);
+    Simulator::counts.global_bytes_written += bytes;
+    std::memcpy(to, from, bytes);
+  }
+
+  Grid grid;
+  int id;
+  const GlobalMemory& memory;
+  Lds lds;
+  AsyncUnit async;
+  BankCounter banks;
+  Meeting everyone;
+  std::vector<Meeting> waves;
+  std::map<int, Meeting> teams;
+  std::vector<PendingMultiply> multiplies;
+  Scheduler scheduler;  // last, so that its fibers unwind while the rest still exists
+
+ private:
+  int Locate(const void* pointer, int bytes, const Place& place) {
+    const int offset = lds.OffsetOf(pointer, bytes, bytes, place);
+    if (Simulator::options.count_bank_conflicts) banks.Record(Current().thread, offset, bytes, place);
+    return offset;
+  }
+};
+
+// Workgroups run one after another in a shuffled order, so none may wait for another.
+inline Status RunGrid(const Grid& grid, const std::function<void()>& body) {
+  const GlobalMemory memory;
+  std::mt19937 random(Simulator::options.seed);
+  std::vector<int> order(grid.workgroups);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::shuffle(order, random);
+  for (const int id : order) {
+    Workgroup workgroup(grid, id, memory, random());
+    Workgroup::running = &workgroup;
+    Status status;
+    try {
+      workgroup.scheduler.Run(body);
+      workgroup.async.CheckIdle();
+    } catch (const Fault& fault) {
+      status = {StatusCode::kKernelFault, Concat("workgroup ", id, ": ", fault.what())};
+    }
+    Simulator::counts.bank_conflicts += workgroup.banks.Settle();
+    Workgroup::running = nullptr;
+    if (!status) return status;
+  }
+  return {};
+}
+
+}  // namespace quilt::detail::sim

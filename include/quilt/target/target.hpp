@@ -1,0 +1,68 @@
+// What every target offers. docs/architecture.md lists the device primitives that go with these constants.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+
+#include "quilt/core/attributes.hpp"
+#include "quilt/core/numbers.hpp"
+
+// QUILT_GLOBAL(threads) is __global__ with launch bounds, and an ordinary function for the simulator.
+// QUILT_GRID_CONSTANT marks a const kernel parameter whose address the kernel takes.
+#if QUILT_GPU_COMPILER
+#define QUILT_GLOBAL(threads) __global__ __launch_bounds__(threads, 1)
+#else
+#define QUILT_GLOBAL(threads)
+#endif
+#if defined(__CUDACC__)
+#define QUILT_GRID_CONSTANT __grid_constant__
+#else
+#define QUILT_GRID_CONSTANT
+#endif
+
+namespace quilt {
+
+template <class T>
+concept Target = requires {
+  { T::kName } -> std::convertible_to<std::string_view>;
+  { T::kWaveSize } -> std::convertible_to<int>;
+  { T::kLdsBytes } -> std::convertible_to<int>;
+  typename T::Stream;
+};
+
+// The 8-bit floats that a target's matrix instructions read.
+template <Target T>
+using Fp8 = std::conditional_t<T::kFnuz, Fp8Fnuz, Fp8Ocp>;
+template <Target T>
+using Bf8 = std::conditional_t<T::kFnuz, Bf8Fnuz, Bf8Ocp>;
+
+namespace detail {
+
+// A matrix instruction computes D[i, j] += sum over k of first[i, k] * second[j, k], for 16 rows of each.
+enum class Slot : std::uint8_t { kFirst, kSecond };
+
+// Where a lane points when its wave reads a fragment: a row, and one of the runs into which lanes divide K.
+struct FragmentSource {
+  int row;
+  int run;
+};
+
+// The kinds of instruction that a scheduling hint can name.
+enum class InstructionKind : std::uint8_t { kMatrix, kGlobalRead, kLdsRead, kLdsWrite };
+
+template <DataType kType>
+using SumOf = std::conditional_t<IsInteger(kType), std::int32_t, float>;
+
+template <class Stream>
+struct LaunchShape {
+  int workgroups;
+  int threads;
+  Stream stream;
+  // The kernel may start before its predecessor ends, and calls AwaitPredecessor() where that matters.
+  bool overlaps = false;
+};
+
+}  // namespace detail
+}  // namespace quilt

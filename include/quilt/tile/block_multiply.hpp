@@ -1,0 +1,112 @@
+// Multiplies one stage into a wave's accumulator, from fragments in registers.
+#pragma once
+
+#include <array>
+
+#include "quilt/core/attributes.hpp"
+#include "quilt/core/numbers.hpp"
+#include "quilt/core/vector.hpp"
+#include "quilt/tile/decode.hpp"
+#include "quilt/tile/step_source.hpp"
+#include "quilt/tile/wave_tile.hpp"
+
+namespace quilt::detail {
+
+// A step is cut along K into parts: a scale block each, or else a fragment each.
+template <class Scaling>
+class BlockMultiply {
+  using Problem = typename Scaling::Problem;
+  using T = typename Problem::Target;
+  using Wave = WaveTile<Scaling>;
+  using Atom = typename Wave::Atom;
+  using Fragment = typename Wave::Fragment;
+  using Stage = typename StepSource<Scaling>::Stage;
+  static constexpr int kDown = Wave::Rows::kFragments;
+  static constexpr int kAcross = Wave::Columns::kFragments;
+  static constexpr bool kSparse = Problem::kOptions.sparse_a && T::kHasSparse;
+  static constexpr int kPieces =
+      kSparse ? 1 : Wave::kLaneBytes / SizeOf(Wave::kLdsType) * SizeOf(Atom::kType) / Atom::kOperandBytes;
+
+ public:
+  static constexpr int kParts = Scaling::kBlocks ? Problem::kTileK / Scaling::kDepth : Wave::kFragmentsDeep;
+  // A wave's instructions in a step.
+  static constexpr int kMatrixInstructions = kDown * kAcross * Wave::kFragmentsDeep * kPieces;
+  static constexpr int kLdsReads = (kDown + (Problem::kOptions.preshuffled_b ? 0 : kAcross)) * Wave::kFragmentsDeep;
+
+  struct Part {
+    static constexpr int kDeep = Wave::kFragmentsDeep / kParts;
+    std::array<std::array<Fragment, kDown>, kDeep> a;
+    std::array<std::array<Fragment, kAcross>, kDeep> b;
+    typename Scaling::template Factors<typename Wave::Sums> factors;
+  };
+  using Fragments = std::array<Part, kParts>;
+
+  QUILT_DEVICE explicit BlockMultiply(const Wave& wave) : sums_{wave.rows, wave.columns} {}
+
+  QUILT_DEVICE typename Wave::Sums& sums() { return sums_; }
+
+  QUILT_DEVICE Part Fetch(const Stage& stage, int index) const {
+    Part part;
+    QUILT_UNROLL
+    for (int d = 0; d < Part::kDeep; ++d) {
+      const int deep = index * Part::kDeep + d;
+      QUILT_UNROLL
+      for (int i = 0; i < kDown; ++i) part.a[d][i] = Wave::Read(stage.lds.a, sums_.rows, i, deep);
+      if constexpr (Problem::kOptions.preshuffled_b) {
+        part.b[d] = stage.b[deep];
+      } else {
+        QUILT_UNROLL
+        for (int j = 0; j < kAcross; ++j) part.b[d][j] = Wave::Read(stage.lds.b, sums_.columns, j, deep);
+      }
+    }
+    if constexpr (Scaling::kBlocks) part.factors.Fetch(stage.lds.factors, index, sums_.rows, sums_.columns);
+    return part;
+  }
+
+  QUILT_DEVICE Fragments Fetch(const Stage& stage) const {
+    Fragments fragments;
+    QUILT_UNROLL
+    for (int index = 0; index < kParts; ++index) fragments[index] = Fetch(stage, index);
+    return fragments;
+  }
+
+  QUILT_DEVICE void Multiply(const Part& part) {
+    QUILT_UNROLL
+    for (int index = 0; index < kDown * kAcross; ++index) {
+      const int i = index / kAcross;
+      const int j = index % kAcross;
+      if constexpr (Scaling::kBlocks) {
+        typename Wave::Sums::template FragmentOf<typename Scaling::Product> product{};
+        QUILT_UNROLL
+        for (int d = 0; d < Part::kDeep; ++d) Issue(part.a[d][i], part.b[d][j], product);
+        part.factors.Promote(product, i, j, sums_);
+      } else {
+        Issue(part.a[0][i], part.b[0][j], sums_.Fragment(i, j));
+      }
+    }
+  }
+
+  QUILT_DEVICE void Multiply(const Fragments& fragments) {
+    QUILT_UNROLL
+    for (int index = 0; index < kParts; ++index) Multiply(fragments[index]);
+  }
+
+ private:
+  template <class Sums>
+  QUILT_DEVICE static void Issue(const Fragment& a, const Fragment& b, Sums& sums) {
+    if constexpr (kSparse) {
+      T::MultiplySparse(Atom{}, Piece<8>(a, 0), a[2], b, sums);
+    } else {
+      const auto first = Decode<T, Wave::kLdsType, Atom::kType>(Wave::kTransposed ? b : a);
+      const auto second = Decode<T, Wave::kLdsType, Atom::kType>(Wave::kTransposed ? a : b);
+      QUILT_UNROLL
+      for (int piece = 0; piece < kPieces; ++piece) {
+        T::Multiply(Atom{}, Piece<Atom::kOperandBytes>(first, piece), Piece<Atom::kOperandBytes>(second, piece), sums);
+      }
+    }
+  }
+
+  typename Wave::Sums sums_;
+};
+
+}  // namespace quilt::detail

@@ -1,0 +1,89 @@
+// Brings the scales that vary along K from global memory into a table of factors in LDS.
+#pragma once
+
+#include <array>
+
+#include "quilt/core/attributes.hpp"
+#include "quilt/core/shape.hpp"
+#include "quilt/problem/footprint.hpp"
+#include "quilt/problem/work.hpp"
+
+namespace quilt::detail {
+
+// kThreads threads copy kCount consecutive blocks, for kSpan rows and kSpan columns at a time.
+// Neighbouring threads take neighbouring blocks, which are usually adjacent in memory.
+template <class Scaling, int kThreads, int kCount, int kSpan>
+class FactorCopy {
+  using Problem = typename Scaling::Problem;
+  using T = typename Problem::Target;
+  using AScales = typename Scaling::AScales;
+  using BScales = typename Scaling::BScales;
+  static constexpr int kPitch = kThreads / kCount;
+  static constexpr int kRowPasses = CeilDiv(Min(kSpan, Problem::kTileM), kPitch);
+  static constexpr int kColumnPasses = CeilDiv(Min(kSpan, Problem::kTileN), kPitch);
+
+ public:
+  using Table = typename Scaling::template Table<kCount>;
+
+  // As loaded: arithmetic on them would wait for the loads.
+  struct Registers {
+    std::array<typename AScales::Scale, Scaling::kABlocks ? kRowPasses : 0> a;
+    std::array<typename BScales::Scale, Scaling::kByColumn ? kColumnPasses : Scaling::kFoldsB * Scaling::kFolds> b;
+  };
+
+  QUILT_DEVICE FactorCopy(const Group& group, const Work& work, int thread)
+      : a_(group, work), b_(group, work), last_k_(work.k + work.depth - 1), thread_(thread) {}
+
+  QUILT_DEVICE Registers Load(int first_k, int first = 0) const {
+    const int k = Min(first_k + Block() * Scaling::kDepth, last_k_);
+    Registers registers;
+    if constexpr (Scaling::kABlocks) {
+      QUILT_UNROLL
+      for (int pass = 0; pass < kRowPasses; ++pass) registers.a[pass] = a_.Load(first + Line(pass), k);
+    }
+    if constexpr (Scaling::kByColumn) {
+      QUILT_UNROLL
+      for (int pass = 0; pass < kColumnPasses; ++pass) registers.b[pass] = b_.Load(first + Line(pass), k);
+    } else if constexpr (Scaling::kFoldsB) {
+      QUILT_UNROLL
+      for (int fold = 0; fold < Scaling::kFolds; ++fold) registers.b[fold] = b_.Load(fold * Scaling::kFoldedColumns, k);
+    }
+    return registers;
+  }
+
+  QUILT_DEVICE void Write(const Registers& registers, Table& table, int first = 0) const {
+    if constexpr (Scaling::kByRow) {
+      QUILT_UNROLL
+      for (int i = 0; i < kRowPasses * Scaling::kFolds; ++i) {
+        const int pass = i / Scaling::kFolds;
+        const int fold = i % Scaling::kFolds;
+        float factor = 1;
+        if constexpr (Scaling::kABlocks) factor *= static_cast<float>(registers.a[pass]);
+        if constexpr (Scaling::kFoldsB) factor *= static_cast<float>(registers.b[fold]);
+        Put<Problem::kTileM>(table.by_row[fold * kCount + Block()].data(), first + Line(pass), factor);
+      }
+    }
+    if constexpr (Scaling::kByColumn) {
+      QUILT_UNROLL
+      for (int pass = 0; pass < kColumnPasses; ++pass) {
+        Put<Problem::kTileN>(table.by_column[Block()].data(), first + Line(pass), static_cast<float>(registers.b[pass]));
+      }
+    }
+  }
+
+ private:
+  QUILT_DEVICE int Block() const { return static_cast<int>(thread_ % kCount); }
+  QUILT_DEVICE int Line(int pass) const { return static_cast<int>(thread_ / kCount) + pass * kPitch; }
+
+  template <int kLength>
+  QUILT_DEVICE static void Put(float* line, int index, float factor) {
+    if ((kLength % kSpan == 0 && kSpan % kPitch == 0) || index < kLength) T::StoreLds(line + index, factor);
+  }
+
+  AScales a_;
+  BScales b_;
+  int last_k_;
+  unsigned thread_;
+};
+
+}  // namespace quilt::detail

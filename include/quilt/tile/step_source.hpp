@@ -1,0 +1,96 @@
+// Everything that one step of K needs, on its way from global memory through registers to a stage.
+#pragma once
+
+#include <type_traits>
+
+#include "quilt/core/attributes.hpp"
+#include "quilt/core/shape.hpp"
+#include "quilt/problem/footprint.hpp"
+#include "quilt/problem/work.hpp"
+#include "quilt/tile/factor_copy.hpp"
+#include "quilt/tile/preshuffled_copy.hpp"
+#include "quilt/tile/row_copy.hpp"
+#include "quilt/tile/transposing_copy.hpp"
+#include "quilt/tile/wave_tile.hpp"
+
+namespace quilt::detail {
+
+// If K is ragged, its last step is served first. Every later load is then a whole one, with no test in the main loop.
+template <class Scaling>
+class StepSource {
+  using Problem = typename Scaling::Problem;
+  using T = typename Problem::Target;
+  using Wave = WaveTile<Scaling>;
+  static constexpr int kStep = Problem::kTileK;
+  static constexpr bool kPreshuffled = Problem::kOptions.preshuffled_b;
+
+  template <Operand kOperand, bool kContiguousK>
+  using Dense = std::conditional_t<kContiguousK, RowCopy<Wave, kOperand>, TransposingCopy<Wave, kOperand>>;
+  using ACopy = std::conditional_t<Problem::kOptions.sparse_a, SparseCopy<Wave>,
+                                   Dense<kA, Problem::kOptions.a_layout == Layout::kRowMajor>>;
+  using BCopy = std::conditional_t<kPreshuffled, PreshuffledCopy<Wave>,
+                                   Dense<kB, Problem::kOptions.b_layout == Layout::kColumnMajor>>;
+  using Factors = FactorCopy<Scaling, Wave::kThreads, kStep / Scaling::kDepth, Max(Problem::kTileM, Problem::kTileN)>;
+
+ public:
+  static constexpr int kLoads = ACopy::kLoads + BCopy::kLoads;  // by each thread, in a step
+
+  struct Lds {
+    [[no_unique_address]] typename ACopy::Tile a;
+    [[no_unique_address]] typename BCopy::Tile b;
+    [[no_unique_address]] std::conditional_t<Scaling::kBlocks, typename Factors::Table, std::false_type> factors;
+  };
+
+  // A thread's handle on a buffer in LDS. What skips LDS waits beside it, in registers.
+  struct Stage {
+    Lds& lds;
+    std::conditional_t<kPreshuffled, typename BCopy::Registers, std::false_type> b{};
+  };
+
+  struct Staged {
+    typename ACopy::Registers a;
+    typename BCopy::Registers b;
+    typename Factors::Registers factors;
+  };
+
+  QUILT_DEVICE StepSource(const Group& group, const Work& work, const Wave& wave)
+      : a_(group, work, wave), b_(group, work, wave), factors_(group, work, T::ThreadId()), steps_(CeilDiv(work.depth, kStep)) {
+    const bool ragged = Problem::kOptions.pad_k && work.depth % kStep != 0;
+    first_k_ = ragged ? work.k + (steps_ - 1) * kStep : work.k;
+    base_k_ = ragged ? work.k - kStep : work.k;
+  }
+
+  QUILT_DEVICE int steps() const { return steps_; }
+
+  QUILT_DEVICE Staged LoadFirst() const { return LoadAt<Problem::kOptions.pad_k>(first_k_); }
+
+  // Loads a step after the first, of a tile that has at least two. Past the last step `staged` becomes meaningless.
+  QUILT_DEVICE void Load(int step, Staged& staged) const {
+    if (T::kCountsLoads || step < steps_) staged = LoadAt<false>(base_k_ + Min(step, steps_ - 1) * kStep);
+  }
+
+  QUILT_DEVICE void Write(const Staged& staged, Stage& stage) const {
+    ACopy::Write(staged.a, stage.lds.a);
+    if constexpr (kPreshuffled) {
+      stage.b = staged.b;
+    } else {
+      BCopy::Write(staged.b, stage.lds.b);
+    }
+    if constexpr (Scaling::kBlocks) factors_.Write(staged.factors, stage.lds.factors);
+  }
+
+ private:
+  template <bool kRagged>
+  QUILT_DEVICE Staged LoadAt(int k) const {
+    return {a_.template Load<kRagged>(k), b_.template Load<kRagged>(k), factors_.Load(k)};
+  }
+
+  ACopy a_;
+  BCopy b_;
+  Factors factors_;
+  int steps_;
+  int first_k_;
+  int base_k_;
+};
+
+}  // namespace quilt::detail

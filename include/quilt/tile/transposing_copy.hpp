@@ -1,0 +1,81 @@
+// Copies an operand whose M or N is contiguous into LDS, transposing it in registers on the way.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+#include "quilt/core/attributes.hpp"
+#include "quilt/core/shape.hpp"
+#include "quilt/core/vector.hpp"
+#include "quilt/tile/global_tile.hpp"
+#include "quilt/tile/lds_tile.hpp"
+#include "quilt/tile/transpose.hpp"
+
+namespace quilt::detail {
+
+// A thread takes patches of one chunk of rows by kDepth elements of K. Neighbouring threads take neighbouring
+// patches along K, so that their writes spread over the banks.
+template <class Wave, Operand kOperand>
+class TransposingCopy {
+  using Problem = typename Wave::Problem;
+  using T = typename Problem::Target;
+  using Global = GlobalTile<Problem, kOperand>;
+  static constexpr int kSpan = Global::kChunkElements;
+  static constexpr unsigned kChunksEach = Global::kRows / kSpan * Problem::kTileK / Wave::kThreads;
+  static constexpr int kDepth = Max(4 / Global::kSize, Min<int>(kSpan, std::bit_floor(kChunksEach)));
+  static constexpr unsigned kPatchesDeep = Problem::kTileK / kDepth;
+  static constexpr int kPatches = Global::kRows / kSpan * kPatchesDeep;
+  static constexpr int kPasses = CeilDiv(kPatches, Wave::kThreads);
+
+ public:
+  using Tile = LdsTile<T, Wave::kLdsType, Global::kRows, Problem::kTileK>;
+  using Registers = std::array<RegisterMatrix<kDepth, kChunkBytes / 4>, kPasses>;
+  static constexpr int kLoads = kPasses * kDepth;
+
+  QUILT_DEVICE TransposingCopy(const Group& group, const Work& work, const Wave& /*wave*/) : global_(group, work) {}
+
+  template <bool kRagged>
+  QUILT_DEVICE Registers Load(int first_k) const {
+    const std::byte* const corner = global_.data + std::int64_t{global_.first_row} * Global::kSize;
+    const bool aligned = IsAligned<T, kChunkBytes>(corner, global_.stride_bytes);
+    const auto gather = [&](auto load) QUILT_LAMBDA {
+      Registers registers{};
+      QUILT_UNROLL
+      for (int i = 0; i < kLoads; ++i) {
+        const int pass = i / kDepth;
+        const int k = first_k + K(pass) + i % kDepth;
+        if (Idle(pass) || (kRagged && k >= global_.end_k)) continue;
+        registers[pass][i % kDepth] = load(corner + k * global_.stride_bytes + Row(pass) * Global::kSize, Row(pass));
+      }
+      return registers;
+    };
+    if (aligned && (!Global::kPadded || global_.rows == Global::kRows)) {
+      return gather([](const std::byte* from, int /*row*/) QUILT_LAMBDA { return Global::LoadWhole(from); });
+    }
+    return gather([&](const std::byte* from, int row) QUILT_LAMBDA { return Global::LoadPart(from, global_.rows - row, aligned); });
+  }
+
+  QUILT_DEVICE static void Write(const Registers& registers, Tile& tile) {
+    QUILT_UNROLL
+    for (int pass = 0; pass < kPasses; ++pass) {
+      if (Idle(pass)) continue;
+      const auto rows = TransposeInRegisters<T, Global::kSize>(registers[pass]);
+      QUILT_UNROLL
+      for (int i = 0; i < kSpan; ++i) {
+        tile.template Write<Global::kType>(Row(pass), i, K(pass), Packed<kDepth * Global::kSize>{rows[i]});
+      }
+    }
+  }
+
+ private:
+  QUILT_DEVICE static int Patch(int pass) { return T::ThreadId() + pass * Wave::kThreads; }
+  QUILT_DEVICE static bool Idle(int pass) { return kPatches % Wave::kThreads != 0 && Patch(pass) >= kPatches; }
+  QUILT_DEVICE static int Row(int pass) { return static_cast<int>(Patch(pass) / kPatchesDeep) * kSpan; }
+  QUILT_DEVICE static int K(int pass) { return static_cast<int>(Patch(pass) % kPatchesDeep) * kDepth; }
+
+  Global global_;
+};
+
+}  // namespace quilt::detail
