@@ -59,19 +59,22 @@ class CShuffleEpilogue {
       QUILT_NO_UNROLL
       for (int at = static_cast<int>(thread % kAcross) * kRun; at < output.length; at += kAcross * kRun) {
         Element* to = output.corner + first * output.stride + at;
-        QUILT_NO_UNROLL
-        for (int line = first; line < output.lines; line += kBatch * kDown) {
-          std::array<Run, kBatch> runs;
-          QUILT_UNROLL
-          for (int i = 0; i < kBatch; ++i) {
-            const int from = detail::Swizzle<kPitch>(line + i * kDown, at * kSize);
-            if (line + i * kDown < output.lines) runs[i] = T::LoadLds(reinterpret_cast<const Run*>(scratch + from));
+        int line = first;
+        const auto move = [&](auto runs) QUILT_LAMBDA {
+          constexpr int kCount = std::tuple_size_v<decltype(runs)>;
+          QUILT_NO_UNROLL
+          for (; line + (kCount - 1) * kDown < output.lines; line += kCount * kDown) {
+            QUILT_UNROLL
+            for (int i = 0; i < kCount; ++i) {
+              const int from = i * kDown / 8 * 8 * kPitch + detail::Swizzle<kPitch>(line + i * kDown % 8, at * kSize);
+              runs[i] = T::LoadLds(reinterpret_cast<const Run*>(scratch + from));
+            }
+            QUILT_UNROLL
+            for (int i = 0; i < kCount; ++i, to += kDown * output.stride) Output::Store(to, runs[i]);
           }
-          QUILT_UNROLL
-          for (int i = 0; i < kBatch; ++i, to += kDown * output.stride) {
-            if (line + i * kDown < output.lines) Output::Store(to, runs[i]);
-          }
-        }
+        };
+        if constexpr (kBatch > 1) move(std::array<Run, kBatch>{});
+        move(std::array<Run, 1>{});
       }
     }
   };

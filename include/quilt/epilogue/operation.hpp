@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "quilt/core/attributes.hpp"
+#include "quilt/core/numbers.hpp"
 #include "quilt/core/shape.hpp"
 #include "quilt/problem/footprint.hpp"
 #include "quilt/problem/host_args.hpp"
@@ -27,7 +28,7 @@ struct Elementwise;
 template <class Operation, class Result, class Owner, class Sum, class... Extras>
 struct Elementwise<Operation, Result (Owner::*)(Sum, Extras...) const> {
   static_assert(sizeof...(Extras) <= kMaxExtraTensors, "an operation takes at most four extra tensors");
-  static constexpr std::array<int, kMaxExtraTensors> ExtraBytes() { return {sizeof(Extras)...}; }
+  static constexpr std::array<int, kMaxExtraTensors> ExtraBytes() { return {SizeOf(kDataTypeOf<std::decay_t<Extras>>)...}; }
 
   template <class T, class Accumulator>
   QUILT_DEVICE static void Apply(const Group& group, const Work& work, Accumulator& sums) {

@@ -75,29 +75,34 @@ class MathRole {
     if (mine.rows > 0) finish(mine, mma.sums(), *this);
   }
 
-  // Two teams keep the matrix unit busy only if little else comes between their instructions. So the next stage's
-  // barrier is tested while the last instructions run.
+  // Two teams keep the matrix unit busy only if little else comes between their instructions. So the next stage is
+  // placed, and its barrier tested, while the last instructions run.
   template <class Mma>
   QUILT_DEVICE void Multiply(Mma& mma, int steps, int stage_chunks) {
     auto& ring = lds_.ring;
     const int base = T::Uniform(T::MatrixAddress(ring.At(0)));
     typename Lds::Stages::Cursor cursor{static_cast<unsigned>(T::Uniform(static_cast<int>(cursor_.index))), T::Uniform(cursor_.head)};
+    int offset = cursor.Fit(stage_chunks);
     bool ready = false;
     QUILT_NO_UNROLL
     for (; steps > 0; steps -= Lds::Side::kSteps, ++batches_) {
       const auto& batch = Lds::Side::kExists ? lds_.batches.Acquire(batches_) : lds_.batches.Slot(0);
+      const int count = Min(steps, Lds::Side::kSteps);
+      int step = 0;
       QUILT_NO_UNROLL
-      for (int step = 0; step < Min(steps, Lds::Side::kSteps); ++step) {
-        const auto stage = cursor.Place(stage_chunks);
-        if (!ready) ring.AwaitFull(stage.index);
-        mma.Multiply(
-            base + stage.offset, batch, step,
-            [&]() QUILT_LAMBDA {
-              T::SyncWave();  // without it, ptxas issues the test before the last instruction
-              ready = ring.IsFull(cursor.index);
-            },
-            [&]() QUILT_LAMBDA { ring.Release(stage.index, T::LaneId() == 0); });
-      }
+      do {
+        if (!ready) ring.AwaitFull(cursor.index);
+        QUILT_NO_UNROLL
+        do {
+          const unsigned index = cursor.index;
+          const auto look_ahead = [&]() QUILT_LAMBDA {
+            cursor = {index + 1, offset + stage_chunks};
+            offset = cursor.Fit(stage_chunks);
+            ready = ring.IsFull(cursor.index);
+          };
+          mma.Multiply(base + offset, batch, step++, look_ahead, [&]() QUILT_LAMBDA { ring.Release(index, T::LaneId() == 0); });
+        } while (ready && step < count);
+      } while (step < count);
       if constexpr (Lds::Side::kExists) lds_.batches.Release(batches_);
     }
     cursor_ = cursor;

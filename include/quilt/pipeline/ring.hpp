@@ -29,8 +29,9 @@ class Ring {
     unsigned index = 0;
     int head = 0;
 
+    QUILT_DEVICE int Fit(int chunks) const { return head > kChunks - chunks ? 0 : head; }
     QUILT_DEVICE Entry Place(int chunks) {
-      const int offset = head + chunks > kChunks ? 0 : head;
+      const int offset = Fit(chunks);
       head = offset + chunks;
       return {index++, offset};
     }

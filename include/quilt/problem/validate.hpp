@@ -85,7 +85,10 @@ inline Status CheckOperands(const GemmFormat& format, const Group& group, std::i
     if (!block.Exists() || given == 0 || given == ScalesAlongK(block, group.K)) continue;
     return Invalid(field, " (", given, ") is not the number of scales along K (", ScalesAlongK(block, group.K), ")");
   }
-  for (const Footprint& operand : FootprintsOf(format, group)) QUILT_TRY(CheckFootprint(operand));
+  const Footprints footprints = FootprintsOf(format, group);
+  for (const Footprint& operand : footprints) QUILT_TRY(CheckFootprint(operand));
+  if (!footprints[kAq].Empty()) QUILT_TRY(CheckRange("stride_AQ", footprints[kAq].stride, 1, kMaxScaleStride));
+  if (!footprints[kBq].Empty()) QUILT_TRY(CheckRange("stride_BQ", footprints[kBq].stride, 1, kMaxScaleStride));
   return CheckExtras(format, group, group_count);
 }
 

@@ -13,8 +13,6 @@
 
 #if defined(__CUDACC__)
 #include "quilt/target/nvptx/hip_api.hpp"
-#elif defined(__HIP__)
-#include <hip/hip_runtime.h>
 #endif
 
 namespace quilt::detail {

@@ -9,6 +9,10 @@
 #include "quilt/core/attributes.hpp"
 #include "quilt/core/numbers.hpp"
 
+#if defined(__HIP__)
+#include <hip/hip_runtime.h>
+#endif
+
 // QUILT_GLOBAL(threads) is __global__ with launch bounds, and an ordinary function for the simulator.
 // QUILT_GRID_CONSTANT marks a const kernel parameter whose address the kernel takes.
 #if QUILT_GPU_COMPILER

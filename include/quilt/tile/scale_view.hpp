@@ -1,6 +1,7 @@
 // Reads one operand's scales from global memory.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "quilt/core/attributes.hpp"
@@ -18,29 +19,36 @@ class ScaleView {
  public:
   using Scale = ElementOf<kBlock.type>;
 
-  QUILT_DEVICE ScaleView(const Group& group, const Work& work)
-      : data_(static_cast<const Scale*>(kOperand == kAq ? group.aq_ptr : group.bq_ptr)),
-        first_(kOperand == kAq ? work.row : work.column),
-        last_((kOperand == kAq ? work.rows : work.columns) - 1) {
-    const std::int64_t stride = kOperand == kAq ? group.stride_AQ : group.stride_BQ;
-    const bool along_k = kBlock.k == ScaleBlock::kWhole ||
-                         ScalesRunAlongK({kBlock.rows, kBlock.k}, kOperand == kAq ? group.layout_AQ : group.layout_BQ, kOperand);
-    row_stride_ = along_k ? stride : 1;
-    k_stride_ = along_k ? 1 : stride;
+  QUILT_DEVICE ScaleView(const Group& group, const Work& work) : last_((kOperand == kAq ? work.rows : work.columns) - 1) {
+    const auto stride = static_cast<std::uint32_t>((kOperand == kAq ? group.stride_AQ : group.stride_BQ) * sizeof(Scale));
+    const bool along_k = ScalesRunAlongK({kBlock.rows, kBlock.k}, kOperand == kAq ? group.layout_AQ : group.layout_BQ, kOperand);
+    row_bytes_ = along_k ? stride : sizeof(Scale);
+    k_bytes_ = along_k ? sizeof(Scale) : stride;
+    data_ = Advance<kBlock.rows>(static_cast<const std::byte*>(kOperand == kAq ? group.aq_ptr : group.bq_ptr),
+                                 kOperand == kAq ? work.row : work.column, row_bytes_);
   }
 
   // Rows past the tile's last repeat it; their results are never stored.
   QUILT_DEVICE Scale Load(int row, int k = 0) const {
-    const auto across = kBlock.rows == ScaleBlock::kWhole ? 0U : static_cast<unsigned>(first_ + Min(row, last_)) / kBlock.rows;
-    return T::LoadGlobal(data_ + static_cast<unsigned>(k) / kBlock.k * k_stride_ + across * row_stride_);
+    const std::byte* const column = Advance<kBlock.k>(data_, k, k_bytes_);
+    return T::LoadGlobal(reinterpret_cast<const Scale*>(Advance<kBlock.rows>(column, Min(row, last_), row_bytes_)));
   }
 
  private:
-  const Scale* data_;
-  int first_;
+  // Strides are limited to 32 bits, so this is one multiply-add.
+  template <int kShared>
+  QUILT_DEVICE static const std::byte* Advance(const std::byte* from, std::uint32_t index, std::uint32_t bytes) {
+    if constexpr (kShared == 0 || kShared == ScaleBlock::kWhole) {
+      return from;
+    } else {
+      return T::Advance(from, index / kShared, bytes);
+    }
+  }
+
+  const std::byte* data_;
   int last_;
-  std::int64_t row_stride_;
-  std::int64_t k_stride_;
+  std::uint32_t row_bytes_;
+  std::uint32_t k_bytes_;
 };
 
 }  // namespace quilt::detail

@@ -53,7 +53,7 @@ struct Scaling {
   static_assert(IsSupportedScale(kQuant.a, kAq) && IsSupportedScale(kQuant.b, kBq),
                 "scale blocks span 32, 64, 128 or all of K, 1 row of A, and 1 or 128 columns of B; "
                 "scales are float32 or 8-bit floats");
-  static_assert(!kFoldsB || 128 % Problem::kTileN == 0 ||
+  static_assert(kQuant.b.rows != 128 || 128 % Problem::kTileN == 0 ||
                     (Problem::kTileN % 128 == 0 && 128 % (Problem::kTileN / Problem::kShape.waves.n) == 0),
                 "with scales for 128 columns of B, neither a block nor a wave's share may straddle them; "
                 "give each wave 16, 32, 64 or 128 columns");

@@ -26,17 +26,13 @@ class Sideband {
   QUILT_DEVICE Sideband(const Group& group, const Work& work)
       : copy_(group, work, T::LaneId()), k_(work.k), lines_(Max(work.rows, Scaling::kByColumn ? Problem::kTileN : 0)) {}
 
-  // One wave calls this for each batch in turn. `reserve` waits for room, which the first loads need not do.
+  // One wave calls this for each batch in turn. `reserve` waits for room, which loads need not do.
   template <class Reserve>
   QUILT_DEVICE void CopyNext(Reserve reserve) {
-    auto registers = copy_.Load(k_);
-    Batch& batch = reserve();
     QUILT_NO_UNROLL
-    for (int first = 0;;) {
-      copy_.Write(registers, batch, first);
-      first += kSpan;
-      if (first >= lines_) break;
-      registers = copy_.Load(k_, first);
+    for (int first = 0; first < lines_; first += kSpan) {
+      const auto registers = copy_.Load(k_, first);
+      copy_.Write(registers, reserve(), first);
     }
     k_ += kSteps * Problem::kTileK;
   }

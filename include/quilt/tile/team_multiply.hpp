@@ -55,7 +55,6 @@ class TeamMultiply {
     QUILT_UNROLL
     for (int part = 0; part < kParts; ++part) {
       typename Scaling::template Factors<Sums> factors;
-      factors.Fetch(batch, step * kParts + part, sums_.rows, sums_.columns, first_row_);
       const int b = stage + part * kPartBytes / kChunkBytes;
       const int a = b + a_offset_;
       QUILT_UNROLL
@@ -64,6 +63,8 @@ class TeamMultiply {
         const bool last = part == kParts - 1 && slab == kSlabs - 1;
         T::template StartMultiply<Problem::kAType, kPartBytes, !kPromotes>(
             (kTransposed ? b : a) + slab * kSlab * kRowChunks, kTransposed ? a : b, results);
+        if (slab == 0 || last) T::SyncWave();  // or ptxas would put the reads below before the last instruction
+        if (slab == 0) factors.Fetch(batch, step * kParts + part, sums_.rows, sums_.columns, first_row_);
         if (last) meanwhile();
         T::AwaitMultiply(results);
         if (last) release();

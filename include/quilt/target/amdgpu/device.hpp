@@ -4,6 +4,7 @@
 #if defined(__HIP__)
 
 #include <bit>
+#include <cstddef>
 #include <cstdint>
 #include <type_traits>
 
@@ -56,6 +57,9 @@ struct AmdDevice : AmdMatrixUnit {
     *reinterpret_cast<Raw<Value>*>(to) = std::bit_cast<Raw<Value>>(value);
   }
 
+  QUILT_DEVICE static const std::byte* Advance(const std::byte* pointer, std::uint32_t count, std::uint32_t bytes) {
+    return pointer + std::uint64_t{count} * bytes;
+  }
   // Global accesses need no alignment here.
   template <class Value>
   QUILT_DEVICE static Value LoadGlobal(const Value* from) {

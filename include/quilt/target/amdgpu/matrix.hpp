@@ -73,11 +73,11 @@ struct AmdMatrixUnit {
 
  private:
   template <class Value, class From>
-  QUILT_DEVICE static auto As(const From& from) {
+  QUILT_DEVICE static Native<Value, sizeof(From) / sizeof(Value)> As(const From& from) {
     return std::bit_cast<Native<Value, sizeof(From) / sizeof(Value)>>(from);
   }
   template <class Sums>
-  QUILT_DEVICE static auto Of(const Sums& sums) {
+  QUILT_DEVICE static Native<typename Sums::value_type, sizeof(Sums) / 4> Of(const Sums& sums) {
     return As<typename Sums::value_type>(sums);
   }
   template <class Result, class Sums>

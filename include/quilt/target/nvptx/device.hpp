@@ -4,6 +4,7 @@
 #if defined(__CUDACC__)
 
 #include <bit>
+#include <cstddef>
 #include <cstdint>
 #include <type_traits>
 
@@ -73,6 +74,11 @@ struct PtxDevice {
 #undef QUILT_STMATRIX
   }
 
+  // In assembly, because the compiler would regroup a run of these into several instructions each.
+  QUILT_DEVICE static const std::byte* Advance(const std::byte* pointer, std::uint32_t count, std::uint32_t bytes) {
+    asm("mad.wide.u32 %0, %1, %2, %0;" : "+l"(pointer) : "r"(count), "r"(bytes));
+    return pointer;
+  }
   template <class Value>
   QUILT_DEVICE static Value LoadGlobal(const Value* from) {
     return std::bit_cast<Value>(*InGlobal(reinterpret_cast<const Raw<Value>*>(from)));

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstddef>
 #include <cstdint>
 #include <numeric>
 #include <string>
@@ -61,6 +62,9 @@ struct Device {
     Here().WriteLds(to, &value, sizeof(Value), place);
   }
 
+  static const std::byte* Advance(const std::byte* pointer, std::uint32_t count, std::uint32_t bytes) {
+    return pointer + std::uint64_t{count} * bytes;
+  }
   template <class Value>
   static Value LoadGlobal(const Value* from, Place place = Place::current()) {
     Value value;

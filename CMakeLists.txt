@@ -1,0 +1,34 @@
+cmake_minimum_required(VERSION 3.25)
+project(quilt VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Grouped, quantized matrix multiplication for HIP")
+
+# The library: headers, compiled by whatever builds the user's HIP code.
+add_library(quilt INTERFACE)
+add_library(quilt::quilt ALIAS quilt)
+target_include_directories(quilt INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_compile_features(quilt INTERFACE cxx_std_20)
+target_compile_options(quilt INTERFACE $<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:--expt-relaxed-constexpr>)
+
+# The same headers for a host compiler, with what the simulator needs.
+find_package(Boost CONFIG QUIET COMPONENTS context)
+if(TARGET Boost::context)
+  add_library(quilt_sim INTERFACE)
+  add_library(quilt::sim ALIAS quilt_sim)
+  target_link_libraries(quilt_sim INTERFACE quilt::quilt Boost::context)
+endif()
+
+if(NOT PROJECT_IS_TOP_LEVEL)
+  return()
+endif()
+
+include(cmake/platform.cmake)
+if(SKBUILD)
+  add_subdirectory(python/native)
+  return()
+endif()
+
+option(BUILD_TESTING "Build the examples and the tests" ON)
+if(BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(example)
+  add_subdirectory(test)
+endif()

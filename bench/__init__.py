@@ -1,0 +1,1 @@
+"""Quilt's benchmark. docs/performance.md gives the method."""

@@ -1,0 +1,44 @@
+"""Reads the shapes to time."""
+
+import csv
+from dataclasses import dataclass
+from pathlib import Path
+
+DEFAULT = Path(__file__).with_name("workloads.csv")
+MOE_REGIMES = ("prefill", "batch", "decode")
+_COLUMNS = ("name", "regime", "n", "k", "group_rows")
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    regime: str
+    n: int
+    k: int
+    rows: tuple[int, ...]
+
+    def floor_us(self, element_bytes: int) -> float:
+        """The larger of the least bytes at 3.1 TB/s and the operations at an H100's best measured rate."""
+        m, used = sum(self.rows), sum(rows > 0 for rows in self.rows)
+        moved = (m + used * self.n) * self.k * element_bytes + 2 * m * self.n
+        return max(moved / 3.1e6, 2 * m * self.n * self.k * element_bytes / 1550e6)
+
+
+def read(path: Path) -> list[Workload]:
+    """Raise ValueError, with the line and the cause, for anything but a CSV with the expected columns."""
+    reader = csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines(), restval="", skipinitialspace=True)
+    reader.fieldnames = [name.strip().lower() for name in reader.fieldnames or []]
+    if missing := [name for name in _COLUMNS if name not in reader.fieldnames]:
+        raise ValueError(f"{path}:1: the comma-separated header lacks {', '.join(missing)}")
+    workloads = []
+    for row in reader:
+        name, regime, n, k, rows = cells = [row[column].strip() for column in _COLUMNS]
+        if not any(cells):
+            continue
+        for column, numbers in (("n", [n]), ("k", [k]), ("group_rows", rows.split())):
+            if not all(number.isdecimal() for number in numbers) or not any(map(int, numbers)):
+                raise ValueError(f"{path}:{reader.line_num}: {column} ({row[column]!r}) must be whole and positive")
+        if any(row.get(None, ())):
+            raise ValueError(f"{path}:{reader.line_num}: more cells than columns; separate group_rows by spaces")
+        workloads.append(Workload(name, regime.lower(), int(n), int(k), tuple(map(int, rows.split()))))
+    return workloads

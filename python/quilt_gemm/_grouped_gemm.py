@@ -1,0 +1,122 @@
+"""grouped_gemm, and the checks of its arguments."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from quilt_gemm._operator import grouped_gemm_into
+
+_FP8 = (torch.float8_e4m3fn, torch.float8_e4m3fnuz)
+_HALVES = (torch.bfloat16, torch.float16)
+_BLOCK = 128
+_MAX_K_BATCH = 1 << 30
+
+
+def grouped_gemm(
+    a: Tensor,
+    b: Tensor,
+    offsets: Tensor | None = None,
+    *,
+    counts: Tensor | None = None,
+    a_scale: Tensor | None = None,
+    b_scale: Tensor | None = None,
+    out: Tensor | None = None,
+    out_dtype: torch.dtype | None = None,
+    k_batch: int | None = None,
+) -> Tensor:
+    """Multiply each group's rows of `a` by the transpose of its matrix in `b`, in one launch.
+
+    Args:
+        a: [rows, K] with `offsets`, or [groups, capacity, K]. FP8 (e4m3fn or e4m3fnuz), float16 or bfloat16.
+        b: [groups, N, K], of the same dtype.
+        offsets: int32 [groups], the cumulative ends of the groups' rows. One group needs none.
+        counts: int32 [groups], the rows in use of each group's capacity. The default is all of them.
+        a_scale: float32, for FP8: [] per tensor, [rows] per row, or [rows, ceil(K/128)] per block.
+            With a three-dimensional `a`, "rows" stands for "groups, capacity".
+        b_scale: float32, for FP8: [groups] per tensor, [groups, N] per column, or
+            [groups, ceil(N/128), ceil(K/128)] per block. Blocks go only with blocks.
+        out: where to write, shaped like `a` with N in place of K.
+        out_dtype: bfloat16, float16 or float32. The default is the dtype of `out`, or else bfloat16.
+        k_batch: the most workgroups that may share one tile's K. The default is 1.
+
+    Returns:
+        The product. Rows that belong to no group are not written. Offsets and counts are clamped, never checked,
+        because that would synchronize. A matrix whose last dimension is not contiguous is copied first.
+
+    Raises:
+        ValueError: an argument is bad. Nothing was written.
+    """
+    _check("a", a, (*_FP8, *_HALVES))
+    _check("b", b, [a.dtype], like=a)
+    if a.dim() not in (2, 3) or b.dim() != 3 or a.shape[-1] != b.shape[-1] or a.shape[:-2] not in ((), b.shape[:1]):
+        expected = "a must be [rows, K] or [groups, capacity, K], and b [groups, N, K]"
+        raise ValueError(f"{expected}, but they are {list(a.shape)} and {list(b.shape)}")
+    _check_rows(a, len(b), offsets, counts)
+    quant, a_scale, b_scale = _scales(a, b, a_scale, b_scale)
+    if k_batch is not None and not (isinstance(k_batch, int) and 1 <= k_batch <= _MAX_K_BATCH):
+        raise ValueError(f"k_batch ({k_batch!r}) must be an integer from 1 to {_MAX_K_BATCH}")
+
+    shape, out_dtypes = (*a.shape[:-1], b.shape[1]), (*_HALVES, torch.float32)
+    if out_dtype not in (None, *out_dtypes):
+        raise ValueError(f"out_dtype ({out_dtype}) must be one of {list(out_dtypes)}")
+    if out is None:
+        out = a.new_empty(shape, dtype=out_dtype or torch.bfloat16)
+    _check("out", out, [out_dtype] if out_dtype else out_dtypes, like=a, shapes=[shape])
+    stacked_out, stacked_a = (out, a) if a.dim() == 3 else (out[None], a[None])
+    grouped_gemm_into(stacked_out, stacked_a, b, a_scale, b_scale, offsets, counts, quant, k_batch or 1)
+    return out
+
+
+def _check(
+    name: str,
+    tensor: object,
+    dtypes: Sequence[torch.dtype],
+    like: Tensor | None = None,
+    shapes: Sequence[Sequence[int]] = (),
+) -> None:
+    if not isinstance(tensor, Tensor) or tensor.layout != torch.strided:
+        raise ValueError(f"{name} must be a dense tensor")
+    if tensor.dtype not in dtypes:
+        raise ValueError(f"{name} has dtype {tensor.dtype}, but must have {' or '.join(map(str, dtypes))}")
+    if like is not None and tensor.device != like.device:
+        raise ValueError(f"{name} is on {tensor.device}, but a is on {like.device}")
+    if shapes and not any(tensor.shape == tuple(shape) for shape in shapes):
+        wanted = " or ".join(str(list(shape)) for shape in shapes)
+        raise ValueError(f"{name} has shape {list(tensor.shape)}, but must have {wanted}")
+
+
+def _check_rows(a: Tensor, groups: int, offsets: Tensor | None, counts: Tensor | None) -> None:
+    for name, table, dimensions in (("offsets", offsets, 2), ("counts", counts, 3)):
+        if table is None:
+            continue
+        if a.dim() != dimensions:
+            raise ValueError(f"{name} goes with an a of {dimensions} dimensions, but a has shape {list(a.shape)}")
+        _check(name, table, [torch.int32], like=a, shapes=[[groups]])
+    if a.dim() == 2 and offsets is None and groups != 1:
+        raise ValueError(f"offsets is needed to divide the rows of a among {groups} groups")
+
+
+def _scales(
+    a: Tensor, b: Tensor, a_scale: Tensor | None, b_scale: Tensor | None
+) -> tuple[str, Tensor | None, Tensor | None]:
+    """Name the QuantType that the shapes of the scales mean, and give them three dimensions."""
+    if a.dtype not in _FP8:
+        if a_scale is not None or b_scale is not None:
+            raise ValueError(f"a_scale and b_scale go with FP8, but a has dtype {a.dtype}")
+        return "NoQuant", None, None
+
+    rows, (groups, n, k) = a.shape[:-1], b.shape
+    n_blocks, k_blocks = -(-n // _BLOCK), -(-k // _BLOCK)
+    a_scale = a.new_ones((), dtype=torch.float32) if a_scale is None else a_scale
+    b_scale = a.new_ones(groups, dtype=torch.float32) if b_scale is None else b_scale
+    _check("a_scale", a_scale, [torch.float32], like=a, shapes=[[], rows, [*rows, k_blocks]])
+    stack = (len(a) if a.dim() == 3 else 1, rows[-1])
+    if a_scale.dim() == a.dim():
+        _check("b_scale", b_scale, [torch.float32], like=a, shapes=[[groups, n_blocks, k_blocks]])
+        return "ABQuantGrouped", a_scale.expand(*stack, k_blocks), b_scale
+    _check("b_scale", b_scale, [torch.float32], like=a, shapes=[[groups], [groups, n]])
+    if a_scale.dim() == 0 and b_scale.dim() == 1:
+        return "TensorQuant", a_scale.expand(1, 1, 1), b_scale[:, None, None]
+    by_column = b_scale if b_scale.dim() == 2 else b_scale[:, None].expand(groups, n)
+    return "RowColQuant", a_scale.expand(stack)[..., None], by_column[..., None]

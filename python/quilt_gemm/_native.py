@@ -1,0 +1,57 @@
+"""The compiled kernels, behind the C ABI of native/call.hpp."""
+
+import contextlib
+import ctypes
+import functools
+from ctypes import c_int64, c_void_p
+from pathlib import Path
+
+import torch
+
+TYPE_NAMES = {
+    torch.float8_e4m3fn: "Fp8Ocp",
+    torch.float8_e4m3fnuz: "Fp8Fnuz",
+    torch.float16: "Fp16",
+    torch.bfloat16: "Bf16",
+    torch.float32: "Float32",
+}
+_REFUSALS = {1, 2, 3}  # StatusCode's kInvalidArgument, kUnsupported and kWrongDevice
+
+
+class Operand(ctypes.Structure):
+    _fields_ = (("data", c_void_p), ("stride", c_int64), ("group_stride", c_int64), ("transposed", c_int64))
+
+
+class Call(ctypes.Structure):
+    _fields_ = (
+        *((name, Operand) for name in ("a", "b", "out", "a_scale", "b_scale")),
+        *((name, c_void_p) for name in ("offsets", "counts")),
+        *((name, c_int64) for name in ("groups", "m", "n", "k", "k_batch")),
+        *((name, c_void_p) for name in ("stream", "workspace")),
+        ("workspace_bytes", c_int64),
+        ("message", ctypes.c_char * 1024),
+    )
+
+
+@functools.cache
+def _library(device_type: str) -> ctypes.CDLL:
+    path = Path(__file__).with_name(f"libquilt_{device_type}.so")
+    if not path.exists():
+        raise ValueError(f"a is on a {device_type} device, but quilt_gemm was built without a back end for it")
+    return ctypes.CDLL(str(path))
+
+
+def launch(call: Call, device: torch.device, input_type: torch.dtype, quant: str, output_type: torch.dtype) -> None:
+    """Run `call` on the device's current stream, with a workspace from PyTorch's allocator."""
+    name = f"quilt_{TYPE_NAMES[input_type]}_{quant}_{TYPE_NAMES[output_type]}"
+    function = getattr(_library(device.type), name, None)
+    if function is None:
+        raise ValueError(f"a has dtype {input_type}, which is the wrong flavour of FP8 for this GPU")
+    on_gpu = device.type == "cuda"
+    with torch.cuda.device(device) if on_gpu else contextlib.nullcontext():
+        function(ctypes.byref(call))
+        workspace = torch.empty(max(call.workspace_bytes, 1), dtype=torch.uint8, device=device)
+        call.workspace = workspace.data_ptr()
+        call.stream = torch.cuda.current_stream().cuda_stream if on_gpu else None
+        if code := function(ctypes.byref(call)):
+            raise (ValueError if code in _REFUSALS else RuntimeError)(call.message.decode())

@@ -1,0 +1,80 @@
+"""The PyTorch operator: it turns checked tensors, with any strides, into a call of the kernels."""
+
+import itertools
+
+import torch
+from torch import Tensor
+
+from quilt_gemm._native import Call, Operand, launch
+
+
+def _has_lines(stack: Tensor) -> bool:
+    """Whether the last dimension is contiguous and the lines along it do not overlap."""
+    _, lines, length = stack.shape
+    return (length == 1 or stack.stride(2) == 1) and (lines == 1 or stack.stride(1) >= length)
+
+
+def _describe(stack: Tensor, transposed: bool = False) -> Operand:
+    """PyTorch leaves the stride of a dimension of size 1 arbitrary, so it is not passed on."""
+    groups, lines, _ = stack.shape
+    return Operand(stack.data_ptr(), stack.stride(1) * (lines > 1), stack.stride(0) * (groups > 1), transposed)
+
+
+def _overlaps_itself(tensor: Tensor) -> bool:
+    dimensions = sorted((stride, size) for stride, size in zip(tensor.stride(), tensor.shape, strict=True) if size > 1)
+    reaches = itertools.accumulate((stride * (size - 1) for stride, size in dimensions), initial=0)
+    return any(stride <= reach for (stride, _), reach in zip(dimensions, reaches, strict=False))
+
+
+def _byte_range(tensor: Tensor) -> range:
+    last = sum(stride * (size - 1) for stride, size in zip(tensor.stride(), tensor.shape, strict=True))
+    return range(tensor.data_ptr(), tensor.data_ptr() + (last + 1) * tensor.element_size() * (tensor.numel() > 0))
+
+
+def _check_output(out: Tensor, inputs: dict[str, Tensor | None]) -> None:
+    if _overlaps_itself(out):
+        raise ValueError(f"out has strides {out.stride()}, with which its elements may overlap")
+    written = _byte_range(out)
+    for name, tensor in inputs.items():
+        read = _byte_range(tensor) if tensor is not None else range(0)
+        if max(read.start, written.start) < min(read.stop, written.stop):
+            raise ValueError(f"out overlaps {name} in memory")
+
+
+@torch.library.custom_op("quilt::grouped_gemm", mutates_args=["out"])
+def grouped_gemm_into(
+    out: Tensor,
+    a: Tensor,
+    b: Tensor,
+    a_scale: Tensor | None,
+    b_scale: Tensor | None,
+    offsets: Tensor | None,
+    counts: Tensor | None,
+    quant: str,
+    k_batch: int,
+) -> None:
+    """All matrices are stacks of [groups or 1, rows, K or N]; a scale that covers K has a last dimension of 1."""
+    if out.numel() == 0:
+        return
+    _check_output(out, {"a": a, "b": b, "a_scale": a_scale, "b_scale": b_scale, "offsets": offsets, "counts": counts})
+    groups, n, k = b.shape
+    call = Call(groups=groups, m=a.shape[1], n=n, k=k, k_batch=k_batch)
+    copies = []  # alive until the launch is queued
+    for name, stack in (("a", a), ("b", b), ("a_scale", a_scale), ("b_scale", b_scale)):
+        if stack is None:
+            continue
+        if name.endswith("scale") and quant == "ABQuantGrouped" and not _has_lines(stack) and _has_lines(stack.mT):
+            setattr(call, name, _describe(stack.mT, transposed=True))
+        else:
+            copies.append(stack if _has_lines(stack) else stack.contiguous())
+            setattr(call, name, _describe(copies[-1]))
+    for name, table in (("offsets", offsets), ("counts", counts)):
+        if table is not None:
+            copies.append(table.contiguous())
+            setattr(call, name, copies[-1].data_ptr())
+
+    result = out if _has_lines(out) else out.contiguous()  # a copy, so that rows of no group keep their values
+    call.out = _describe(result)
+    launch(call, a.device, a.dtype, quant, out.dtype)
+    if result is not out:
+        out.copy_(result)
