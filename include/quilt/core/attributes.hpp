@@ -16,3 +16,10 @@
 #define QUILT_UNROLL
 #define QUILT_NO_UNROLL
 #endif
+
+// nvcc takes every assignment to a [[nodiscard]] class for a discarded value.
+#if defined(__CUDACC__)
+#define QUILT_NODISCARD
+#else
+#define QUILT_NODISCARD [[nodiscard]]
+#endif

@@ -7,6 +7,8 @@
 #include <string>
 #include <utility>
 
+#include "quilt/core/attributes.hpp"
+
 namespace quilt {
 
 enum class StatusCode : std::uint8_t {
@@ -20,7 +22,7 @@ enum class StatusCode : std::uint8_t {
 };
 
 // True on success. Otherwise message() names the group, the field and the rule.
-class [[nodiscard]] Status {
+class QUILT_NODISCARD Status {
  public:
   Status() = default;
   Status(StatusCode code, std::string message) : code_(code), message_(std::move(message)) {}

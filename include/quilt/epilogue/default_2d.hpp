@@ -19,11 +19,12 @@ struct Default2DEpilogue {
 
   // Nothing is left to do after Store.
   template <int kTeamRows>
-  struct Drain {
+  struct Staged {
+    static constexpr bool kInBoxes = false;
     static constexpr int kLeastScratchBytes = 0;
     static constexpr int ScratchBytes(int /*rows*/) { return 0; }
     template <int kThreads>
-    QUILT_DEVICE void Run(const std::byte* /*scratch*/, int /*thread*/) const {}
+    QUILT_DEVICE void Drain(const std::byte* /*scratch*/, int /*thread*/, int /*skipped*/ = 0) const {}
   };
 
   template <class Accumulator, class Team>

@@ -121,10 +121,10 @@ class KernelHost {
     return Fill(plan, groups) ? plan : Plan(kTiling);
   }
 
-  static Status CheckFit(const Group& group, const std::array<std::int64_t, kOperandCount>& group_strides) {
+  static Status CheckFit(const Group& group, const GroupStrides& group_strides) {
     QUILT_TRY(CheckOptions(kFormat.options, kTiling.tile, group));
     if constexpr (kHasMaps) {
-      if (group.M != 0 && group.N != 0) return Pipeline::Boxes::Accepts(FootprintsOf(kFormat, group), group_strides);
+      if (group.M != 0 && group.N != 0) return Maps::Accepts(FootprintsOf(kFormat, group), group_strides);
     }
     return {};
   }
@@ -140,7 +140,7 @@ class KernelHost {
       karg.partials_offset = partials + plan.partial_bytes();
       QUILT_TRY(plan.Add(group));
       karg.block_end = plan.ids();
-      if constexpr (kHasMaps) QUILT_TRY(Pipeline::Boxes::Encode(FootprintsOf(kFormat, group), {}, 1, karg.maps));
+      if constexpr (kHasMaps) QUILT_TRY(karg.maps.Encode(FootprintsOf(kFormat, group), {}, 1));
       QUILT_TRY(visit(karg));
     }
     return {};
@@ -151,15 +151,15 @@ class KernelHost {
     if (plan.ids() == 0) return {};
     const Footprints footprints = FootprintsOf(kFormat, stack.gemm);
     const auto strides = GroupStridesOf(kFormat, stack);
-    karg = {.first = WithDefaultStrides(kFormat, stack.gemm),
-            .offsets = stack.offsets,
-            .counts = stack.counts,
-            .count = static_cast<int>(stack.group_count),
-            .partials_offset = plan.PartialsOffset(),
-            .partials_group_bytes = stack.offsets != nullptr ? 0 : plan.PartialBytes(stack.gemm)};
+    karg.first = WithDefaultStrides(kFormat, stack.gemm);
+    karg.offsets = stack.offsets;
+    karg.counts = stack.counts;
+    karg.count = static_cast<int>(stack.group_count);
+    karg.partials_offset = plan.PartialsOffset();
+    karg.partials_group_bytes = stack.offsets != nullptr ? 0 : plan.PartialBytes(stack.gemm);
     for (int i = 0; i < kOperandCount; ++i) karg.group_bytes[i] = strides[i] * footprints[i].element_bytes;
     for (int i = 0; i < kMaxExtraTensors; ++i) karg.first.extras[i].stride_group *= kFormat.extra_bytes[i];
-    if constexpr (kHasMaps) return Pipeline::Boxes::Encode(footprints, strides, stack.group_count, karg.maps);
+    if constexpr (kHasMaps) return karg.maps.Encode(footprints, strides, stack.group_count);
     return {};
   }
 

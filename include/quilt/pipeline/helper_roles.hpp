@@ -77,12 +77,9 @@ struct SidebandRole : Follower<Lds> {
   template <class Groups, class Finish>
   QUILT_DEVICE void Process(const Groups& groups, const Work& work, Finish /*finish*/) {
     if constexpr (Lds::Side::kExists) {
-      typename Lds::Side side(groups.View(work.group), work);
-      QUILT_NO_UNROLL
-      for (int left = Lds::Steps(work); left > 0; left -= Lds::Side::kSteps) {
-        side.CopyNext([&]() -> auto& { return this->lds.batches.Reserve(batches); });
-        this->lds.batches.Publish(batches++);
-      }
+      Lds::Side::CopyAll(
+          groups.View(work.group), work, [&]() -> auto& { return this->lds.batches.Reserve(batches); },
+          [&] { this->lds.batches.Publish(batches++); });
     }
   }
 };
@@ -93,11 +90,11 @@ struct StorerRole : Follower<Lds> {
   using T = typename Lds::T;
 
   template <class Groups, class Finish>
-  QUILT_DEVICE void Process(const Groups& /*groups*/, const Work& /*work*/, Finish /*finish*/) {
+  QUILT_DEVICE void Process(const Groups& groups, const Work& work, Finish /*finish*/) {
     QUILT_NO_UNROLL
     for (int team = 0; team < Lds::kTeams; ++team) {
       const auto job = this->lds.jobs[team].Receive(this->tiles - 1);
-      job.drain.template Run<T::kWaveSize>(this->lds.ring.At(job.offset), T::LaneId());
+      Lds::Boxes::Store(groups, work, job.staged, this->lds.ring.At(job.offset));
       T::SyncWave();
       this->lds.ring.Release(job.index, T::LaneId() < Lds::Problem::kWaves);
     }

@@ -18,7 +18,7 @@ class MathRole {
  public:
   static constexpr int kCount = Lds::kTeams;
   static constexpr int kRows = Lds::kTeamRows;
-  static constexpr int kScratchBytes = Lds::Drain::ScratchBytes(kRows);
+  static constexpr int kScratchBytes = Lds::Staged::ScratchBytes(kRows);
 
   QUILT_DEVICE MathRole(Lds& lds, int wave) : lds_(lds), wave_(wave) {}
 
@@ -50,7 +50,10 @@ class MathRole {
   }
 
   QUILT_DEVICE std::byte* Scratch() { return lds_.ring.At(job_.offset); }
-  QUILT_DEVICE void Flush(const typename Lds::Drain& drain) { job_.drain = drain; }
+  QUILT_DEVICE void Flush(const typename Lds::Staged& staged) {
+    T::FenceForBoxes();
+    job_.staged = staged;
+  }
 
  private:
   // The instruction's width is part of its name, so there is one loop for each.

@@ -27,13 +27,13 @@ struct SingleRolePipeline {
   class Roles {
     using Source = StepSource<Numerics>;
     using Buffers = std::array<typename Source::Lds, Pipeline::kLdsBuffers>;
-    using Drain = typename Epilogue::template Drain<Problem::kTileM>;
+    using Staged = typename Epilogue::template Staged<Problem::kTileM>;
 
    public:
     // The one role, which is also the epilogue's team.
     static constexpr int kCount = 1;
     static constexpr int kRows = Problem::kTileM;
-    static constexpr int kScratchBytes = Max<int>(sizeof(Buffers), Drain::kLeastScratchBytes);
+    static constexpr int kScratchBytes = Max<int>(sizeof(Buffers), Staged::kLeastScratchBytes);
 
     union Lds {
       Buffers buffers;
@@ -78,9 +78,9 @@ struct SingleRolePipeline {
     }
 
     // Has what the team wrote to its scratch moved out.
-    QUILT_DEVICE void Flush(const Drain& drain) {
+    QUILT_DEVICE void Flush(const Staged& staged) {
       T::SyncWorkgroup();
-      drain.template Run<kThreads>(lds_.scratch.data(), T::ThreadId());
+      staged.template Drain<kThreads>(lds_.scratch.data(), T::ThreadId());
     }
 
    private:

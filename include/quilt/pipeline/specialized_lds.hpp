@@ -26,11 +26,11 @@ struct alignas(1024) SpecializedLds {
   static constexpr int kTeamThreads = 4 * T::kWaveSize;
   static constexpr int kTeams = Problem::kWaves / 4;
   static constexpr int kTeamRows = Problem::kTileM / kTeams;
-  using Drain = typename Epilogue::template Drain<kTeamRows>;
+  using Staged = typename Epilogue::template Staged<kTeamRows>;
 
   // A finished part of a tile, in the ring.
   struct alignas(16) Job {
-    Drain drain{};
+    Staged staged{};
     unsigned index = 0;
     int offset = 0;
   };
@@ -45,7 +45,7 @@ struct alignas(1024) SpecializedLds {
   static constexpr int Steps(const Work& work) { return CeilDiv(work.depth, Problem::kTileK); }
   static constexpr int StageChunks(const Work& work) { return Boxes::StageBytes(work.rows) / kChunkBytes; }
   static constexpr int ScratchChunks(const Work& work) {
-    return RoundUp(Drain::ScratchBytes(ShareOf(work)), Stages::kAlignment) / kChunkBytes;
+    return RoundUp(Staged::ScratchBytes(ShareOf(work)), Stages::kAlignment) / kChunkBytes;
   }
 
   // One wave calls this.

@@ -10,7 +10,7 @@
 #include "quilt/pipeline/math_role.hpp"
 #include "quilt/pipeline/mem.hpp"
 #include "quilt/pipeline/specialized_lds.hpp"
-#include "quilt/tile/box_copy.hpp"
+#include "quilt/tile/box_maps.hpp"
 
 namespace quilt {
 
@@ -34,8 +34,7 @@ struct WarpSpecializedPipeline {
                 "WarpSpecializedPipeline needs 4 or 8 waves, and a block of 16 or 32 rows a wave, "
                 "64 or 128 columns and 128 bytes of K");
 
-  using Boxes = detail::BoxCopy<Problem>;
-  using Maps = typename Boxes::Maps;
+  using Maps = detail::BoxMaps<Problem>;
   // Launch uses this for operands that TMA cannot describe.
   using Fallback = MemPipeline<Problem>;
 
@@ -49,7 +48,7 @@ struct WarpSpecializedPipeline {
       const int wave = T::WaveId();
       const int helper = wave - Problem::kWaves;
       if (wave == 0) lds.Init();
-      if (helper == 1 && T::ElectOne()) Boxes::Prefetch(groups);
+      if (helper == 1 && T::ElectOne()) Lds::Boxes::Prefetch(groups);
       T::SyncWorkgroup();
 
       // Two teams need nearly all of the 65536 registers.

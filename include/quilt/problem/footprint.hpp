@@ -47,6 +47,7 @@ struct Footprint {
 
 enum Operand : std::uint8_t { kA, kB, kE, kAq, kBq, kOperandCount };
 using Footprints = std::array<Footprint, kOperandCount>;
+using GroupStrides = std::array<std::int64_t, kOperandCount>;
 
 constexpr std::int64_t ScalesAlongK(const ScaleBlock& block, std::int64_t k) {
   if (!block.Exists()) return 0;
@@ -104,9 +105,9 @@ inline std::array<std::optional<std::int64_t>, kOperandCount> GivenGroupStrides(
 }
 
 // In elements. Group 0's strides must be valid.
-inline std::array<std::int64_t, kOperandCount> GroupStridesOf(const GemmFormat& format, const StackedGemmHostArgs& stack) {
+inline GroupStrides GroupStridesOf(const GemmFormat& format, const StackedGemmHostArgs& stack) {
   const Footprints footprints = FootprintsOf(format, stack.gemm);
-  std::array<std::int64_t, kOperandCount> strides{};
+  GroupStrides strides{};
   for (const Operand operand : {kA, kB, kE, kAq, kBq}) {
     const Footprint& footprint = footprints[operand];
     const bool shared = stack.offsets != nullptr && operand != kB && operand != kBq;

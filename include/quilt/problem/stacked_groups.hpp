@@ -1,7 +1,6 @@
 // Groups that share their buffers, with rows from offsets or counts in device memory.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -18,7 +17,7 @@ template <class Maps>
 struct Stack {
   Maps maps{};
   Group first{};
-  std::array<std::int64_t, kOperandCount> group_bytes{};
+  GroupStrides group_bytes{};
   const std::int32_t* offsets = nullptr;
   const std::int32_t* counts = nullptr;
   int count = 0;

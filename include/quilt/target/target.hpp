@@ -16,7 +16,7 @@
 // QUILT_GLOBAL(threads) is __global__ with launch bounds, and an ordinary function for the simulator.
 // QUILT_GRID_CONSTANT marks a const kernel parameter whose address the kernel takes.
 #if QUILT_GPU_COMPILER
-#define QUILT_GLOBAL(threads) __global__ __launch_bounds__(threads, 1)
+#define QUILT_GLOBAL(threads) __global__ __launch_bounds__(threads)
 #else
 #define QUILT_GLOBAL(threads)
 #endif

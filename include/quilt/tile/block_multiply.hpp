@@ -41,7 +41,7 @@ class BlockMultiply {
   };
   using Fragments = std::array<Part, kParts>;
 
-  QUILT_DEVICE explicit BlockMultiply(const Wave& wave) : sums_{wave.rows, wave.columns} {}
+  QUILT_DEVICE explicit BlockMultiply(const Wave& wave) : sums_{wave.rows, wave.columns}, a_(Wave::OffsetsAlong(wave.rows)), b_(Wave::OffsetsAlong(wave.columns)) {}
 
   QUILT_DEVICE typename Wave::Sums& sums() { return sums_; }
 
@@ -51,12 +51,12 @@ class BlockMultiply {
     for (int d = 0; d < Part::kDeep; ++d) {
       const int deep = index * Part::kDeep + d;
       QUILT_UNROLL
-      for (int i = 0; i < kDown; ++i) part.a[d][i] = Wave::Read(stage.lds.a, sums_.rows, i, deep);
+      for (int i = 0; i < kDown; ++i) part.a[d][i] = Wave::Read(stage.lds.a, a_[deep], i);
       if constexpr (Problem::kOptions.preshuffled_b) {
         part.b[d] = stage.b[deep];
       } else {
         QUILT_UNROLL
-        for (int j = 0; j < kAcross; ++j) part.b[d][j] = Wave::Read(stage.lds.b, sums_.columns, j, deep);
+        for (int j = 0; j < kAcross; ++j) part.b[d][j] = Wave::Read(stage.lds.b, b_[deep], j);
       }
     }
     if constexpr (Scaling::kBlocks) part.factors.Fetch(stage.lds.factors, index, sums_.rows, sums_.columns);
@@ -107,6 +107,8 @@ class BlockMultiply {
   }
 
   typename Wave::Sums sums_;
+  typename Wave::Offsets a_;
+  typename Wave::Offsets b_;
 };
 
 }  // namespace quilt::detail

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 
 #include "quilt/core/attributes.hpp"
 #include "quilt/core/shape.hpp"
@@ -21,6 +22,7 @@ class FactorCopy {
   static constexpr int kPitch = kThreads / kCount;
   static constexpr int kRowPasses = CeilDiv(Min(kSpan, Problem::kTileM), kPitch);
   static constexpr int kColumnPasses = CeilDiv(Min(kSpan, Problem::kTileN), kPitch);
+  static constexpr int kBLoads = Scaling::kFoldsB ? Scaling::kFolds : kColumnPasses;
 
  public:
   using Table = typename Scaling::template Table<kCount>;
@@ -28,7 +30,7 @@ class FactorCopy {
   // As loaded: arithmetic on them would wait for the loads.
   struct Registers {
     std::array<typename AScales::Scale, Scaling::kABlocks ? kRowPasses : 0> a;
-    std::array<typename BScales::Scale, Scaling::kByColumn ? kColumnPasses : Scaling::kFoldsB * Scaling::kFolds> b;
+    std::array<typename BScales::Scale, Scaling::kBBlocks ? kBLoads : 0> b;
   };
 
   QUILT_DEVICE FactorCopy(const Group& group, const Work& work, int thread)
@@ -36,17 +38,16 @@ class FactorCopy {
 
   QUILT_DEVICE Registers Load(int first_k, int first = 0) const {
     const int k = Min(first_k + Block() * Scaling::kDepth, last_k_);
-    Registers registers;
+    Registers registers{};
     if constexpr (Scaling::kABlocks) {
+      const std::byte* const at = a_.At(k);
       QUILT_UNROLL
-      for (int pass = 0; pass < kRowPasses; ++pass) registers.a[pass] = a_.Load(first + Line(pass), k);
+      for (int pass = 0; pass < kRowPasses; ++pass) registers.a[pass] = a_.Load(at, first + Line(pass));
     }
-    if constexpr (Scaling::kByColumn) {
+    if constexpr (Scaling::kBBlocks) {
+      const std::byte* const at = b_.At(k);
       QUILT_UNROLL
-      for (int pass = 0; pass < kColumnPasses; ++pass) registers.b[pass] = b_.Load(first + Line(pass), k);
-    } else if constexpr (Scaling::kFoldsB) {
-      QUILT_UNROLL
-      for (int fold = 0; fold < Scaling::kFolds; ++fold) registers.b[fold] = b_.Load(fold * Scaling::kFoldedColumns, k);
+      for (int i = 0; i < kBLoads; ++i) registers.b[i] = b_.Load(at, Scaling::kFoldsB ? i * Scaling::kFoldedColumns : first + Line(i));
     }
     return registers;
   }

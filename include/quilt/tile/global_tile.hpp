@@ -1,7 +1,7 @@
 // One operand's part of a tile in global memory, and loads that never leave it.
 #pragma once
 
-#include <bit>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
@@ -46,22 +46,36 @@ struct GlobalTile {
         end_k(work.k + work.depth) {}
 
   // Rows past the tile's last repeat it; their results are never stored.
-  QUILT_DEVICE int Clamp(int row) const { return first_row + Min(row, rows - 1); }
+  QUILT_DEVICE int Clamp(int row) const { return first_row + Min(row, (kPadded ? rows : kRows) - 1); }
 
-  QUILT_DEVICE static Chunk LoadWhole(const std::byte* from) { return T::LoadGlobal(reinterpret_cast<const Chunk*>(from)); }
-
-  // The first `count` elements, then zeros.
-  QUILT_DEVICE static Chunk LoadPart(const std::byte* from, int count, bool aligned) {
-    if (aligned && count >= kChunkElements) return LoadWhole(from);
-    Chunk chunk{};
-    if (count <= 0) return chunk;
-    using Bits = std::conditional_t<kSize == 1, std::uint8_t, std::uint16_t>;
-    QUILT_UNROLL
-    for (int i = 0; i < kChunkElements; ++i) {
-      const std::uint32_t bits = i < count ? T::LoadGlobal(reinterpret_cast<const Bits*>(from) + i) : 0;
-      chunk[i * kSize / 4] |= bits << i * kSize % 4 * 8;
+  // Loads chunk i from address(i): its first count(i) elements, which may be none, and then zeros.
+  // `whole` promises that chunks are aligned and that none is partly filled.
+  template <int kCount, class Address, class Count>
+  QUILT_DEVICE static std::array<Chunk, kCount> Load(bool whole, Address address, Count count) {
+    std::array<Chunk, kCount> chunks{};
+    if (whole) {
+      QUILT_UNROLL
+      for (int i = 0; i < kCount; ++i) {
+        if (count(i) > 0) chunks[i] = T::LoadGlobal(reinterpret_cast<const Chunk*>(address(i)));
+      }
+      return chunks;
     }
-    return chunk;
+    // Element by element. Shifting words in keeps this loop rolled, and so its demand for registers low.
+    using Bits = std::conditional_t<kSize == 1, std::uint8_t, std::uint16_t>;
+    QUILT_NO_UNROLL
+    for (int first = 0; first < kChunkElements; first += 4 / kSize) {
+      QUILT_UNROLL
+      for (int i = 0; i < kCount; ++i) {
+        std::uint32_t word = 0;
+        QUILT_UNROLL
+        for (int j = 0; j < 4 / kSize; ++j) {
+          const Bits* const element = reinterpret_cast<const Bits*>(address(i)) + first + j;
+          if (first + j < count(i)) word |= std::uint32_t{T::LoadGlobal(element)} << 8 * kSize * j;
+        }
+        chunks[i] = {{chunks[i][1], chunks[i][2], chunks[i][3], word}};
+      }
+    }
+    return chunks;
   }
 };
 

@@ -14,7 +14,7 @@
 namespace quilt::detail {
 
 // The offset of a byte among rows whose chunks are permuted, so that eight rows of one column cover all banks.
-// The pattern repeats every eight rows. kRowBytes is 32, 64 or a multiple of 128.
+// The pattern repeats every eight rows. kRowBytes is a power of two from 32.
 template <int kRowBytes>
 constexpr int Swizzle(int row, int byte) {
   constexpr unsigned kChunks = Min(kRowBytes / kChunkBytes, 8);
@@ -26,13 +26,8 @@ struct LdsTile {
   static constexpr int kRowBytes = kDepth * SizeOf(kType);
   alignas(128) std::array<std::byte, std::size_t{kRows} * kRowBytes> bytes;
 
-  // Row `base + row`. Keeping apart `base`, a multiple of 8, leaves the compiler a constant offset.
-  template <class Value>
-  QUILT_DEVICE Value* At(int base, int row, int byte) {
-    return reinterpret_cast<Value*>(bytes.data() + base * kRowBytes + Swizzle<kRowBytes>(row, byte));
-  }
-
-  // Stores consecutive elements of type kFrom from element `k` of a row on.
+  // Stores consecutive elements of type kFrom in row `base + row`, from element `k` on. Keeping apart `base`, a
+  // multiple of 8, leaves the compiler a constant offset.
   template <DataType kFrom, int kWords>
   QUILT_DEVICE void Write(int base, int row, int k, const Vector<std::uint32_t, kWords>& elements) {
     const auto decoded = Decode<T, kFrom, kType>(elements);
@@ -40,7 +35,8 @@ struct LdsTile {
     constexpr int kPiece = Min(kBytes, kChunkBytes);
     QUILT_UNROLL
     for (int i = 0; i < kBytes / kPiece; ++i) {
-      T::StoreLds(At<Packed<kPiece>>(base, row, k * SizeOf(kType) + i * kPiece), Piece<kPiece>(decoded, i));
+      std::byte* const to = bytes.data() + base * kRowBytes + Swizzle<kRowBytes>(row, k * SizeOf(kType) + i * kPiece);
+      T::StoreLds(reinterpret_cast<Packed<kPiece>*>(to), Piece<kPiece>(decoded, i));
     }
   }
 };

@@ -30,23 +30,21 @@ class RowCopy {
   using Registers = std::array<Chunk, kPasses>;
   static constexpr int kLoads = kPasses;
 
-  QUILT_DEVICE RowCopy(const Group& group, const Work& work, const Wave& /*wave*/) : global_(group, work) {}
+  QUILT_DEVICE RowCopy(const Group& group, const Work& work, const Wave& /*wave*/, int lane_bytes = K() * Global::kSize) : global_(group, work) {
+    QUILT_UNROLL
+    for (int pass = 0; pass < kPasses; ++pass) {
+      lines_[pass] = T::Opaque(global_.data + global_.Clamp(Row() + pass * kPitch) * global_.stride_bytes + lane_bytes);
+    }
+  }
 
   // Unless kRagged, the whole step lies within K.
   template <bool kRagged>
   QUILT_DEVICE Registers Load(int k) const {
-    const bool aligned = IsAligned<T, kChunkBytes>(global_.data, global_.stride_bytes);
-    const std::int64_t byte = std::int64_t{k + K()} * Global::kSize;
-    Registers registers;
-    if (aligned && (!kRagged || k + Problem::kTileK <= global_.end_k)) {
-      QUILT_UNROLL
-      for (int pass = 0; pass < kPasses; ++pass) registers[pass] = Global::LoadWhole(Line(pass) + byte);
-    } else {
-      const int count = kRagged ? global_.end_k - k - K() : Global::kChunkElements;
-      QUILT_UNROLL
-      for (int pass = 0; pass < kPasses; ++pass) registers[pass] = Global::LoadPart(Line(pass) + byte, count, kRagged && aligned);
-    }
-    return registers;
+    const int left = kRagged ? Min(global_.end_k - k, Problem::kTileK) : Problem::kTileK;
+    return Global::template Load<kPasses>(
+        IsAligned<T, kChunkBytes>(global_.data, global_.stride_bytes) && left % Global::kChunkElements == 0,
+        [&](int pass) QUILT_LAMBDA { return Line(pass) + static_cast<std::uint32_t>(k) * Global::kSize; },
+        [&](int /*pass*/) QUILT_LAMBDA { return kRagged ? left - K() : Global::kChunkElements; });
   }
 
   QUILT_DEVICE static void Write(const Registers& registers, Tile& tile) {
@@ -61,14 +59,11 @@ class RowCopy {
   QUILT_DEVICE static int Row() { return static_cast<int>(T::ThreadId() / kChunks); }
   QUILT_DEVICE static int K() { return static_cast<int>(T::ThreadId() % kChunks) * Global::kChunkElements; }
 
-  QUILT_DEVICE const std::byte* Line(int pass) const {
-    const int row = Row() + pass * kPitch;
-    const bool inside = !Global::kPadded && Global::kRows % kPitch == 0;
-    return global_.data + (inside ? global_.first_row + row : global_.Clamp(row)) * global_.stride_bytes;
-  }
+  QUILT_DEVICE const std::byte* Line(int pass) const { return lines_[pass]; }
 
  private:
   Global global_;
+  std::array<const std::byte*, kPasses> lines_;
 };
 
 // The same for a 2:4 sparse A. A chunk of eight elements travels as its four kept values and their places. It stays
@@ -82,7 +77,7 @@ class SparseCopy : public RowCopy<Wave, kA> {
   using typename Base::Registers;
   using typename Base::Tile;
 
-  QUILT_DEVICE SparseCopy(const Group& group, const Work& work, const Wave& wave) : Base(group, work, wave) {}
+  QUILT_DEVICE SparseCopy(const Group& group, const Work& work, const Wave& wave) : Base(group, work, wave, 0) {}
 
   // The format pads K with zeros, so no step is ragged.
   template <bool kRagged>

@@ -7,6 +7,7 @@
 #include "quilt/core/attributes.hpp"
 #include "quilt/core/numbers.hpp"
 #include "quilt/core/shape.hpp"
+#include "quilt/core/vector.hpp"
 #include "quilt/problem/footprint.hpp"
 #include "quilt/problem/quant_type.hpp"
 #include "quilt/problem/work.hpp"
@@ -24,24 +25,34 @@ class ScaleView {
     const bool along_k = ScalesRunAlongK({kBlock.rows, kBlock.k}, kOperand == kAq ? group.layout_AQ : group.layout_BQ, kOperand);
     row_bytes_ = along_k ? stride : sizeof(Scale);
     k_bytes_ = along_k ? sizeof(Scale) : stride;
-    data_ = Advance<kBlock.rows>(static_cast<const std::byte*>(kOperand == kAq ? group.aq_ptr : group.bq_ptr),
-                                 kOperand == kAq ? work.row : work.column, row_bytes_);
+    data_ = static_cast<const std::byte*>(kOperand == kAq ? group.aq_ptr : group.bq_ptr) +
+            Offset<kBlock.rows>(kOperand == kAq ? work.row : work.column, row_bytes_);
   }
 
+  // Where the scales for element `k` start.
+  QUILT_DEVICE const std::byte* At(int k) const { return T::Opaque(data_ + Offset<kBlock.k>(k, k_bytes_)); }
+
   // Rows past the tile's last repeat it; their results are never stored.
-  QUILT_DEVICE Scale Load(int row, int k = 0) const {
-    const std::byte* const column = Advance<kBlock.k>(data_, k, k_bytes_);
-    return T::LoadGlobal(reinterpret_cast<const Scale*>(Advance<kBlock.rows>(column, Min(row, last_), row_bytes_)));
+  template <class Value = Scale>
+  QUILT_DEVICE Value Load(const std::byte* at, int row) const {
+    return T::LoadGlobal(reinterpret_cast<const Value*>(at + Offset<kBlock.rows>(Min(row, last_), row_bytes_)));
+  }
+
+  // Whether a row's scales can be read in whole chunks, from element `k` of `depth` on.
+  QUILT_DEVICE bool HasChunks(int k, int depth) const {
+    const auto bytes = [](int elements) { return CeilDiv(elements, kBlock.k) * sizeof(Scale); };
+    return k_bytes_ == sizeof(Scale) &&
+           (reinterpret_cast<std::uintptr_t>(data_) | row_bytes_ | bytes(k) | bytes(depth)) % kChunkBytes == 0;
   }
 
  private:
-  // Strides are limited to 32 bits, so this is one multiply-add.
+  // Strides are limited to 32 bits, so this is one multiplication.
   template <int kShared>
-  QUILT_DEVICE static const std::byte* Advance(const std::byte* from, std::uint32_t index, std::uint32_t bytes) {
+  QUILT_DEVICE static std::uint64_t Offset(std::uint32_t index, std::uint32_t bytes) {
     if constexpr (kShared == 0 || kShared == ScaleBlock::kWhole) {
-      return from;
+      return 0;
     } else {
-      return T::Advance(from, index / kShared, bytes);
+      return std::uint64_t{index / kShared} * bytes;
     }
   }
 

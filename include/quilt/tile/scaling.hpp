@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <type_traits>
 
 #include "quilt/core/attributes.hpp"
@@ -46,6 +47,9 @@ struct Scaling {
   static constexpr int kDepth =
       Min(Problem::kTileK, Min(kABlocks ? kQuant.a.k : ScaleBlock::kWhole, kBBlocks ? kQuant.b.k : ScaleBlock::kWhole));
   static constexpr int kSliceUnit = Max(Problem::kTileK, Max(kABlocks ? kQuant.a.k : 1, kBBlocks ? kQuant.b.k : 1));
+
+  // Whether every block has its own float for each row, and at most one more factor for the whole tile.
+  static constexpr bool kFloatPerRow = kQuant.a.k == kDepth && kQuant.a.type == DataType::kFloat32 && !kByColumn && kFolds == 1;
 
   using Product = SumOf<Problem::kAType>;
   using Sum = std::conditional_t<kBlocks, float, Product>;
@@ -132,8 +136,9 @@ struct Scaling {
 
   template <class Axis, class Scales, class Values>
   QUILT_DEVICE static void LoadAlong(const Axis& axis, const Scales& scales, Values& values) {
+    const std::byte* const at = scales.At(0);
     QUILT_UNROLL
-    for (int i = 0; i < Axis::kCount; ++i) values[i] = static_cast<float>(scales.Load(axis[i]));
+    for (int i = 0; i < Axis::kCount; ++i) values[i] = static_cast<float>(scales.Load(at, axis[i]));
   }
 };
 

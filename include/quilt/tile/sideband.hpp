@@ -2,8 +2,12 @@
 // step's would use four bytes of every sector that they touch.
 #pragma once
 
+#include <array>
+#include <cstddef>
+
 #include "quilt/core/attributes.hpp"
 #include "quilt/core/shape.hpp"
+#include "quilt/core/vector.hpp"
 #include "quilt/problem/footprint.hpp"
 #include "quilt/problem/work.hpp"
 #include "quilt/tile/factor_copy.hpp"
@@ -23,24 +27,61 @@ class Sideband {
   static constexpr int kSteps = kBlocks * Scaling::kDepth / Problem::kTileK;  // that one batch serves
   using Batch = typename Copy::Table;
 
-  QUILT_DEVICE Sideband(const Group& group, const Work& work)
-      : copy_(group, work, T::LaneId()), k_(work.k), lines_(Max(work.rows, Scaling::kByColumn ? Problem::kTileN : 0)) {}
-
-  // One wave calls this for each batch in turn. `reserve` waits for room, which loads need not do.
-  template <class Reserve>
-  QUILT_DEVICE void CopyNext(Reserve reserve) {
-    QUILT_NO_UNROLL
-    for (int first = 0; first < lines_; first += kSpan) {
-      const auto registers = copy_.Load(k_, first);
-      copy_.Write(registers, reserve(), first);
+  // One wave fills a batch for each kSteps steps. `reserve` waits for room, and `publish` hands the batch on.
+  template <class Reserve, class Publish>
+  QUILT_DEVICE static void CopyAll(const Group& group, const Work& work, Reserve reserve, Publish publish) {
+    const auto for_each_batch = [&](auto copy) QUILT_LAMBDA {
+      QUILT_NO_UNROLL
+      for (int k = work.k; k < work.k + work.depth; k += kSteps * Problem::kTileK) {
+        copy(k);
+        publish();
+      }
+    };
+    if constexpr (Scaling::kFloatPerRow) {
+      const typename Scaling::AScales a(group, work);
+      if (a.HasChunks(work.k, work.depth)) {
+        const typename Scaling::BScales b(group, work);
+        return for_each_batch([&](int k) QUILT_LAMBDA { CopyChunks(a, b, work, k, reserve); });
+      }
     }
-    k_ += kSteps * Problem::kTileK;
+    const Copy copy(group, work, T::LaneId());
+    for_each_batch([&](int k) QUILT_LAMBDA {
+      QUILT_NO_UNROLL
+      for (int first = 0; first < Max(work.rows, Scaling::kByColumn ? Problem::kTileN : 0); first += kSpan) {
+        const auto registers = copy.Load(k, first);
+        copy.Write(registers, reserve(), first);
+      }
+    });
   }
 
  private:
-  Copy copy_;
-  int k_;
-  int lines_;
+  // The usual case in a third of the instructions, which this wave takes from the math waves beside it.
+  // A lane transposes squares of four rows by four blocks.
+  template <class AScales, class BScales, class Reserve>
+  QUILT_DEVICE static void CopyChunks(const AScales& a, const BScales& b, const Work& work, int first_k, Reserve reserve) {
+    using Four = Vector<float, 4>;
+    constexpr int kDepth = 4 * Scaling::kDepth;
+    const int block = T::LaneId() % 2 * 4;
+    const int k = first_k + (first_k + kDepth < work.k + work.depth ? block * Scaling::kDepth : 0);
+    Four folded = {{1, 1, 1, 1}};
+    if constexpr (Scaling::kFoldsB) {
+      QUILT_UNROLL
+      for (int j = 0; j < 4; ++j) folded[j] = static_cast<float>(b.Load(b.At(k + j * Scaling::kDepth), 0));
+    }
+    const std::byte* const at = a.At(k);
+    QUILT_NO_UNROLL
+    for (int row = T::LaneId() / 2 * 4; row < RoundUp(work.rows, kSpan); row += kSpan) {
+      std::array<Four, 4> square;
+      QUILT_UNROLL
+      for (int i = 0; i < 4; ++i) square[i] = a.template Load<Four>(at, row + i);
+      Batch& batch = reserve();
+      QUILT_UNROLL
+      for (int j = 0; j < 4; ++j) {
+        const Four line = {{square[0][j] * folded[j], square[1][j] * folded[j], square[2][j] * folded[j], square[3][j] * folded[j]}};
+        T::StoreLds(reinterpret_cast<Four*>(&batch.by_row[block + j][row]), line);
+      }
+    }
+  }
 };
 
 }  // namespace quilt::detail

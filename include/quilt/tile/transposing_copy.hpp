@@ -39,22 +39,15 @@ class TransposingCopy {
   template <bool kRagged>
   QUILT_DEVICE Registers Load(int first_k) const {
     const std::byte* const corner = global_.data + std::int64_t{global_.first_row} * Global::kSize;
-    const bool aligned = IsAligned<T, kChunkBytes>(corner, global_.stride_bytes);
-    const auto gather = [&](auto load) QUILT_LAMBDA {
-      Registers registers{};
-      QUILT_UNROLL
-      for (int i = 0; i < kLoads; ++i) {
-        const int pass = i / kDepth;
-        const int k = first_k + K(pass) + i % kDepth;
-        if (Idle(pass) || (kRagged && k >= global_.end_k)) continue;
-        registers[pass][i % kDepth] = load(corner + k * global_.stride_bytes + Row(pass) * Global::kSize, Row(pass));
-      }
-      return registers;
-    };
-    if (aligned && (!Global::kPadded || global_.rows == Global::kRows)) {
-      return gather([](const std::byte* from, int /*row*/) QUILT_LAMBDA { return Global::LoadWhole(from); });
-    }
-    return gather([&](const std::byte* from, int row) QUILT_LAMBDA { return Global::LoadPart(from, global_.rows - row, aligned); });
+    const int rows = Global::kPadded ? global_.rows : Global::kRows;
+    const auto k = [&](int i) QUILT_LAMBDA { return first_k + K(i / kDepth) + i % kDepth; };
+    return std::bit_cast<Registers>(Global::template Load<kLoads>(
+        IsAligned<T, kChunkBytes>(corner, global_.stride_bytes) && rows % kSpan == 0,
+        [&](int i) QUILT_LAMBDA { return corner + k(i) * global_.stride_bytes + Row(i / kDepth) * Global::kSize; },
+        [&](int i) QUILT_LAMBDA {
+          if (Idle(i / kDepth) || (kRagged && k(i) >= global_.end_k)) return 0;
+          return Global::kPadded ? rows - Row(i / kDepth) : kSpan;
+        }));
   }
 
   QUILT_DEVICE static void Write(const Registers& registers, Tile& tile) {

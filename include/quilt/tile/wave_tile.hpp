@@ -1,7 +1,7 @@
 // How a workgroup's waves divide a tile, and how each feeds its part to the matrix instruction.
 #pragma once
 
-#include <cstdint>
+#include <array>
 
 #include "quilt/core/attributes.hpp"
 #include "quilt/core/numbers.hpp"
@@ -9,6 +9,7 @@
 #include "quilt/core/vector.hpp"
 #include "quilt/target/target.hpp"
 #include "quilt/tile/accumulator.hpp"
+#include "quilt/tile/lds_tile.hpp"
 
 namespace quilt::detail {
 
@@ -38,6 +39,10 @@ struct WaveTile {
   using Columns = Axis<Atom, kTransposed ? Slot::kFirst : Slot::kSecond, Problem::kTileN / kWavesAcross / 16>;
   using Sums = Accumulator<Atom, typename Scaling::Sum, Rows, Columns>;
 
+  static constexpr int kRowBytes = kFragmentsDeep * kFragmentBytes;
+  // For each place along K, where in an operand's tile this lane reads its wave's first fragment.
+  using Offsets = std::array<int, kFragmentsDeep>;
+
   Rows rows;
   Columns columns;
 
@@ -47,12 +52,21 @@ struct WaveTile {
             {wave % kWavesAcross * 16 * Columns::kFragments, T::LaneId()}};
   }
 
-  // The `index`-th fragment along `axis`, at the `deep`-th place along K.
-  template <class Axis, class Tile>
-  QUILT_DEVICE static Fragment Read(Tile& tile, const Axis& axis, int index, int deep) {
+  template <class Axis>
+  QUILT_DEVICE static Offsets OffsetsAlong(const Axis& axis) {
     const FragmentSource source = Atom::Source(Axis::kSlot, axis.lane);
-    const auto* const run =
-        tile.template At<Fragment>(axis.Fragment(index), source.row, deep * kFragmentBytes + source.run * kLaneBytes);
+    Offsets offsets;
+    QUILT_UNROLL
+    for (int deep = 0; deep < kFragmentsDeep; ++deep) {
+      offsets[deep] = T::Opaque(axis.origin * kRowBytes + Swizzle<kRowBytes>(source.row, deep * kFragmentBytes + source.run * kLaneBytes));
+    }
+    return offsets;
+  }
+
+  // The `index`-th fragment from `offset`.
+  template <class Tile>
+  QUILT_DEVICE static Fragment Read(const Tile& tile, int offset, int index) {
+    const auto* const run = reinterpret_cast<const Fragment*>(tile.bytes.data() + offset + index * 16 * kRowBytes);
     if constexpr (Atom::kMovesMatrices) {
       return T::LoadMatrices(run);
     } else {

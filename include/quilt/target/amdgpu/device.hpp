@@ -4,7 +4,6 @@
 #if defined(__HIP__)
 
 #include <bit>
-#include <cstddef>
 #include <cstdint>
 #include <type_traits>
 
@@ -33,6 +32,11 @@ struct AmdDevice : AmdMatrixUnit {
     return __builtin_popcountll(__builtin_amdgcn_uicmp(vote ? 1 : 0, 0, kNotEqual));
   }
 
+  template <class Value>
+  QUILT_DEVICE static Value Opaque(Value value) {
+    return value;
+  }
+
   QUILT_DEVICE static void SyncWorkgroup() {
     __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
     __builtin_amdgcn_s_barrier();
@@ -57,9 +61,6 @@ struct AmdDevice : AmdMatrixUnit {
     *reinterpret_cast<Raw<Value>*>(to) = std::bit_cast<Raw<Value>>(value);
   }
 
-  QUILT_DEVICE static const std::byte* Advance(const std::byte* pointer, std::uint32_t count, std::uint32_t bytes) {
-    return pointer + std::uint64_t{count} * bytes;
-  }
   // Global accesses need no alignment here.
   template <class Value>
   QUILT_DEVICE static Value LoadGlobal(const Value* from) {

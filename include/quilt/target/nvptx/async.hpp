@@ -124,8 +124,6 @@ struct PtxAsyncUnits {
   // Starts a copy, whose bytes count towards `barrier`. Data that is `used_once` is the first to leave L2.
   QUILT_DEVICE static void CopyBox(const TensorMap* map, BoxCorner corner, std::byte* to, LdsBarrier* barrier,
                                    bool used_once) {
-    constexpr std::uint64_t kEvictNormal = 0x1000000000000000;
-    constexpr std::uint64_t kEvictFirst = 0x12F0000000000000;
     asm volatile(
         "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
         "[%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(LdsAddress(to)),
@@ -133,6 +131,23 @@ struct PtxAsyncUnits {
         "l"(used_once ? kEvictFirst : kEvictNormal)
         : "memory");
   }
+
+  // A thread calls this after it writes LDS that a tensor copy will read.
+  QUILT_DEVICE static void FenceForBoxes() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+  // Starts a copy to global memory, which leaves out what lies past the edges.
+  QUILT_DEVICE static void StoreBox(const TensorMap* map, BoxCorner corner, const std::byte* from) {
+    asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group.L2::cache_hint [%0, {%1, %2, %3}], [%4], %5;" ::"l"(map),
+                 "r"(corner.byte), "r"(corner.row), "r"(corner.layer), "r"(LdsAddress(from)), "l"(kEvictFirst)
+                 : "memory");
+  }
+  // Waits until this thread's stores have read their LDS.
+  QUILT_DEVICE static void AwaitStores() {
+    asm volatile("cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;" ::: "memory");
+  }
+
+ private:
+  static constexpr std::uint64_t kEvictNormal = 0x1000000000000000;
+  static constexpr std::uint64_t kEvictFirst = 0x12F0000000000000;
 };
 
 #endif

@@ -31,6 +31,16 @@ struct PtxDevice {
   QUILT_DEVICE static int Shuffle(int value, int lane) { return __shfl_sync(~0U, value, lane); }
   QUILT_DEVICE static int CountLanes(bool vote) { return __popc(__ballot_sync(~0U, vote)); }
 
+  // The same value, whose making the compiler will neither repeat in loops nor merge into later arithmetic.
+  QUILT_DEVICE static int Opaque(int value) {
+    asm volatile("" : "+r"(value));
+    return value;
+  }
+  QUILT_DEVICE static const std::byte* Opaque(const std::byte* value) {
+    asm volatile("" : "+l"(value));
+    return value;
+  }
+
   QUILT_DEVICE static void SyncWorkgroup() { __syncthreads(); }
   QUILT_DEVICE static void SyncWave() { __syncwarp(); }
   QUILT_DEVICE static void FenceDevice() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
@@ -74,11 +84,6 @@ struct PtxDevice {
 #undef QUILT_STMATRIX
   }
 
-  // In assembly, because the compiler would regroup a run of these into several instructions each.
-  QUILT_DEVICE static const std::byte* Advance(const std::byte* pointer, std::uint32_t count, std::uint32_t bytes) {
-    asm("mad.wide.u32 %0, %1, %2, %0;" : "+l"(pointer) : "r"(count), "r"(bytes));
-    return pointer;
-  }
   template <class Value>
   QUILT_DEVICE static Value LoadGlobal(const Value* from) {
     return std::bit_cast<Value>(*InGlobal(reinterpret_cast<const Raw<Value>*>(from)));

@@ -85,8 +85,27 @@ class AsyncUnit {
     return true;
   }
 
+  void StartStore(const Agent& agent, const BoxSource& target, BoxCorner corner, const std::byte* from, const Place& place) {
+    const int offset = lds_.OffsetOf(from, target.box_rows * kBoxRowBytes, 8 * kBoxRowBytes, place);
+    lds_.Read(agent, offset, target.box_rows * kBoxRowBytes, place);
+    stores_.emplace(agent.thread, Copy{target, corner, offset, agent.Now(), place});
+  }
+
+  void AwaitStores(const Agent& agent) {
+    for (auto [store, end] = stores_.equal_range(agent.thread); store != end; ++store) {
+      const Copy& copy = store->second;
+      lds_.Read(agent, copy.offset, copy.source.box_rows * kBoxRowBytes, copy.place);
+      ForEachChunk(copy, [](std::byte* global, const std::byte* lds, std::int64_t bytes) {
+        std::copy_n(lds, bytes, global);
+        Simulator::counts.global_bytes_written += bytes;
+      });
+    }
+    stores_.erase(agent.thread);
+  }
+
   // LDS is handed to the next workgroup when this one ends.
   void CheckIdle() const {
+    if (!stores_.empty()) throw Fault("nobody awaited the copy at " + Describe(stores_.begin()->second.place));
     for (const auto& [address, barrier] : barriers_) {
       if (!barrier.copies.empty()) throw Fault("nobody awaited the copy at " + Describe(barrier.copies[0].place));
     }
@@ -101,29 +120,37 @@ class AsyncUnit {
     ++barrier.events;
   }
 
-  int Land(const Copy& copy) {
+  // Visits the part of a box that lies inside its matrix.
+  template <class Visit>
+  void ForEachChunk(const Copy& copy, Visit visit) {
     const auto& [source, corner, offset, time, place] = copy;
-    const int bytes = source.box_rows * kBoxRowBytes;
-    std::fill_n(lds_.At(offset), bytes, std::byte{0});
     const auto rows = corner.layer < source.layers ? std::min<std::int64_t>(source.box_rows, source.rows - corner.row) : 0;
     const auto width = std::min<std::int64_t>(kBoxRowBytes, source.row_bytes - corner.byte);
     for (int row = 0; row < rows && width > 0; ++row) {
-      const std::byte* const from = static_cast<const std::byte*>(source.data) + corner.layer * source.layer_stride +
-                                    (corner.row + row) * source.row_stride + corner.byte;
-      memory_.Check(from, width, kChunkBytes, "tensor copy", place);
-      Simulator::counts.global_bytes_read += width;
+      std::byte* const global = static_cast<std::byte*>(const_cast<void*>(source.data)) + corner.layer * source.layer_stride +
+                                (corner.row + row) * source.row_stride + corner.byte;
+      memory_.Check(global, width, kChunkBytes, "tensor copy", place);
       for (int byte = 0; byte < width; byte += kChunkBytes) {
-        std::copy_n(from + byte, std::min<std::int64_t>(kChunkBytes, width - byte),
-                    lds_.At(Swizzle128(offset + row * kBoxRowBytes + byte)));
+        visit(global + byte, lds_.At(Swizzle128(offset + row * kBoxRowBytes + byte)), std::min<std::int64_t>(kChunkBytes, width - byte));
       }
     }
-    lds_.Land(time, offset, bytes);
-    return bytes;
+  }
+
+  int Land(const Copy& copy) {
+    const int box_bytes = copy.source.box_rows * kBoxRowBytes;
+    std::fill_n(lds_.At(copy.offset), box_bytes, std::byte{0});
+    ForEachChunk(copy, [](const std::byte* global, std::byte* lds, std::int64_t bytes) {
+      std::copy_n(global, bytes, lds);
+      Simulator::counts.global_bytes_read += bytes;
+    });
+    lds_.Land(copy.time, copy.offset, box_bytes);
+    return box_bytes;
   }
 
   Lds& lds_;
   const GlobalMemory& memory_;
   std::map<const LdsBarrier*, Barrier> barriers_;
+  std::multimap<int, Copy> stores_;  // by thread
 };
 
 }  // namespace quilt::detail::sim

@@ -20,6 +20,7 @@ inline void Join(Clock& into, const Clock& from) {
 struct Agent {
   int thread = 0;
   Clock clock;
+  std::uint32_t fenced = 0;  // its writes up to this time are visible to tensor copies
 
   std::uint32_t Now() const { return clock[thread]; }
   // Whoever later joins `into` is ordered after all that this thread has done so far.

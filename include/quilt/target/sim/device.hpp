@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cstddef>
 #include <cstdint>
 #include <numeric>
 #include <string>
@@ -40,6 +39,11 @@ struct Device {
     return static_cast<int>(std::ranges::count(Gather(vote, place), true));
   }
 
+  template <class Value>
+  static Value Opaque(Value value) {
+    return value;
+  }
+
   static void SyncWorkgroup(Place place = Place::current()) { Here().SyncAll(place); }
   static void FenceDevice() {}
   static void ReleaseSuccessor() {}
@@ -62,9 +66,6 @@ struct Device {
     Here().WriteLds(to, &value, sizeof(Value), place);
   }
 
-  static const std::byte* Advance(const std::byte* pointer, std::uint32_t count, std::uint32_t bytes) {
-    return pointer + std::uint64_t{count} * bytes;
-  }
   template <class Value>
   static Value LoadGlobal(const Value* from, Place place = Place::current()) {
     Value value;

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <map>
 #include <span>
 #include <vector>
 
@@ -86,10 +87,21 @@ struct HopperDevice : Device<Traits> {
   static void PrefetchMap(const TensorMap* /*map*/) {}
   [[gnu::noinline]] static void CopyBox(const TensorMap* map, BoxCorner corner, std::byte* to, LdsBarrier* barrier,
                                         bool /*used_once*/, Place place = Place::current()) {
-    BoxSource source{};
-    std::memcpy(&source, map, sizeof(source));
-    Here().async.Start(Here().Current(), Here().async.Find(barrier, place), source, corner, to, place);
+    Here().async.Start(Here().Current(), Here().async.Find(barrier, place), Decode(map), corner, to, place);
   }
+  static void FenceForBoxes() {
+    Agent& agent = Here().Current();
+    agent.fenced = agent.clock[agent.thread]++;
+  }
+  [[gnu::noinline]] static void StoreBox(const TensorMap* map, BoxCorner corner, const std::byte* from, Place place = Place::current()) {
+    const BoxSource target = Decode(map);
+    Here().async.StartStore(Here().Current(), target, corner, from, place);
+    Here().lds.ForEachWrite(MatrixAddress(from) * kChunkBytes, target.box_rows * kBoxRowBytes, [&](int thread, std::uint32_t time, const Place& written) {
+      if (time <= Here().scheduler.Get(thread).fenced) return;
+      throw Fault(Concat("LDS race: the copy at ", Describe(place), " reads what was written at ", Describe(written), ", with no fence between"));
+    });
+  }
+  static void AwaitStores() { Here().async.AwaitStores(Here().Current()); }
 
   static int MatrixAddress(const void* lds) {
     return static_cast<int>(static_cast<const std::byte*>(lds) - Here().lds.At(0)) / kChunkBytes;
@@ -114,6 +126,12 @@ struct HopperDevice : Device<Traits> {
   static void Pin(Sums& /*sums*/) {}
 
  private:
+  static BoxSource Decode(const TensorMap* map) {
+    BoxSource source{};
+    std::memcpy(&source, map, sizeof(source));
+    return source;
+  }
+
   static int Fragments(const PendingMultiply& pending) { return static_cast<int>(pending.sums.size()) / 8; }
 
   [[gnu::noinline]] static void ReadOperands(const PendingMultiply& pending, const Place& place) {

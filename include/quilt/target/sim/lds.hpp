@@ -80,6 +80,14 @@ class Lds {
     });
   }
 
+  // Calls visit(thread, time, place) for the last write of every byte.
+  template <class Visit>
+  void ForEachWrite(int offset, int bytes, Visit visit) {
+    ForEachLine(offset, bytes, [&](History& line, std::uint16_t /*mask*/) {
+      for (const Access& write : line.writes) visit(write.thread, write.time, write.place);
+    });
+  }
+
   // Dates a write of whole lines that was in flight.
   void Land(std::uint32_t time, int offset, int bytes) {
     ForEachLine(offset, bytes, [&](History& line, std::uint16_t /*mask*/) { line.writes.back().time = time; });

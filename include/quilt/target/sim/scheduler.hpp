@@ -45,6 +45,7 @@ class Scheduler {
   Scheduler(int threads, int wave_size, std::uint32_t seed) : threads_(threads), wave_size_(wave_size), random_(seed) {}
 
   Thread& Current() { return *current_; }
+  const Thread& Get(int thread) const { return threads_[thread]; }
 
   // Throws the first Fault.
   void Run(const std::function<void()>& body) {
