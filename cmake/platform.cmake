@@ -1,7 +1,7 @@
 # How the project's own examples, tests and Python package are compiled. None of this reaches the library's users.
 
 set(QUILT_PLATFORM auto CACHE STRING "Where kernels run: sim, amd, nvidia, or auto for nvidia if there is an sm_90 GPU")
-set(QUILT_AMD_TARGETS gfx90a gfx942 gfx1201 CACHE STRING "The chips of the amd platform")
+set(QUILT_AMD_TARGETS gfx942 gfx90a gfx1201 CACHE STRING "The chips of the amd platform")
 
 if(QUILT_PLATFORM STREQUAL auto)
   execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader OUTPUT_VARIABLE gpus ERROR_QUIET)
@@ -16,6 +16,10 @@ message(STATUS "Quilt platform: ${QUILT_PLATFORM}")
 
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+# Long lists of kernels are spread over this many files: enough to keep the cores busy, and no more, because each
+# file also compiles the host side.
+cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
+math(EXPR QUILT_SHARDS "${cores} + 4")
 set(warnings -Wall -Wextra -Wshadow)
 
 add_library(quilt_platform_sim INTERFACE)

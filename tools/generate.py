@@ -1,14 +1,17 @@
-"""Write the generated headers, or with --check fail if they are out of date."""
+"""Write the generated files, or with --check fail if they are out of date."""
 
 import argparse
 import csv
 import sys
 from pathlib import Path
 
+import option_pairs
+
 ROOT = Path(__file__).resolve().parent.parent
 INCLUDE = ROOT / "include"
 UMBRELLA = INCLUDE / "quilt/quilt.hpp"
 LANE_MAPS = INCLUDE / "quilt/target/sim/amd_lane_maps.hpp"
+OPTION_PAIRS = ROOT / "test/support/option_pairs.inc"
 
 # The family of chips, the bytes of an element, and the table of that family's instruction.
 INSTRUCTIONS = [
@@ -91,7 +94,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--check", action="store_true")
     check = parser.parse_args().check
-    for path, text in ((LANE_MAPS, lane_maps()), (UMBRELLA, umbrella())):
+    for path, text in ((LANE_MAPS, lane_maps()), (UMBRELLA, umbrella()), (OPTION_PAIRS, option_pairs.table())):
         if not check:
             path.write_text(text)
         elif path.read_text() != text:

@@ -27,9 +27,9 @@ struct Call {
   std::array<char, 1024> message;
 };
 
-template <class T, class Input, class Output, quilt::QuantType kQuant>
+// `Gemm` has GetWorkSpaceSize and Launch, as quilt::TunedGemm does.
+template <class T, class Gemm>
 quilt::Status Run(Call& call) {
-  using Gemm = quilt::TunedGemm<T, Input, Output, kQuant>;
   using quilt::Layout;
   const quilt::StackedGemmHostArgs stack{
       .gemm = {.a_ptr = call.a.data,

@@ -3,10 +3,13 @@
 import contextlib
 import ctypes
 import functools
+from collections.abc import Callable
 from ctypes import c_int64, c_void_p
 from pathlib import Path
 
 import torch
+
+Kernel = Callable[[object], int]
 
 TYPE_NAMES = {
     torch.float8_e4m3fn: "Fp8Ocp",
@@ -41,14 +44,19 @@ def _library(device_type: str) -> ctypes.CDLL:
     return ctypes.CDLL(str(path))
 
 
-def launch(call: Call, device: torch.device, input_type: torch.dtype, quant: str, output_type: torch.dtype) -> None:
-    """Run `call` on the device's current stream, with a workspace from PyTorch's allocator."""
+def kernel(device: torch.device, input_type: torch.dtype, quant: str, output_type: torch.dtype) -> Kernel:
     name = f"quilt_{TYPE_NAMES[input_type]}_{quant}_{TYPE_NAMES[output_type]}"
-    function = getattr(_library(device.type), name, None)
+    function: Kernel | None = getattr(_library(device.type), name, None)
     if function is None:
         raise ValueError(f"a has dtype {input_type}, which is the wrong flavour of FP8 for this GPU")
+    return function
+
+
+def launch(function: Kernel, call: Call, device: torch.device) -> None:
+    """Run `call` on the device's current stream, with a workspace from PyTorch's allocator."""
     on_gpu = device.type == "cuda"
     with torch.cuda.device(device) if on_gpu else contextlib.nullcontext():
+        call.workspace = None
         function(ctypes.byref(call))
         workspace = torch.empty(max(call.workspace_bytes, 1), dtype=torch.uint8, device=device)
         call.workspace = workspace.data_ptr()

@@ -5,7 +5,7 @@ import itertools
 import torch
 from torch import Tensor
 
-from quilt_gemm._native import Call, Operand, launch
+from quilt_gemm._native import Call, Operand, kernel, launch
 
 
 def _has_lines(stack: Tensor) -> bool:
@@ -75,6 +75,6 @@ def grouped_gemm_into(
 
     result = out if _has_lines(out) else out.contiguous()  # a copy, so that rows of no group keep their values
     call.out = _describe(result)
-    launch(call, a.device, a.dtype, quant, out.dtype)
+    launch(kernel(a.device, a.dtype, quant, out.dtype), call, a.device)
     if result is not out:
         out.copy_(result)

@@ -54,7 +54,7 @@ std::string Concat(const Parts&... parts) {
 }  // namespace quilt
 
 // Returns from the enclosing function if `call` fails.
-#define QUILT_TRY(...)                                                      \
-  do {                                                                      \
+#define QUILT_TRY(...)                                                                    \
+  do {                                                                                    \
     if (::quilt::Status quilt_status = (__VA_ARGS__); !quilt_status) return quilt_status; \
   } while (false)

@@ -46,7 +46,8 @@ class CShuffleEpilogue {
         const int line = lines.rows.Fragment(i) - first;
         if (kOneBand || (line >= 0 && line < kBand)) Stage<Lines>(lines, i, scratch + line * Lines::kPitch);
       }
-      const Output band{output.corner + first * output.stride, output.stride, detail::Min(output.lines - first, kBand), output.length};
+      const Output band{output.corner + first * output.stride, output.stride, detail::Min(output.lines - first, kBand),
+                        output.length};
       team.Flush(Lines{band, (Output::kRowMajor ? work.row : work.column) + first});
     }
   }
@@ -62,8 +63,10 @@ class CShuffleEpilogue {
       QUILT_UNROLL
       for (int column = 0; column < Columns::kFragments; ++column) {
         const auto run = Output::template Round<8>([&](int i) QUILT_LAMBDA { return sums.Fragment(row, column)[i]; });
-        const int to = Lines::Offset(place.row, sums.columns.Fragment(column) * kSize + place.run * detail::kChunkBytes);
-        T::template StoreMatrices<Accumulator::kTransposed>(reinterpret_cast<detail::Chunk*>(lines + to), std::bit_cast<detail::Chunk>(run));
+        const int to =
+            Lines::Offset(place.row, sums.columns.Fragment(column) * kSize + place.run * detail::kChunkBytes);
+        T::template StoreMatrices<Accumulator::kTransposed>(reinterpret_cast<detail::Chunk*>(lines + to),
+                                                            std::bit_cast<detail::Chunk>(run));
       }
     } else {
       constexpr int kRun = detail::Min(Columns::kAdjacent, Output::kChunkElements);

@@ -28,7 +28,8 @@ struct Default2DEpilogue {
   };
 
   template <class Accumulator, class Team>
-  QUILT_DEVICE static void Store(const detail::Group& group, const detail::Work& work, Accumulator sums, Team& /*team*/) {
+  QUILT_DEVICE static void Store(const detail::Group& group, const detail::Work& work, Accumulator sums,
+                                 Team& /*team*/) {
     Elementwise::template Apply<typename Problem::Target>(group, work, sums);
     const Output output = Output::Of(group, work);
     auto lines = Output::Orient(sums);

@@ -28,7 +28,9 @@ struct Elementwise;
 template <class Operation, class Result, class Owner, class Sum, class... Extras>
 struct Elementwise<Operation, Result (Owner::*)(Sum, Extras...) const> {
   static_assert(sizeof...(Extras) <= kMaxExtraTensors, "an operation takes at most four extra tensors");
-  static constexpr std::array<int, kMaxExtraTensors> ExtraBytes() { return {SizeOf(kDataTypeOf<std::decay_t<Extras>>)...}; }
+  static constexpr std::array<int, kMaxExtraTensors> ExtraBytes() {
+    return {SizeOf(kDataTypeOf<std::decay_t<Extras>>)...};
+  }
 
   template <class T, class Accumulator>
   QUILT_DEVICE static void Apply(const Group& group, const Work& work, Accumulator& sums) {
@@ -37,7 +39,8 @@ struct Elementwise<Operation, Result (Owner::*)(Sum, Extras...) const> {
 
  private:
   template <class T, class Accumulator, std::size_t... kIndex>
-  QUILT_DEVICE static void Apply(const Group& group, const Work& work, Accumulator& sums, std::index_sequence<kIndex...> /*indices*/) {
+  QUILT_DEVICE static void Apply(const Group& group, const Work& work, Accumulator& sums,
+                                 std::index_sequence<kIndex...> /*indices*/) {
     sums.ForEach([&](int i, int j) QUILT_LAMBDA {
       [[maybe_unused]] const int m = work.row + Min(sums.rows[i], work.rows - 1);
       [[maybe_unused]] const int n = work.column + Min(sums.columns[j], work.columns - 1);

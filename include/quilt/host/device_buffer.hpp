@@ -57,7 +57,8 @@ class DeviceBuffer {
   }
 
   void Copy(void* to, const void* from, std::size_t bytes) const {
-    if (bytes > bytes_) throw std::length_error(detail::Concat("cannot copy ", bytes, " bytes with a buffer of ", bytes_));
+    if (bytes > bytes_)
+      throw std::length_error(detail::Concat("cannot copy ", bytes, " bytes with a buffer of ", bytes_));
     if (bytes != 0) Require(T::Copy(to, from, bytes));
   }
 

@@ -28,7 +28,8 @@ inline double ReadElement(DataType type, const void* data, std::int64_t index) {
   if (type == DataType::kFloat32) return ReadAs<float>(data, index);
   if (type == DataType::kInt32) return ReadAs<std::int32_t>(data, index);
   if (type == DataType::kInt8) return ReadAs<std::int8_t>(data, index);
-  return DecodeFloat(FormatOf(type), SizeOf(type) == 1 ? ReadAs<std::uint8_t>(data, index) : ReadAs<std::uint16_t>(data, index));
+  return DecodeFloat(FormatOf(type),
+                     SizeOf(type) == 1 ? ReadAs<std::uint8_t>(data, index) : ReadAs<std::uint16_t>(data, index));
 }
 
 // Hosts are little-endian, so an element is the first bytes of the result.
@@ -51,8 +52,13 @@ constexpr std::int64_t DefaultStride(std::int64_t rows, std::int64_t columns, La
 class HostTensor {
  public:
   HostTensor() = default;
-  HostTensor(DataType type, std::int64_t rows, std::int64_t columns, Layout layout = Layout::kRowMajor, std::int64_t stride = 0)
-      : type_(type), rows_(rows), columns_(columns), layout_(layout), stride_(stride != 0 ? stride : DefaultStride(rows, columns, layout)) {
+  HostTensor(DataType type, std::int64_t rows, std::int64_t columns, Layout layout = Layout::kRowMajor,
+             std::int64_t stride = 0)
+      : type_(type),
+        rows_(rows),
+        columns_(columns),
+        layout_(layout),
+        stride_(stride != 0 ? stride : DefaultStride(rows, columns, layout)) {
     if (rows < 0 || columns < 0 || stride_ < DefaultStride(rows, columns, layout)) {
       throw std::invalid_argument(detail::Concat("a ", rows, " x ", columns, " matrix cannot have stride ", stride));
     }
@@ -74,9 +80,13 @@ class HostTensor {
   const std::byte* end() const { return data() + bytes_.size(); }
 
   std::byte* At(std::int64_t row, std::int64_t column) { return data() + Index(row, column) * SizeOf(type_); }
-  const std::byte* At(std::int64_t row, std::int64_t column) const { return data() + Index(row, column) * SizeOf(type_); }
+  const std::byte* At(std::int64_t row, std::int64_t column) const {
+    return data() + Index(row, column) * SizeOf(type_);
+  }
 
-  double operator()(std::int64_t row, std::int64_t column) const { return detail::ReadElement(type_, data(), Index(row, column)); }
+  double operator()(std::int64_t row, std::int64_t column) const {
+    return detail::ReadElement(type_, data(), Index(row, column));
+  }
 
   // Rounds to the element type.
   void Set(std::int64_t row, std::int64_t column, double value) {

@@ -20,7 +20,8 @@ namespace quilt {
 inline HostTensor PreshuffleB(const HostTensor& b) {
   using Format = detail::PreshuffledFormat;
   const int size = SizeOf(b.type());
-  HostTensor packed(b.type(), detail::RoundUp(b.rows(), detail::kChunkBytes / size), detail::RoundUp(b.columns(), Format::kPanel), Layout::kColumnMajor);
+  HostTensor packed(b.type(), detail::RoundUp(b.rows(), detail::kChunkBytes / size),
+                    detail::RoundUp(b.columns(), Format::kPanel), Layout::kColumnMajor);
   std::ranges::fill(packed, std::byte{0});
   for (std::int64_t n = 0; n < b.columns(); ++n) {
     std::byte* const panel = packed.At(0, n / Format::kPanel * Format::kPanel);
@@ -44,14 +45,16 @@ inline Status CompressSparseA(const HostTensor& a, HostTensor& compressed) {
       unsigned kept = 0;
       for (int place = 0; place < 4; ++place) kept |= inside(place) && a(m, first + place) != 0 ? 1U << place : 0;
       if (std::popcount(kept) > 2) {
-        return detail::Invalid("A is not 2:4 sparse: row ", m, " has ", std::popcount(kept), " nonzeros among the four elements from k = ", first);
+        return detail::Invalid("A is not 2:4 sparse: row ", m, " has ", std::popcount(kept),
+                               " nonzeros among the four elements from k = ", first);
       }
       while (std::popcount(kept) < 2) kept |= kept + 1;  // the hardware wants two places, in order, so zeros fill up
 
       std::byte* const row = packed.At(m, 0);
       for (int i = 0; i < 2; ++i, kept &= kept - 1) {
         const int place = std::countr_zero(kept);
-        if (inside(place)) std::memcpy(row + Format::ValuesOffset(first) + std::ptrdiff_t{2} * i, a.At(m, first + place), 2);
+        if (inside(place))
+          std::memcpy(row + Format::ValuesOffset(first) + std::ptrdiff_t{2} * i, a.At(m, first + place), 2);
         row[Format::PlacesOffset(first)] |= std::byte(place << (first % 8 + 2 * i));
       }
     }

@@ -30,12 +30,16 @@ class ReferenceGemm {
                 const HostTensor& b_scales = {}, const Summation& summation = {})
       : rows_(a.rows()), columns_(b.columns()), values_(rows_ * columns_), bounds_(rows_ * columns_) {
     const std::int64_t depth = a.columns();
-    if (b.rows() != depth) throw std::invalid_argument(detail::Concat("A has K = ", depth, " and B has K = ", b.rows()));
+    if (b.rows() != depth)
+      throw std::invalid_argument(detail::Concat("A has K = ", depth, " and B has K = ", b.rows()));
     if (values_.empty() || depth == 0) return;
     CheckScales("A", quant.a, a_scales.rows(), a_scales.columns(), rows_, depth);
     CheckScales("B", quant.b, b_scales.columns(), b_scales.rows(), columns_, depth);
-    const auto left = Dequantize(rows_, depth, quant.a, [&](auto m, auto k) { return a(m, k); }, [&](auto i, auto g) { return a_scales(i, g); });
-    const auto right = Dequantize(columns_, depth, quant.b, [&](auto n, auto k) { return b(k, n); }, [&](auto j, auto g) { return b_scales(g, j); });
+    const auto left = Dequantize(
+        rows_, depth, quant.a, [&](auto m, auto k) { return a(m, k); }, [&](auto i, auto g) { return a_scales(i, g); });
+    const auto right = Dequantize(
+        columns_, depth, quant.b, [&](auto n, auto k) { return b(k, n); },
+        [&](auto j, auto g) { return b_scales(g, j); });
 
     // Each addition may truncate, so it costs a whole unit in the last place of a sum that is at most sum |a b|.
     // A few more roundings come from the scales.
@@ -44,7 +48,8 @@ class ReferenceGemm {
     for (std::size_t i = 0; i < values_.size(); ++i) {
       const double* const x = &left[i / columns_ * depth];
       const double* const y = &right[i % columns_ * depth];
-      const std::int64_t block = std::min({128, quant.a.VariesAlongK() ? quant.a.k : 128, quant.b.VariesAlongK() ? quant.b.k : 128});
+      const std::int64_t block =
+          std::min({128, quant.a.VariesAlongK() ? quant.a.k : 128, quant.b.VariesAlongK() ? quant.b.k : 128});
       for (std::int64_t first = 0; first < depth; first += block) {
         double sum = 0;
         double magnitude = 0;
@@ -57,7 +62,8 @@ class ReferenceGemm {
         }
         values_[i] += sum;
         // A short sum keeps 13 bits below its largest term.
-        bounds_[i] += relative * magnitude + (summation.short_fp8_sums ? static_cast<double>(end - first + 4) * peak / 8192 : 0);
+        bounds_[i] +=
+            relative * magnitude + (summation.short_fp8_sums ? static_cast<double>(end - first + 4) * peak / 8192 : 0);
       }
     }
   }
@@ -89,12 +95,14 @@ class ReferenceGemm {
  private:
   static void CheckScales(const char* name, const ScaleBlock& block, std::int64_t across, std::int64_t along,
                           std::int64_t rows, std::int64_t depth) {
-    if (!block.Exists() || (across == detail::CeilDiv(rows, block.rows) && along == detail::ScalesAlongK(block, depth))) return;
+    if (!block.Exists() || (across == detail::CeilDiv(rows, block.rows) && along == detail::ScalesAlongK(block, depth)))
+      return;
     throw std::invalid_argument(detail::Concat("the scales of ", name, " do not have one element for each block"));
   }
 
   template <class Element, class Scale>
-  static std::vector<double> Dequantize(std::int64_t rows, std::int64_t depth, const ScaleBlock& block, Element element, Scale scale) {
+  static std::vector<double> Dequantize(std::int64_t rows, std::int64_t depth, const ScaleBlock& block, Element element,
+                                        Scale scale) {
     std::vector<double> values(rows * depth);
     for (std::int64_t row = 0; row < rows; ++row) {
       for (std::int64_t k = 0; k < depth; ++k) {
@@ -111,14 +119,18 @@ class ReferenceGemm {
 };
 
 // Tensors of the right shape for the scales of an M x K operand A, and of a K x N operand B.
-inline HostTensor MakeAScales(const QuantType& quant, std::int64_t m, std::int64_t k, Layout layout = Layout::kRowMajor, std::int64_t stride = 0) {
+inline HostTensor MakeAScales(const QuantType& quant, std::int64_t m, std::int64_t k, Layout layout = Layout::kRowMajor,
+                              std::int64_t stride = 0) {
   if (!quant.a.Exists()) return {};
-  return {quant.a.type, detail::CeilDiv(m, quant.a.rows), detail::ScalesAlongK(quant.a, k), quant.a.VariesAlongK() ? layout : Layout::kRowMajor, stride};
+  return {quant.a.type, detail::CeilDiv(m, quant.a.rows), detail::ScalesAlongK(quant.a, k),
+          quant.a.VariesAlongK() ? layout : Layout::kRowMajor, stride};
 }
 
-inline HostTensor MakeBScales(const QuantType& quant, std::int64_t k, std::int64_t n, Layout layout = Layout::kColumnMajor, std::int64_t stride = 0) {
+inline HostTensor MakeBScales(const QuantType& quant, std::int64_t k, std::int64_t n,
+                              Layout layout = Layout::kColumnMajor, std::int64_t stride = 0) {
   if (!quant.b.Exists()) return {};
-  return {quant.b.type, detail::ScalesAlongK(quant.b, k), detail::CeilDiv(n, quant.b.rows), quant.b.VariesAlongK() ? layout : Layout::kColumnMajor, stride};
+  return {quant.b.type, detail::ScalesAlongK(quant.b, k), detail::CeilDiv(n, quant.b.rows),
+          quant.b.VariesAlongK() ? layout : Layout::kColumnMajor, stride};
 }
 
 }  // namespace quilt

@@ -25,7 +25,8 @@ namespace detail {
 template <class T, class Input, class Output, QuantType kQuant, bool kAsyncUnits = T::kAsyncUnits>
 struct Presets {
   template <int kM, int kN, int kWavesM, int kWavesN, bool kSplitK = true>
-  using Problem = GemmProblem<T, Input, Input, Output, TileShape{.block = {kM, kN, 128 / sizeof(Input)}, .waves = {kWavesM, kWavesN, 1}},
+  using Problem = GemmProblem<T, Input, Input, Output,
+                              TileShape{.block = {kM, kN, 128 / sizeof(Input)}, .waves = {kWavesM, kWavesN, 1}},
                               GemmOptions{.split_k = kSplitK}>;
   template <class Pipeline>
   using Compose = QuantGroupedGemmKernel<TicketTilePartitioner<typename Pipeline::Problem>, Pipeline,
@@ -41,7 +42,8 @@ template <class T, class Input, class Output, QuantType kQuant>
 struct Presets<T, Input, Output, kQuant, true> {
   using Portable = Presets<T, Input, Output, kQuant, false>;
   template <int kN>
-  using Specialized = typename Portable::template Compose<WarpSpecializedPipeline<typename Portable::template Problem<256, kN, 4, 2, false>>>;
+  using Specialized = typename Portable::template Compose<
+      WarpSpecializedPipeline<typename Portable::template Problem<256, kN, 4, 2, false>>>;
 
   // Up to here a launch is bound by reading B, and narrow tiles end more evenly.
   static constexpr int kFewRows = 64;
@@ -68,7 +70,8 @@ class TunedGemm {
   }
 
   template <class Groups>
-  static Status Launch(const Groups& groups, Workspace workspace, typename T::Stream stream = {}, const LaunchOptions& options = {}) {
+  static Status Launch(const Groups& groups, Workspace workspace, typename T::Stream stream = {},
+                       const LaunchOptions& options = {}) {
     const auto start = [&]<class Kernel>(std::type_identity<Kernel>) {
       const Status status = Kernel::IsSupportedArgument(groups);
       if (status.code() == StatusCode::kUnsupported) return quilt::Launch<General>(groups, workspace, stream, options);

@@ -21,12 +21,12 @@ namespace quilt {
 namespace detail {
 
 template <class Kernel>
-QUILT_GLOBAL(Kernel::kBlockSize) void ListEntry(const void* workspace, int group_count) {
-  Kernel{}(workspace, group_count);
-}
+QUILT_GLOBAL(Kernel::kBlockSize)
+void ListEntry(const void* workspace, int group_count) { Kernel{}(workspace, group_count); }
 
 template <class Kernel>
-QUILT_GLOBAL(Kernel::kBlockSize) void StackEntry(QUILT_GRID_CONSTANT const typename Kernel::StackedKarg karg, void* workspace) {
+QUILT_GLOBAL(Kernel::kBlockSize)
+void StackEntry(QUILT_GRID_CONSTANT const typename Kernel::StackedKarg karg, void* workspace) {
   Kernel{}(karg, workspace);
 }
 
@@ -35,12 +35,14 @@ struct Composition {
   using Pipeline = ThePipeline;
   using Problem = typename Pipeline::Problem;
   using Numerics = Scaling<Problem, kQuant>;
-  static_assert(std::is_same_v<typename Partitioner::Problem, Problem> && std::is_same_v<typename Epilogue::Problem, Problem>,
+  static_assert(std::is_same_v<typename Partitioner::Problem, Problem> &&
+                    std::is_same_v<typename Epilogue::Problem, Problem>,
                 "the partitioner, the pipeline and the epilogue must be made from the same GemmProblem");
 
   static constexpr GemmFormat kFormat = {Problem::kAType, Problem::kBType,   Problem::kCType,
                                          kQuant,          Problem::kOptions, Epilogue::Elementwise::ExtraBytes()};
-  static constexpr Tiling kTiling = {Problem::kShape.block, Numerics::kSliceUnit, Pipeline::kTeams, DrawsTickets<Partitioner>};
+  static constexpr Tiling kTiling = {Problem::kShape.block, Numerics::kSliceUnit, Pipeline::kTeams,
+                                     DrawsTickets<Partitioner>};
 };
 
 }  // namespace detail
@@ -66,8 +68,9 @@ class QuantGroupedGemmKernel
   static constexpr int kBlockSize = Pipeline::kThreads;
 
   static std::string GetName() {
-    return detail::Concat("quilt_", T::kName, "_", Pipeline::kName, "_", NameOf(Problem::kAType), "_", NameOf(Problem::kBType), "_",
-                          NameOf(Problem::kCType), "_", NameOf(kQuant), "_", Problem::kTileM, "x", Problem::kTileN, "x", Problem::kTileK);
+    return detail::Concat("quilt_", T::kName, "_", Pipeline::kName, "_", NameOf(Problem::kAType), "_",
+                          NameOf(Problem::kBType), "_", NameOf(Problem::kCType), "_", NameOf(kQuant), "_",
+                          Problem::kTileM, "x", Problem::kTileN, "x", Problem::kTileK);
   }
   static constexpr int BlockSize() { return kBlockSize; }
   // The kernel declares its own LDS, so launch it with no dynamic shared memory.

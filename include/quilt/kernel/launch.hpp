@@ -31,11 +31,13 @@ void Allow(Permit& permit, const GemmFormat& format, const StackedGemmHostArgs& 
   const Footprints footprints = FootprintsOf(format, group);
   const auto strides = GroupStridesOf(format, stack);
   for (int i = 0; i < kOperandCount; ++i) {
-    permit.Add(footprints[i].data, (footprints[i].Elements() + (stack.group_count - 1) * strides[i]) * footprints[i].element_bytes);
+    permit.Add(footprints[i].data,
+               (footprints[i].Elements() + (stack.group_count - 1) * strides[i]) * footprints[i].element_bytes);
   }
   for (int i = 0; i < kMaxExtraTensors && format.extra_bytes[i] != 0; ++i) {
     const ExtraTensor& extra = group.extras[i];
-    const std::int64_t last = (group.M - 1) * extra.stride_m + (group.N - 1) * extra.stride_n + (stack.group_count - 1) * extra.stride_group;
+    const std::int64_t last =
+        (group.M - 1) * extra.stride_m + (group.N - 1) * extra.stride_n + (stack.group_count - 1) * extra.stride_group;
     permit.Add(extra.ptr, (last + 1) * format.extra_bytes[i]);
   }
   for (const std::int32_t* table : {stack.offsets, stack.counts}) {
@@ -62,7 +64,8 @@ struct Launcher {
     return T::Launch(ListEntry<Kernel>, shape, workspace.data, static_cast<int>(groups.size()));
   }
 
-  static Status Start(const StackedGemmHostArgs& stack, Workspace workspace, Stream stream, const LaunchOptions& options) {
+  static Status Start(const StackedGemmHostArgs& stack, Workspace workspace, Stream stream,
+                      const LaunchOptions& options) {
     const Plan plan = Kernel::PlanOrNothing(stack);
     LaunchShape<Stream> shape{};
     QUILT_TRY(Shape(StackEntry<Kernel>, plan, stream, options, shape));
@@ -79,7 +82,8 @@ struct Launcher {
 
  private:
   template <class Entry>
-  static Status Shape(Entry entry, const Plan& plan, Stream stream, const LaunchOptions& options, LaunchShape<Stream>& shape) {
+  static Status Shape(Entry entry, const Plan& plan, Stream stream, const LaunchOptions& options,
+                      LaunchShape<Stream>& shape) {
     // AMD counts a grid's threads in 32 bits. Workgroups take further tiles if there are more.
     constexpr int kMaxWorkgroups = 1 << 21;
     if (options.max_workgroups < 0) return Invalid("max_workgroups (", options.max_workgroups, ") is less than 0");
@@ -93,7 +97,8 @@ struct Launcher {
 };
 
 template <class Kernel, class Groups>
-Status CheckAndStart(const Groups& groups, Workspace workspace, typename Kernel::Target::Stream stream, const LaunchOptions& options) {
+Status CheckAndStart(const Groups& groups, Workspace workspace, typename Kernel::Target::Stream stream,
+                     const LaunchOptions& options) {
   const Status status = Kernel::IsSupportedArgument(groups);
   if constexpr (requires { typename Kernel::Pipeline::Fallback; }) {
     using Fallback = QuantGroupedGemmKernel<typename Kernel::Partitioner, typename Kernel::Pipeline::Fallback,

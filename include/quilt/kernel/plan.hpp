@@ -25,7 +25,8 @@ struct Tiling {
 
 class Plan {
  public:
-  explicit Plan(const Tiling& tiling, std::size_t descriptor_bytes = 0) : tiling_(tiling), descriptor_bytes_(descriptor_bytes) {}
+  explicit Plan(const Tiling& tiling, std::size_t descriptor_bytes = 0)
+      : tiling_(tiling), descriptor_bytes_(descriptor_bytes) {}
 
   Status Add(const Group& group) {
     QUILT_TRY(CheckSizes(group));
@@ -59,7 +60,9 @@ class Plan {
   std::size_t Bytes() const { return PartialsOffset() + partial_bytes_; }
 
  private:
-  std::int64_t Tiles(std::int64_t m, std::int64_t n) const { return CeilDiv(m, tiling_.tile.m) * CeilDiv(n, tiling_.tile.n); }
+  std::int64_t Tiles(std::int64_t m, std::int64_t n) const {
+    return CeilDiv(m, tiling_.tile.m) * CeilDiv(n, tiling_.tile.n);
+  }
   int Slices(const Group& group) const {
     return SliceCount(static_cast<int>(group.K), static_cast<int>(group.k_batch), tiling_.slice_unit);
   }

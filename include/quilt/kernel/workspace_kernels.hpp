@@ -25,7 +25,8 @@ struct Parcel {
 
 // Writes its own argument to device memory.
 template <class T>
-QUILT_GLOBAL(kSetupThreads) void UploadKernel(QUILT_GRID_CONSTANT const Parcel<T> parcel, Chunk* to) {
+QUILT_GLOBAL(kSetupThreads)
+void UploadKernel(QUILT_GRID_CONSTANT const Parcel<T> parcel, Chunk* to) {
   if constexpr (T::kCompiling) {
     for (int i = T::ThreadId(); i < parcel.count; i += kSetupThreads) T::StoreGlobal(to + i, parcel.chunks[i]);
   }
@@ -33,11 +34,13 @@ QUILT_GLOBAL(kSetupThreads) void UploadKernel(QUILT_GRID_CONSTANT const Parcel<T
 
 // The GEMM needs its counters only after its first tile, so it may start while this runs.
 template <class T>
-QUILT_GLOBAL(kSetupThreads) void ClearKernel(Chunk* to, std::size_t count) {
+QUILT_GLOBAL(kSetupThreads)
+void ClearKernel(Chunk* to, std::size_t count) {
   if constexpr (T::kCompiling) {
     T::ReleaseSuccessor();
     const std::size_t threads = T::WorkgroupCount() * kSetupThreads;
-    for (std::size_t i = T::WorkgroupId() * kSetupThreads + T::ThreadId(); i < count; i += threads) T::StoreGlobal(to + i, Chunk{});
+    for (std::size_t i = T::WorkgroupId() * kSetupThreads + T::ThreadId(); i < count; i += threads)
+      T::StoreGlobal(to + i, Chunk{});
   }
 }
 

@@ -23,7 +23,8 @@ constexpr int SliceStart(int depth, int slices, int slice, int unit) {
 // Each slice leaves its sums in the workspace, as [slice][M][N]. The last to arrive adds them in slice order, so the
 // result does not depend on timing and nobody waits. Returns whether this team now holds the tile's total.
 template <class T, class Groups, class Accumulator, class Team>
-QUILT_DEVICE bool CombineSlices(const Groups& groups, const Group& group, const Work& work, Accumulator& sums, Team& team) {
+QUILT_DEVICE bool CombineSlices(const Groups& groups, const Group& group, const Work& work, Accumulator& sums,
+                                Team& team) {
   using Value = typename Accumulator::Value;
   if (work.slices == 1) return true;
 

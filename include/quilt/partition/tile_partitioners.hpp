@@ -54,7 +54,9 @@ struct GemmTile2DPartitioner : TileGrid<Problem> {
   using TileGrid<Problem>::TileGrid;
 
   static constexpr TileIndex GetOutputTileIndex(int x, int y) { return {x, y}; }
-  constexpr TileIndex GetOutputTileIndex(int id) const { return GetOutputTileIndex(id % this->TilesM(), id / this->TilesM()); }
+  constexpr TileIndex GetOutputTileIndex(int id) const {
+    return GetOutputTileIndex(id % this->TilesM(), id / this->TilesM());
+  }
 };
 
 // For chips that deal workgroups in turn to kDies dies with private L2 caches (CK Tile's GroupNum). Each die gets a

@@ -38,7 +38,8 @@ class Walk {
       id_ += T::WorkgroupCount();
     }
 
-    const GroupSpan span = cursor_.Seek(groups_, id_, [](const GroupSpan& group) { return Tiles(group) * Slices(group); });
+    const GroupSpan span =
+        cursor_.Seek(groups_, id_, [](const GroupSpan& group) { return Tiles(group) * Slices(group); });
     if (span.rows != 0) return Locate(span, id_);
 
     // Every id that is served draws one ticket, so this is the last draw, and the counter can be left at zero.
@@ -48,7 +49,9 @@ class Walk {
   }
 
  private:
-  QUILT_DEVICE static int Tiles(const GroupSpan& span) { return static_cast<int>(Partitioner::GridSize(span.rows, span.columns)); }
+  QUILT_DEVICE static int Tiles(const GroupSpan& span) {
+    return static_cast<int>(Partitioner::GridSize(span.rows, span.columns));
+  }
   QUILT_DEVICE static int Slices(const GroupSpan& span) {
     return Problem::kOptions.split_k ? SliceCount(span.depth, span.k_batch, kSliceUnit) : 1;
   }
@@ -61,8 +64,8 @@ class Walk {
       work.k = SliceStart(span.depth, work.slices, work.slice, kSliceUnit);
       work.depth = SliceStart(span.depth, work.slices, work.slice + 1, kSliceUnit) - work.k;
     }
-    const TileIndex index =
-        OffsettedTile1DPartitioner<Partitioner>::GetOffsetedTileIndex(span.first_id, span.rows, span.columns, work.tile);
+    const TileIndex index = OffsettedTile1DPartitioner<Partitioner>::GetOffsetedTileIndex(span.first_id, span.rows,
+                                                                                          span.columns, work.tile);
 
     // Two tiles share their group's rows evenly: a thin one would spend its time waiting for B.
     const bool two_tiles = span.rows > Problem::kTileM && span.rows <= 2 * Problem::kTileM;

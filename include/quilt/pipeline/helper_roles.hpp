@@ -48,7 +48,7 @@ struct Follower {
 template <class Lds>
 struct LoaderRole : Follower<Lds> {
   using T = typename Lds::T;
-  static constexpr int kPlanningSteps = 4;  // about the time that a ticket takes
+  static constexpr int kPlanningSteps = 6;  // about the time that a ticket and the first batch take
   typename Lds::Stages::Producer producer{};
 
   template <class Groups, class Finish>
@@ -66,7 +66,8 @@ struct LoaderRole : Follower<Lds> {
       }
     }
     QUILT_NO_UNROLL
-    for (int team = 0; team < Lds::kTeams; ++team) T::Arrive(ring.Full(producer.Reserve(ring, Lds::ScratchChunks(work)).index));
+    for (int team = 0; team < Lds::kTeams; ++team)
+      T::Arrive(ring.Full(producer.Reserve(ring, Lds::ScratchChunks(work)).index));
   }
 };
 

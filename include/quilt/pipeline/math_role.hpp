@@ -84,7 +84,8 @@ class MathRole {
   QUILT_DEVICE void Multiply(Mma& mma, int steps, int stage_chunks) {
     auto& ring = lds_.ring;
     const int base = T::Uniform(T::MatrixAddress(ring.At(0)));
-    typename Lds::Stages::Cursor cursor{static_cast<unsigned>(T::Uniform(static_cast<int>(cursor_.index))), T::Uniform(cursor_.head)};
+    typename Lds::Stages::Cursor cursor{static_cast<unsigned>(T::Uniform(static_cast<int>(cursor_.index))),
+                                        T::Uniform(cursor_.head)};
     int offset = cursor.Fit(stage_chunks);
     bool ready = false;
     QUILT_NO_UNROLL
@@ -103,7 +104,8 @@ class MathRole {
             offset = cursor.Fit(stage_chunks);
             ready = ring.IsFull(cursor.index);
           };
-          mma.Multiply(base + offset, batch, step++, look_ahead, [&]() QUILT_LAMBDA { ring.Release(index, T::LaneId() == 0); });
+          mma.Multiply(base + offset, batch, step++, look_ahead,
+                       [&]() QUILT_LAMBDA { ring.Release(index, T::LaneId() == 0); });
         } while (ready && step < count);
       } while (step < count);
       if constexpr (Lds::Side::kExists) lds_.batches.Release(batches_);

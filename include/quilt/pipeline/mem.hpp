@@ -16,13 +16,15 @@ namespace detail {
 // Enough steps to keep about 32 KiB in flight on a compute unit that runs at least four waves.
 template <class Problem>
 constexpr int DefaultPrefetchStages() {
-  const int step_bytes = (Problem::kTileM * SizeOf(Problem::kAType) + Problem::kTileN * SizeOf(Problem::kBType)) * Problem::kTileK;
+  const int step_bytes =
+      (Problem::kTileM * SizeOf(Problem::kAType) + Problem::kTileN * SizeOf(Problem::kBType)) * Problem::kTileK;
   return Min(Max(CeilDiv(32 * 1024, Max(4 / Problem::kWaves, 1) * step_bytes), 2), 8);
 }
 
 }  // namespace detail
 
-template <class Problem, Scheduler kScheduler = Scheduler::kIntrawave, int kStages = detail::DefaultPrefetchStages<Problem>()>
+template <class Problem, Scheduler kScheduler = Scheduler::kIntrawave,
+          int kStages = detail::DefaultPrefetchStages<Problem>()>
 struct MemPipeline : detail::SingleRolePipeline<Problem, MemPipeline<Problem, kScheduler, kStages>> {
   static_assert(kStages >= 2 && kStages <= 8, "MemPipeline takes 2 to 8 prefetch stages");
   static constexpr std::string_view kName = "mem";

@@ -32,7 +32,9 @@ class DescriptorGroups {
   QUILT_DEVICE const Maps& MapsOf(int group) const { return descriptors_[group].maps; }
   QUILT_DEVICE int LayerOf(Operand /*operand*/, int /*group*/) const { return 0; }
   QUILT_DEVICE Counters* counters() const { return Writable<Counters>(descriptors_ + count_); }
-  QUILT_DEVICE std::byte* Partials(int group) const { return Writable<std::byte>(descriptors_) + Load(group).partials_offset; }
+  QUILT_DEVICE std::byte* Partials(int group) const {
+    return Writable<std::byte>(descriptors_) + Load(group).partials_offset;
+  }
 
   // Finds the groups of ids that never decrease, by bisection, so a workgroup reads few descriptors.
   class Cursor {

@@ -69,8 +69,14 @@ inline Footprints FootprintsOf(const GemmFormat& format, const Group& group) {
   const auto make = [](std::string_view pointer_name, std::string_view name, const void* data, DataType type,
                        std::int64_t stride, bool by_rows, Side rows, Side columns) {
     const Side line = by_rows ? columns : rows;
-    return Footprint{pointer_name, name,      data, SizeOf(type), by_rows ? rows.size : columns.size,
-                     line.size,    line.name, stride != 0 ? stride : line.size};
+    return Footprint{pointer_name,
+                     name,
+                     data,
+                     SizeOf(type),
+                     by_rows ? rows.size : columns.size,
+                     line.size,
+                     line.name,
+                     stride != 0 ? stride : line.size};
   };
   const auto scales = [&](std::string_view pointer_name, std::string_view name, const void* data,
                           const ScaleBlock& block, std::int64_t stride, bool along_k, std::int64_t rows) {

@@ -86,8 +86,17 @@ struct GemmHostArgs {
   std::array<ExtraTensor, kMaxExtraTensors> extras{};
 
   operator StackedGemmHostArgs() const {  // NOLINT(google-explicit-constructor)
-    return {.gemm = {.a_ptr = a_ptr, .b_ptr = b_ptr, .e_ptr = e_ptr, .k_batch = k_batch, .M = M, .N = N, .K = K,
-                     .stride_A = stride_A, .stride_B = stride_B, .stride_E = stride_E, .extras = extras},
+    return {.gemm = {.a_ptr = a_ptr,
+                     .b_ptr = b_ptr,
+                     .e_ptr = e_ptr,
+                     .k_batch = k_batch,
+                     .M = M,
+                     .N = N,
+                     .K = K,
+                     .stride_A = stride_A,
+                     .stride_B = stride_B,
+                     .stride_E = stride_E,
+                     .extras = extras},
             .group_count = batch_count,
             .group_stride_A = batch_stride_A,
             .group_stride_B = batch_stride_B,

@@ -43,7 +43,8 @@ class StackedGroups {
     view.aq_ptr = advance(view.aq_ptr, stack_.group_bytes[kAq]);
     view.bq_ptr = advance(view.bq_ptr, stack_.group_bytes[kBq]);
     QUILT_UNROLL
-    for (int i = 0; i < kMaxExtraTensors; ++i) view.extras[i].ptr = advance(view.extras[i].ptr, view.extras[i].stride_group);
+    for (int i = 0; i < kMaxExtraTensors; ++i)
+      view.extras[i].ptr = advance(view.extras[i].ptr, view.extras[i].stride_group);
     return view;
   }
   QUILT_DEVICE const Maps& MapsOf(int /*group*/) const { return stack_.maps; }

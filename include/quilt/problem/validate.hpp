@@ -54,7 +54,9 @@ inline Status CheckSizes(const Group& group) {
 inline Status CheckFootprint(const Footprint& operand) {
   if (operand.Empty()) return {};
   QUILT_TRY(CheckPointer(operand.pointer_name, operand.data, operand.alignment));
-  const auto refuse = [&](const auto&... rule) { return Invalid("stride_", operand.name, " (", operand.stride, ") ", rule...); };
+  const auto refuse = [&](const auto&... rule) {
+    return Invalid("stride_", operand.name, " (", operand.stride, ") ", rule...);
+  };
   if (operand.stride < operand.length) return refuse("is less than ", operand.length_name, " (", operand.length, ")");
   if (SpansTooMuch(operand.lines, operand.stride, operand.element_bytes)) {
     return refuse("makes the operand span more than the limit of ", kMaxOperandBytes, " bytes");
@@ -67,11 +69,12 @@ inline Status CheckExtras(const GemmFormat& format, const Group& group, std::int
   for (int i = 0; i < kMaxExtraTensors && format.extra_bytes[i] != 0; ++i) {
     const ExtraTensor& extra = group.extras[i];
     QUILT_TRY(CheckPointer(Concat("extras[", i, "].ptr"), extra.ptr, format.extra_bytes[i]));
-    for (const auto& [field, stride, count] : {std::tuple("stride_m", extra.stride_m, group.M),
-                                               std::tuple("stride_n", extra.stride_n, group.N),
-                                               std::tuple("stride_group", extra.stride_group, group_count)}) {
+    for (const auto& [field, stride, count] :
+         {std::tuple("stride_m", extra.stride_m, group.M), std::tuple("stride_n", extra.stride_n, group.N),
+          std::tuple("stride_group", extra.stride_group, group_count)}) {
       if (stride >= 0 && !SpansTooMuch(count, stride, format.extra_bytes[i])) continue;
-      return Invalid("extras[", i, "].", field, " (", stride, ") is negative or spans more than ", kMaxOperandBytes, " bytes");
+      return Invalid("extras[", i, "].", field, " (", stride, ") is negative or spans more than ", kMaxOperandBytes,
+                     " bytes");
     }
   }
   return {};
@@ -80,8 +83,8 @@ inline Status CheckExtras(const GemmFormat& format, const Group& group, std::int
 // The sizes must have been checked. A group with no output needs no operands.
 inline Status CheckOperands(const GemmFormat& format, const Group& group, std::int64_t group_count = 1) {
   if (group.M == 0 || group.N == 0) return {};
-  for (const auto& [field, given, block] : {std::tuple("QK_A", group.QK_A, format.quant.a),
-                                            std::tuple("QK_B", group.QK_B, format.quant.b)}) {
+  for (const auto& [field, given, block] :
+       {std::tuple("QK_A", group.QK_A, format.quant.a), std::tuple("QK_B", group.QK_B, format.quant.b)}) {
     if (!block.Exists() || given == 0 || given == ScalesAlongK(block, group.K)) continue;
     return Invalid(field, " (", given, ") is not the number of scales along K (", ScalesAlongK(block, group.K), ")");
   }
@@ -103,7 +106,9 @@ inline Status CheckOperands(const GemmFormat& format, const StackedGemmHostArgs&
   for (const Operand index : {kA, kB, kE, kAq, kBq}) {
     const Footprint& operand = footprints[index];
     const std::int64_t stride = strides[index];
-    const auto refuse = [&](const auto&... rule) { return Invalid("group_stride_", operand.name, " (", stride, ") ", rule...); };
+    const auto refuse = [&](const auto&... rule) {
+      return Invalid("group_stride_", operand.name, " (", stride, ") ", rule...);
+    };
     if (stride < 0 || SpansTooMuch(stack.group_count, stride, operand.element_bytes)) {
       return refuse("is negative or spans more than ", kMaxOperandBytes, " bytes");
     }
@@ -111,7 +116,8 @@ inline Status CheckOperands(const GemmFormat& format, const StackedGemmHostArgs&
       return refuse("does not span a multiple of ", operand.alignment, " bytes");
     }
     if (index != kE || stack.offsets != nullptr || stack.group_count == 1) continue;
-    const bool interleaved = stride >= operand.length && (stack.group_count - 1) * stride + operand.length <= operand.stride;
+    const bool interleaved =
+        stride >= operand.length && (stack.group_count - 1) * stride + operand.length <= operand.stride;
     if (stride < operand.Elements() && !interleaved) return refuse("makes the outputs of groups overlap");
   }
   return {};
@@ -120,11 +126,13 @@ inline Status CheckOperands(const GemmFormat& format, const StackedGemmHostArgs&
 // What a kernel gave up to be leaner.
 inline Status CheckOptions(const GemmOptions& options, const Extent& tile, const Group& group) {
   if (group.M == 0 || group.N == 0) return {};
-  for (const auto& [field, option, padded, size, multiple] : {std::tuple("M", "pad_m", options.pad_m, group.M, tile.m),
-                                                              std::tuple("N", "pad_n", options.pad_n, group.N, tile.n),
-                                                              std::tuple("K", "pad_k", options.pad_k, group.K, tile.k)}) {
+  for (const auto& [field, option, padded, size, multiple] :
+       {std::tuple("M", "pad_m", options.pad_m, group.M, tile.m),
+        std::tuple("N", "pad_n", options.pad_n, group.N, tile.n),
+        std::tuple("K", "pad_k", options.pad_k, group.K, tile.k)}) {
     if (padded || size % multiple == 0) continue;
-    return Unsupported(field, " (", size, ") is not a multiple of the tile's (", multiple, "), and ", option, " is off");
+    return Unsupported(field, " (", size, ") is not a multiple of the tile's (", multiple, "), and ", option,
+                       " is off");
   }
   if (options.split_k || group.k_batch == 1) return {};
   return Unsupported("k_batch (", group.k_batch, ") is above 1, and split_k is off");

@@ -82,8 +82,8 @@ struct HipRuntime {
     QUILT_TRY(Check(hipGetDevice(&device), "hipGetDevice"));
     QUILT_TRY(Check(hipGetDeviceProperties(&properties, device), "hipGetDeviceProperties"));
     if (Vendor::NameOf(properties) == Vendor::kName) return {};
-    return {StatusCode::kWrongDevice,
-            Concat("target: the kernel is for ", Vendor::kName, ", but device ", device, " is ", Vendor::NameOf(properties))};
+    return {StatusCode::kWrongDevice, Concat("target: the kernel is for ", Vendor::kName, ", but device ", device,
+                                             " is ", Vendor::NameOf(properties))};
   }
 
   static Status AskCapacity(const void* entry, int threads, int& workgroups) {

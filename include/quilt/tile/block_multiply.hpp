@@ -41,7 +41,8 @@ class BlockMultiply {
   };
   using Fragments = std::array<Part, kParts>;
 
-  QUILT_DEVICE explicit BlockMultiply(const Wave& wave) : sums_{wave.rows, wave.columns}, a_(Wave::OffsetsAlong(wave.rows)), b_(Wave::OffsetsAlong(wave.columns)) {}
+  QUILT_DEVICE explicit BlockMultiply(const Wave& wave)
+      : sums_{wave.rows, wave.columns}, a_(Wave::OffsetsAlong(wave.rows)), b_(Wave::OffsetsAlong(wave.columns)) {}
 
   QUILT_DEVICE typename Wave::Sums& sums() { return sums_; }
 

@@ -61,7 +61,8 @@ class BoxCopy {
       for (int box = 1; box < Maps::kBoxes; ++box) {
         if (!Uses(box) || box == smallest_) continue;
         const int row = rows_ & ((kUnit << box) - 1);
-        T::CopyBox(&maps_.a[box], {a_.byte, a_.row + row, a_.layer}, stage + kBBytes + row * kBoxRowBytes, landed, false);
+        T::CopyBox(&maps_.a[box], {a_.byte, a_.row + row, a_.layer}, stage + kBBytes + row * kBoxRowBytes, landed,
+                   false);
       }
     }
     T::ArriveExpecting(landed, kBBytes + rows_ * kBoxRowBytes);
@@ -80,12 +81,14 @@ class BoxCopy {
       boxed = has_e != 0 ? staged.output.lines / Maps::kStoreRows * Maps::kStoreRows : 0;
       if (boxed != 0 && T::ElectOne()) {
         if constexpr (Groups::kMapsInGlobalMemory) T::AcquireMap(&maps.e);
-        const BoxCorner corner{work.column * SizeOf(Problem::kCType), staged.first_line, groups.LayerOf(kE, work.group)};
+        const BoxCorner corner{work.column * SizeOf(Problem::kCType), staged.first_line,
+                               groups.LayerOf(kE, work.group)};
         QUILT_NO_UNROLL
         for (int line = 0; line < boxed; line += Maps::kStoreRows) {
           QUILT_UNROLL
           for (int byte = 0; byte < Staged::kPitch; byte += kBoxRowBytes) {
-            T::StoreBox(&maps.e, {corner.byte + byte, corner.row + line, corner.layer}, lds + line * Staged::kPitch + Staged::Offset(0, byte));
+            T::StoreBox(&maps.e, {corner.byte + byte, corner.row + line, corner.layer},
+                        lds + line * Staged::kPitch + Staged::Offset(0, byte));
           }
         }
       }

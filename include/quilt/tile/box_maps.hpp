@@ -17,12 +17,18 @@ namespace quilt::detail {
 
 inline Status CheckDescribable(const Footprint& operand, std::int64_t group_stride) {
   if (operand.Empty()) return {};
-  const auto refuse = [](const auto&... field) { return Unsupported(field..., " is not a multiple of 16 bytes, as TMA needs"); };
+  const auto refuse = [](const auto&... field) {
+    return Unsupported(field..., " is not a multiple of 16 bytes, as TMA needs");
+  };
   if (reinterpret_cast<std::uintptr_t>(operand.data) % kChunkBytes != 0) return refuse(operand.pointer_name);
-  if (operand.stride * operand.element_bytes % kChunkBytes != 0) return refuse("stride_", operand.name, " (", operand.stride, ")");
-  if (group_stride * operand.element_bytes % kChunkBytes != 0) return refuse("group_stride_", operand.name, " (", group_stride, ")");
+  if (operand.stride * operand.element_bytes % kChunkBytes != 0)
+    return refuse("stride_", operand.name, " (", operand.stride, ")");
+  if (group_stride * operand.element_bytes % kChunkBytes != 0)
+    return refuse("group_stride_", operand.name, " (", group_stride, ")");
   // Boxes are placed by a byte's 32-bit index.
-  if (Max(operand.stride, group_stride) * operand.element_bytes >> 40 == 0 && operand.length * operand.element_bytes >> 30 == 0) return {};
+  if (Max(operand.stride, group_stride) * operand.element_bytes >> 40 == 0 &&
+      operand.length * operand.element_bytes >> 30 == 0)
+    return {};
   return Unsupported(operand.name, " has rows of 2^30 bytes or a stride of 2^40, which TMA cannot describe");
 }
 
@@ -33,7 +39,8 @@ struct BoxMaps {
   static constexpr int kUnit = Problem::kShape.transpose_c == TransposeC::kNo ? 64 : 16;
   static constexpr int kBoxes = std::bit_width(static_cast<unsigned>(Problem::kTileM / kUnit));
   static constexpr int kStoreRows = 16;
-  static constexpr bool kCanStore = Problem::kOptions.c_layout == Layout::kRowMajor && Problem::kOptions.store == StoreMode::kSet;
+  static constexpr bool kCanStore =
+      Problem::kOptions.c_layout == Layout::kRowMajor && Problem::kOptions.store == StoreMode::kSet;
 
   std::array<TensorMap, kBoxes> a;  // a map has one box size, so there is one for each power of two of units
   TensorMap b;

@@ -19,7 +19,8 @@ QUILT_DEVICE auto Decode(const Vector<std::uint32_t, kWords>& packed) {
     QUILT_UNROLL
     for (int i = 0; i < 2 * kWords; ++i) {
       const std::uint32_t pair = packed[i / 2] >> i % 2 * 16;
-      wide[i] = T::template Narrow<ElementOf<kTo>>(DecodeFloat(kFormat, pair & 0xFF), DecodeFloat(kFormat, pair >> 8 & 0xFF));
+      wide[i] =
+          T::template Narrow<ElementOf<kTo>>(DecodeFloat(kFormat, pair & 0xFF), DecodeFloat(kFormat, pair >> 8 & 0xFF));
     }
     return wide;
   }

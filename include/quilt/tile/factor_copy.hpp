@@ -47,7 +47,8 @@ class FactorCopy {
     if constexpr (Scaling::kBBlocks) {
       const std::byte* const at = b_.At(k);
       QUILT_UNROLL
-      for (int i = 0; i < kBLoads; ++i) registers.b[i] = b_.Load(at, Scaling::kFoldsB ? i * Scaling::kFoldedColumns : first + Line(i));
+      for (int i = 0; i < kBLoads; ++i)
+        registers.b[i] = b_.Load(at, Scaling::kFoldsB ? i * Scaling::kFoldedColumns : first + Line(i));
     }
     return registers;
   }
@@ -67,7 +68,8 @@ class FactorCopy {
     if constexpr (Scaling::kByColumn) {
       QUILT_UNROLL
       for (int pass = 0; pass < kColumnPasses; ++pass) {
-        Put<Problem::kTileN>(table.by_column[Block()].data(), first + Line(pass), static_cast<float>(registers.b[pass]));
+        Put<Problem::kTileN>(table.by_column[Block()].data(), first + Line(pass),
+                             static_cast<float>(registers.b[pass]));
       }
     }
   }

@@ -18,7 +18,8 @@ namespace quilt::detail {
 template <int kRowBytes>
 constexpr int Swizzle(int row, int byte) {
   constexpr unsigned kChunks = Min(kRowBytes / kChunkBytes, 8);
-  return row * kRowBytes + (byte ^ static_cast<int>(static_cast<unsigned>(row) / (8 / kChunks) % kChunks) * kChunkBytes);
+  return row * kRowBytes +
+         (byte ^ static_cast<int>(static_cast<unsigned>(row) / (8 / kChunks) % kChunks) * kChunkBytes);
 }
 
 template <class T, DataType kType, int kRows, int kDepth>

@@ -41,7 +41,8 @@ class PreshuffledCopy {
       if constexpr (Atom::kMovesMatrices) {
         QUILT_UNROLL
         for (int word = 0; word < 4; ++word) {
-          fragment[word] = LoadRun<kRagged, std::uint32_t>(k, deep, index, word * 8 + columns_.lane / 4, columns_.lane % 4 * 4);
+          fragment[word] =
+              LoadRun<kRagged, std::uint32_t>(k, deep, index, word * 8 + columns_.lane / 4, columns_.lane % 4 * 4);
         }
       } else {
         fragment = LoadRun<kRagged, Fragment>(k, deep, index, columns_.lane, 0);
@@ -58,7 +59,8 @@ class PreshuffledCopy {
     const int byte = deep * Wave::kFragmentBytes + source.run * Wave::kLaneBytes + skip;
     if (kRagged && k + byte / Global::kSize >= global_.end_k) return {};
     const int panel = global_.Clamp(columns_.Fragment(index)) / PreshuffledFormat::kPanel * PreshuffledFormat::kPanel;
-    const std::byte* const step = global_.data + panel * global_.stride_bytes + std::int64_t{k} * Global::kSize * PreshuffledFormat::kPanel;
+    const std::byte* const step =
+        global_.data + panel * global_.stride_bytes + std::int64_t{k} * Global::kSize * PreshuffledFormat::kPanel;
     return T::LoadGlobal(reinterpret_cast<const Value*>(step + PreshuffledFormat::OffsetInPanel(source.row, byte)));
   }
 

@@ -30,7 +30,8 @@ class RowCopy {
   using Registers = std::array<Chunk, kPasses>;
   static constexpr int kLoads = kPasses;
 
-  QUILT_DEVICE RowCopy(const Group& group, const Work& work, const Wave& /*wave*/, int lane_bytes = K() * Global::kSize) : global_(group, work) {
+  QUILT_DEVICE RowCopy(const Group& group, const Work& work, const Wave& /*wave*/, int lane_bytes = K() * Global::kSize)
+      : global_(group, work) {
     QUILT_UNROLL
     for (int pass = 0; pass < kPasses; ++pass) {
       lines_[pass] = T::Opaque(global_.data + global_.Clamp(Row() + pass * kPitch) * global_.stride_bytes + lane_bytes);
@@ -86,8 +87,10 @@ class SparseCopy : public RowCopy<Wave, kA> {
     QUILT_UNROLL
     for (int pass = 0; pass < Base::kPasses; ++pass) {
       const std::byte* const line = this->Line(pass);
-      const auto kept = T::LoadGlobal(reinterpret_cast<const Packed<8>*>(line + SparseFormat::ValuesOffset(k + Base::K())));
-      const auto places = T::LoadGlobal(reinterpret_cast<const std::uint8_t*>(line + SparseFormat::PlacesOffset(k + Base::K())));
+      const auto kept =
+          T::LoadGlobal(reinterpret_cast<const Packed<8>*>(line + SparseFormat::ValuesOffset(k + Base::K())));
+      const auto places =
+          T::LoadGlobal(reinterpret_cast<const std::uint8_t*>(line + SparseFormat::PlacesOffset(k + Base::K())));
       registers[pass] = {{kept[0], kept[1], places, 0}};
     }
     return registers;
@@ -98,7 +101,8 @@ class SparseCopy : public RowCopy<Wave, kA> {
       QUILT_UNROLL
       for (int pass = 0; pass < Base::kPasses; ++pass) {
         const Chunk& chunk = registers[pass];
-        registers[pass] = std::bit_cast<Chunk>(std::array<std::uint64_t, 2>{Expand(chunk[0], chunk[2]), Expand(chunk[1], chunk[2] >> 4)});
+        registers[pass] = std::bit_cast<Chunk>(
+            std::array<std::uint64_t, 2>{Expand(chunk[0], chunk[2]), Expand(chunk[1], chunk[2] >> 4)});
       }
     }
     Base::Write(registers, tile);

@@ -20,9 +20,12 @@ class ScaleView {
  public:
   using Scale = ElementOf<kBlock.type>;
 
-  QUILT_DEVICE ScaleView(const Group& group, const Work& work) : last_((kOperand == kAq ? work.rows : work.columns) - 1) {
-    const auto stride = static_cast<std::uint32_t>((kOperand == kAq ? group.stride_AQ : group.stride_BQ) * sizeof(Scale));
-    const bool along_k = ScalesRunAlongK({kBlock.rows, kBlock.k}, kOperand == kAq ? group.layout_AQ : group.layout_BQ, kOperand);
+  QUILT_DEVICE ScaleView(const Group& group, const Work& work)
+      : last_((kOperand == kAq ? work.rows : work.columns) - 1) {
+    const auto stride =
+        static_cast<std::uint32_t>((kOperand == kAq ? group.stride_AQ : group.stride_BQ) * sizeof(Scale));
+    const bool along_k =
+        ScalesRunAlongK({kBlock.rows, kBlock.k}, kOperand == kAq ? group.layout_AQ : group.layout_BQ, kOperand);
     row_bytes_ = along_k ? stride : sizeof(Scale);
     k_bytes_ = along_k ? sizeof(Scale) : stride;
     data_ = static_cast<const std::byte*>(kOperand == kAq ? group.aq_ptr : group.bq_ptr) +

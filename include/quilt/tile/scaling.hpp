@@ -49,7 +49,8 @@ struct Scaling {
   static constexpr int kSliceUnit = Max(Problem::kTileK, Max(kABlocks ? kQuant.a.k : 1, kBBlocks ? kQuant.b.k : 1));
 
   // Whether every block has its own float for each row, and at most one more factor for the whole tile.
-  static constexpr bool kFloatPerRow = kQuant.a.k == kDepth && kQuant.a.type == DataType::kFloat32 && !kByColumn && kFolds == 1;
+  static constexpr bool kFloatPerRow =
+      kQuant.a.k == kDepth && kQuant.a.type == DataType::kFloat32 && !kByColumn && kFolds == 1;
 
   using Product = SumOf<Problem::kAType>;
   using Sum = std::conditional_t<kBlocks, float, Product>;
@@ -110,14 +111,16 @@ struct Scaling {
   QUILT_DEVICE static auto Finish(const Group& group, const Work& work, Accumulator& accumulator) {
     constexpr bool kA = kQuant.a.Exists() && !kABlocks;
     constexpr bool kB = kQuant.b.Exists() && !kBBlocks;
-    auto result = accumulator.Map([&](int i, int j) QUILT_LAMBDA { return static_cast<SumOf<Problem::kCType>>(accumulator(i, j)); });
+    auto result = accumulator.Map([&](int i, int j)
+                                      QUILT_LAMBDA { return static_cast<SumOf<Problem::kCType>>(accumulator(i, j)); });
     if constexpr (kA || kB) {
       if (group.K == 0) return result;  // then there may be no scales to read
       std::array<float, Accumulator::Rows::kCount> by_row;
       std::array<float, Accumulator::Columns::kCount> by_column;
       if constexpr (kA) LoadAlong(result.rows, AScales(group, work), by_row);
       if constexpr (kB) LoadAlong(result.columns, BScales(group, work), by_column);
-      result.ForEach([&](int i, int j) QUILT_LAMBDA { result(i, j) *= (kA ? by_row[i] : 1.0F) * (kB ? by_column[j] : 1.0F); });
+      result.ForEach([&](int i, int j)
+                         QUILT_LAMBDA { result(i, j) *= (kA ? by_row[i] : 1.0F) * (kB ? by_column[j] : 1.0F); });
     }
     return result;
   }

@@ -58,7 +58,8 @@ class Sideband {
   // The usual case in a third of the instructions, which this wave takes from the math waves beside it.
   // A lane transposes squares of four rows by four blocks.
   template <class AScales, class BScales, class Reserve>
-  QUILT_DEVICE static void CopyChunks(const AScales& a, const BScales& b, const Work& work, int first_k, Reserve reserve) {
+  QUILT_DEVICE static void CopyChunks(const AScales& a, const BScales& b, const Work& work, int first_k,
+                                      Reserve reserve) {
     using Four = Vector<float, 4>;
     constexpr int kDepth = 4 * Scaling::kDepth;
     const int block = T::LaneId() % 2 * 4;
@@ -77,7 +78,8 @@ class Sideband {
       Batch& batch = reserve();
       QUILT_UNROLL
       for (int j = 0; j < 4; ++j) {
-        const Four line = {{square[0][j] * folded[j], square[1][j] * folded[j], square[2][j] * folded[j], square[3][j] * folded[j]}};
+        const Four line = {
+            {square[0][j] * folded[j], square[1][j] * folded[j], square[2][j] * folded[j], square[3][j] * folded[j]}};
         T::StoreLds(reinterpret_cast<Four*>(&batch.by_row[block + j][row]), line);
       }
     }

@@ -35,11 +35,15 @@ class StepSource {
  public:
   static constexpr int kLoads = ACopy::kLoads + BCopy::kLoads;  // by each thread, in a step
 
-  struct Lds {
-    [[no_unique_address]] typename ACopy::Tile a;
-    [[no_unique_address]] typename BCopy::Tile b;
-    [[no_unique_address]] std::conditional_t<Scaling::kBlocks, typename Factors::Table, std::false_type> factors;
+  // Two structs, because [[no_unique_address]] makes nvcc 13 miscompute the size of an array of these.
+  struct Tiles {
+    typename ACopy::Tile a;
+    typename BCopy::Tile b;
   };
+  struct TilesAndFactors : Tiles {
+    typename Factors::Table factors;
+  };
+  using Lds = std::conditional_t<Scaling::kBlocks, TilesAndFactors, Tiles>;
 
   // A thread's handle on a buffer in LDS. What skips LDS waits beside it, in registers.
   struct Stage {
@@ -54,7 +58,10 @@ class StepSource {
   };
 
   QUILT_DEVICE StepSource(const Group& group, const Work& work, const Wave& wave)
-      : a_(group, work, wave), b_(group, work, wave), factors_(group, work, T::ThreadId()), steps_(CeilDiv(work.depth, kStep)) {
+      : a_(group, work, wave),
+        b_(group, work, wave),
+        factors_(group, work, T::ThreadId()),
+        steps_(CeilDiv(work.depth, kStep)) {
     const bool ragged = Problem::kOptions.pad_k && work.depth % kStep != 0;
     first_k_ = ragged ? work.k + (steps_ - 1) * kStep : work.k;
     base_k_ = ragged ? work.k - kStep : work.k;

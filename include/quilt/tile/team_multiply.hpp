@@ -28,7 +28,8 @@ class TeamMultiply {
                                           ? kRows % kSlab != 0 || kRows > Problem::kTileN
                                           : Problem::kShape.transpose_c == TransposeC::kYes;
   template <bool kFirst, int kExtent>
-  using AxisFor = Axis<Atom, kFirst ? Slot::kFirst : Slot::kSecond, kExtent / (kFirst ? kSlab : 16), kFirst ? kSlab : 16>;
+  using AxisFor =
+      Axis<Atom, kFirst ? Slot::kFirst : Slot::kSecond, kExtent / (kFirst ? kSlab : 16), kFirst ? kSlab : 16>;
 
   // WGMMA adds FP8 products with only about 14 bits, so they are moved to float32 after at most 128.
   static constexpr bool kPromotes = Scaling::kBlocks || IsFloat8(Problem::kAType);
@@ -36,7 +37,8 @@ class TeamMultiply {
   static constexpr int kPartBytes = kBoxRowBytes / kParts;
 
  public:
-  using Sums = Accumulator<Atom, typename Scaling::Sum, AxisFor<!kTransposed, kRows>, AxisFor<kTransposed, Problem::kTileN>>;
+  using Sums =
+      Accumulator<Atom, typename Scaling::Sum, AxisFor<!kTransposed, kRows>, AxisFor<kTransposed, Problem::kTileN>>;
 
   // `wave` counts within the team, and the team's rows start at `first_row` of the stage.
   QUILT_DEVICE TeamMultiply(int wave, int first_row)
@@ -92,7 +94,8 @@ class TeamMultiply {
   }
 
   Sums sums_;
-  std::array<typename Sums::template FragmentOf<typename Scaling::Product>, kPromotes ? Sums::kSecondFragments : 0> products_;
+  std::array<typename Sums::template FragmentOf<typename Scaling::Product>, kPromotes ? Sums::kSecondFragments : 0>
+      products_;
   int first_row_;
   int a_offset_;
 };

@@ -34,8 +34,10 @@ QUILT_DEVICE auto TransposeInRegisters(const RegisterMatrix<kRows, kWords>& in) 
     if constexpr (kElementBytes == 2) {
       halves(0, row(0), row(1));
     } else {  // Interleaving pairs of rows leaves two 16-bit problems.
-      halves(0, T::template PermuteBytes<0, 4, 1, 5>(row(0), row(1)), T::template PermuteBytes<0, 4, 1, 5>(row(2), row(3)));
-      halves(2, T::template PermuteBytes<2, 6, 3, 7>(row(0), row(1)), T::template PermuteBytes<2, 6, 3, 7>(row(2), row(3)));
+      halves(0, T::template PermuteBytes<0, 4, 1, 5>(row(0), row(1)),
+             T::template PermuteBytes<0, 4, 1, 5>(row(2), row(3)));
+      halves(2, T::template PermuteBytes<2, 6, 3, 7>(row(0), row(1)),
+             T::template PermuteBytes<2, 6, 3, 7>(row(2), row(3)));
     }
   }
   return out;

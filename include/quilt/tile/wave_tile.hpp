@@ -25,7 +25,7 @@ struct WaveTile {
   static constexpr DataType kLdsType = Problem::kAType;
   using Atom = typename T::template Atom<IsFloat8(kLdsType) && !T::kHasFp8 ? DataType::kFp16 : kLdsType>;
 
-  static constexpr int kLaneBytes = Min(kChunkBytes, Scaling::kDepth * SizeOf(kLdsType) / Atom::kRuns);
+  static constexpr int kLaneBytes = Min(kChunkBytes, Scaling::kDepth* SizeOf(kLdsType) / Atom::kRuns);
   static constexpr int kFragmentBytes = kLaneBytes * Atom::kRuns;  // of each row
   static constexpr int kFragmentsDeep = Problem::kTileK * SizeOf(kLdsType) / kFragmentBytes;
   using Fragment = Packed<kLaneBytes>;
@@ -58,7 +58,8 @@ struct WaveTile {
     Offsets offsets;
     QUILT_UNROLL
     for (int deep = 0; deep < kFragmentsDeep; ++deep) {
-      offsets[deep] = T::Opaque(axis.origin * kRowBytes + Swizzle<kRowBytes>(source.row, deep * kFragmentBytes + source.run * kLaneBytes));
+      offsets[deep] = T::Opaque(axis.origin * kRowBytes +
+                                Swizzle<kRowBytes>(source.row, deep * kFragmentBytes + source.run * kLaneBytes));
     }
     return offsets;
   }

@@ -145,8 +145,9 @@ struct AmdDevice : AmdMatrixUnit {
   static constexpr int kConstant = 4;
 
   template <class Value>
-  using Raw = std::conditional_t<(sizeof(Value) < 4), std::conditional_t<sizeof(Value) == 1, std::uint8_t, std::uint16_t>,
-                                 Native<std::uint32_t, (sizeof(Value) + 3) / 4>>;
+  using Raw =
+      std::conditional_t<(sizeof(Value) < 4), std::conditional_t<sizeof(Value) == 1, std::uint8_t, std::uint16_t>,
+                         Native<std::uint32_t, (sizeof(Value) + 3) / 4>>;
   template <class Value>
   struct __attribute__((packed, may_alias)) Unaligned {
     Raw<Value> raw;

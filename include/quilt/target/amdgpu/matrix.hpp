@@ -31,7 +31,8 @@ struct AmdMatrixUnit {
     if constexpr (kType == DataType::kFp16) {
       Keep(__builtin_amdgcn_mfma_f32_16x16x16f16(As<_Float16>(a), As<_Float16>(b), Of(sums), 0, 0, 0), sums);
     } else if constexpr (kType == DataType::kBf16) {
-      Keep(__builtin_amdgcn_mfma_f32_16x16x16bf16_1k(As<std::int16_t>(a), As<std::int16_t>(b), Of(sums), 0, 0, 0), sums);
+      Keep(__builtin_amdgcn_mfma_f32_16x16x16bf16_1k(As<std::int16_t>(a), As<std::int16_t>(b), Of(sums), 0, 0, 0),
+           sums);
     } else {
       const auto x = std::bit_cast<std::int64_t>(a);
       const auto y = std::bit_cast<std::int64_t>(b);
@@ -65,9 +66,12 @@ struct AmdMatrixUnit {
   QUILT_DEVICE static void MultiplySparse(Cdna3Atom<kType> /*atom*/, const Packed<8>& kept, std::uint32_t positions,
                                           const Chunk& b, Sums& sums) {
     if constexpr (kType == DataType::kFp16) {
-      Keep(__builtin_amdgcn_smfmac_f32_16x16x32_f16(As<_Float16>(kept), As<_Float16>(b), Of(sums), positions, 0, 0), sums);
+      Keep(__builtin_amdgcn_smfmac_f32_16x16x32_f16(As<_Float16>(kept), As<_Float16>(b), Of(sums), positions, 0, 0),
+           sums);
     } else {
-      Keep(__builtin_amdgcn_smfmac_f32_16x16x32_bf16(As<std::int16_t>(kept), As<std::int16_t>(b), Of(sums), positions, 0, 0), sums);
+      Keep(__builtin_amdgcn_smfmac_f32_16x16x32_bf16(As<std::int16_t>(kept), As<std::int16_t>(b), Of(sums), positions,
+                                                     0, 0),
+           sums);
     }
   }
 

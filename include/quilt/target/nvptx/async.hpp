@@ -55,7 +55,8 @@ struct PtxAsyncUnits {
       return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(function);
     }();
     if (kEncode == nullptr) return {StatusCode::kRuntimeError, "the driver does not offer cuTensorMapEncodeTiled"};
-    const auto sizes = std::bit_cast<std::array<cuuint64_t, 3>>(std::array{source.row_bytes, source.rows, source.layers});
+    const auto sizes =
+        std::bit_cast<std::array<cuuint64_t, 3>>(std::array{source.row_bytes, source.rows, source.layers});
     const auto strides = std::bit_cast<std::array<cuuint64_t, 2>>(std::array{source.row_stride, source.layer_stride});
     const std::array<cuuint32_t, 3> box = {kBoxRowBytes, static_cast<cuuint32_t>(source.box_rows), 1};
     const std::array<cuuint32_t, 3> dense = {1, 1, 1};
@@ -93,9 +94,10 @@ struct PtxAsyncUnits {
   QUILT_DEVICE static void PublishBarriers() { asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory"); }
   // Predicated and not branched around, which would split a main loop.
   QUILT_DEVICE static void Arrive(LdsBarrier* barrier, bool really = true) {
-    asm volatile("{.reg .pred p; setp.ne.s32 p, %1, 0; @p mbarrier.arrive.shared.b64 _, [%0];}" ::"r"(LdsAddress(barrier)),
-                 "r"(really ? 1 : 0)
-                 : "memory");
+    asm volatile(
+        "{.reg .pred p; setp.ne.s32 p, %1, 0; @p mbarrier.arrive.shared.b64 _, [%0];}" ::"r"(LdsAddress(barrier)),
+        "r"(really ? 1 : 0)
+        : "memory");
   }
   QUILT_DEVICE static void ArriveExpecting(LdsBarrier* barrier, int bytes) {
     asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(LdsAddress(barrier)), "r"(bytes) : "memory");
@@ -136,9 +138,10 @@ struct PtxAsyncUnits {
   QUILT_DEVICE static void FenceForBoxes() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
   // Starts a copy to global memory, which leaves out what lies past the edges.
   QUILT_DEVICE static void StoreBox(const TensorMap* map, BoxCorner corner, const std::byte* from) {
-    asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group.L2::cache_hint [%0, {%1, %2, %3}], [%4], %5;" ::"l"(map),
-                 "r"(corner.byte), "r"(corner.row), "r"(corner.layer), "r"(LdsAddress(from)), "l"(kEvictFirst)
-                 : "memory");
+    asm volatile(
+        "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group.L2::cache_hint [%0, {%1, %2, %3}], [%4], %5;" ::"l"(map),
+        "r"(corner.byte), "r"(corner.row), "r"(corner.layer), "r"(LdsAddress(from)), "l"(kEvictFirst)
+        : "memory");
   }
   // Waits until this thread's stores have read their LDS.
   QUILT_DEVICE static void AwaitStores() {

@@ -72,9 +72,9 @@ struct PtxDevice {
   }
   template <bool kTranspose>
   QUILT_DEVICE static void StoreMatrices(Chunk* row, const Chunk& words) {
-#define QUILT_STMATRIX(how)                                                                          \
+#define QUILT_STMATRIX(how)                                                                                      \
   asm volatile("stmatrix.sync.aligned.m8n8.x4" how ".shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(LdsAddress(row)), \
-               "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3])                           \
+               "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3])                                        \
                : "memory")
     if constexpr (kTranspose) {
       QUILT_STMATRIX(".trans");

@@ -14,17 +14,17 @@
 
 // Inline assembly takes only literal text and literal operand lists, hence these macros.
 // X(depth and types, the constraint of a sum, WGMMA's trailing immediates)
-#define QUILT_FOR_TYPE(X)                                                            \
+#define QUILT_FOR_TYPE(X)                                                                       \
   if constexpr (kType == DataType::kFp16) X(16, "f32.f16.f16", ".f32", "+f", ", 1, 1, 0, 0");   \
   if constexpr (kType == DataType::kBf16) X(16, "f32.bf16.bf16", ".f32", "+f", ", 1, 1, 0, 0"); \
   if constexpr (kType == DataType::kFp8Ocp) X(32, "f32.e4m3.e4m3", ".f32", "+f", ", 1, 1");     \
   if constexpr (kType == DataType::kBf8Ocp) X(32, "f32.e5m2.e5m2", ".f32", "+f", ", 1, 1");     \
   if constexpr (kType == DataType::kInt8) X(32, "s32.s8.s8", ".s32", "+r", "")
 
-#define QUILT_MMA(depth, types, sum_type, c, unused)                                                        \
-  asm("mma.sync.aligned.m16n8k" #depth ".row.col." types sum_type                                           \
-      " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                                    \
-      : c(sums[4 * half]), c(sums[4 * half + 1]), c(sums[4 * half + 2]), c(sums[4 * half + 3])              \
+#define QUILT_MMA(depth, types, sum_type, c, unused)                                           \
+  asm("mma.sync.aligned.m16n8k" #depth ".row.col." types sum_type                              \
+      " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                       \
+      : c(sums[4 * half]), c(sums[4 * half + 1]), c(sums[4 * half + 2]), c(sums[4 * half + 3]) \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[2 * half]), "r"(b[2 * half + 1]))
 
 #define QUILT_FRAGMENT(c, f) \
@@ -45,22 +45,22 @@
 #define QUILT_NAMES_96 QUILT_NAMES_80 ", %40, %41, %42, %43, %44, %45, %46, %47"
 #define QUILT_NAMES_112 QUILT_NAMES_96 ", %48, %49, %50, %51, %52, %53, %54, %55"
 #define QUILT_NAMES_128 QUILT_NAMES_112 ", %56, %57, %58, %59, %60, %61, %62, %63"
-#define QUILT_WIDTH(width, inputs, depth, types, c, immediates)                                              \
-  if constexpr (kFragments * 16 == (width))                                                                  \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n" #width "k" #depth "." types " {" QUILT_NAMES_##width "}, " \
-               inputs immediates ";"                                                                         \
-               : QUILT_SUMS_##width(c)                                                                       \
+#define QUILT_WIDTH(width, inputs, depth, types, c, immediates)                                         \
+  if constexpr (kFragments * 16 == (width))                                                             \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #width "k" #depth "." types " {" QUILT_NAMES_##width \
+               "}, " inputs immediates ";"                                                              \
+               : QUILT_SUMS_##width(c)                                                                  \
                : "l"(first), "l"(second), "n"(kAdd ? 1 : 0))
-#define QUILT_WGMMA(depth, types, unused, c, immediates)             \
-  {                                                                  \
-    QUILT_WIDTH(16, "%8, %9, %10", depth, types, c, immediates);     \
-    QUILT_WIDTH(32, "%16, %17, %18", depth, types, c, immediates);   \
-    QUILT_WIDTH(48, "%24, %25, %26", depth, types, c, immediates);   \
-    QUILT_WIDTH(64, "%32, %33, %34", depth, types, c, immediates);   \
-    QUILT_WIDTH(80, "%40, %41, %42", depth, types, c, immediates);   \
-    QUILT_WIDTH(96, "%48, %49, %50", depth, types, c, immediates);   \
-    QUILT_WIDTH(112, "%56, %57, %58", depth, types, c, immediates);  \
-    QUILT_WIDTH(128, "%64, %65, %66", depth, types, c, immediates);  \
+#define QUILT_WGMMA(depth, types, unused, c, immediates)            \
+  {                                                                 \
+    QUILT_WIDTH(16, "%8, %9, %10", depth, types, c, immediates);    \
+    QUILT_WIDTH(32, "%16, %17, %18", depth, types, c, immediates);  \
+    QUILT_WIDTH(48, "%24, %25, %26", depth, types, c, immediates);  \
+    QUILT_WIDTH(64, "%32, %33, %34", depth, types, c, immediates);  \
+    QUILT_WIDTH(80, "%40, %41, %42", depth, types, c, immediates);  \
+    QUILT_WIDTH(96, "%48, %49, %50", depth, types, c, immediates);  \
+    QUILT_WIDTH(112, "%56, %57, %58", depth, types, c, immediates); \
+    QUILT_WIDTH(128, "%64, %65, %66", depth, types, c, immediates); \
   }
 
 namespace quilt::detail {

@@ -42,8 +42,8 @@ struct NvidiaVendor {
     cudaLaunchAttribute overlap{};
     overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     overlap.val.programmaticStreamSerializationAllowed = 1;
-    const cudaLaunchConfig_t config{dim3(shape.workgroups), dim3(shape.threads), 0, shape.stream,
-                                    &overlap,               shape.overlaps ? 1U : 0U};
+    const cudaLaunchConfig_t config{dim3(shape.workgroups),  dim3(shape.threads), 0, shape.stream, &overlap,
+                                    shape.overlaps ? 1U : 0U};
     return cudaLaunchKernelExC(&config, kernel, arguments);
   }
 };

@@ -63,7 +63,8 @@ class AsyncUnit {
     Advance(barrier);
   }
 
-  void Start(Agent& agent, Barrier& barrier, const BoxSource& source, BoxCorner corner, std::byte* to, const Place& place) {
+  void Start(Agent& agent, Barrier& barrier, const BoxSource& source, BoxCorner corner, std::byte* to,
+             const Place& place) {
     const int bytes = source.box_rows * kBoxRowBytes;
     const int offset = lds_.OffsetOf(to, bytes, 8 * kBoxRowBytes, place);
     lds_.Write(agent, Lds::kInFlight, offset, bytes, place);
@@ -85,7 +86,8 @@ class AsyncUnit {
     return true;
   }
 
-  void StartStore(const Agent& agent, const BoxSource& target, BoxCorner corner, const std::byte* from, const Place& place) {
+  void StartStore(const Agent& agent, const BoxSource& target, BoxCorner corner, const std::byte* from,
+                  const Place& place) {
     const int offset = lds_.OffsetOf(from, target.box_rows * kBoxRowBytes, 8 * kBoxRowBytes, place);
     lds_.Read(agent, offset, target.box_rows * kBoxRowBytes, place);
     stores_.emplace(agent.thread, Copy{target, corner, offset, agent.Now(), place});
@@ -124,14 +126,17 @@ class AsyncUnit {
   template <class Visit>
   void ForEachChunk(const Copy& copy, Visit visit) {
     const auto& [source, corner, offset, time, place] = copy;
-    const auto rows = corner.layer < source.layers ? std::min<std::int64_t>(source.box_rows, source.rows - corner.row) : 0;
+    const auto rows =
+        corner.layer < source.layers ? std::min<std::int64_t>(source.box_rows, source.rows - corner.row) : 0;
     const auto width = std::min<std::int64_t>(kBoxRowBytes, source.row_bytes - corner.byte);
     for (int row = 0; row < rows && width > 0; ++row) {
-      std::byte* const global = static_cast<std::byte*>(const_cast<void*>(source.data)) + corner.layer * source.layer_stride +
-                                (corner.row + row) * source.row_stride + corner.byte;
+      std::byte* const global = static_cast<std::byte*>(const_cast<void*>(source.data)) +
+                                corner.layer * source.layer_stride + (corner.row + row) * source.row_stride +
+                                corner.byte;
       memory_.Check(global, width, kChunkBytes, "tensor copy", place);
       for (int byte = 0; byte < width; byte += kChunkBytes) {
-        visit(global + byte, lds_.At(Swizzle128(offset + row * kBoxRowBytes + byte)), std::min<std::int64_t>(kChunkBytes, width - byte));
+        visit(global + byte, lds_.At(Swizzle128(offset + row * kBoxRowBytes + byte)),
+              std::min<std::int64_t>(kChunkBytes, width - byte));
       }
     }
   }

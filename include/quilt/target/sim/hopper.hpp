@@ -93,13 +93,17 @@ struct HopperDevice : Device<Traits> {
     Agent& agent = Here().Current();
     agent.fenced = agent.clock[agent.thread]++;
   }
-  [[gnu::noinline]] static void StoreBox(const TensorMap* map, BoxCorner corner, const std::byte* from, Place place = Place::current()) {
+  [[gnu::noinline]] static void StoreBox(const TensorMap* map, BoxCorner corner, const std::byte* from,
+                                         Place place = Place::current()) {
     const BoxSource target = Decode(map);
     Here().async.StartStore(Here().Current(), target, corner, from, place);
-    Here().lds.ForEachWrite(MatrixAddress(from) * kChunkBytes, target.box_rows * kBoxRowBytes, [&](int thread, std::uint32_t time, const Place& written) {
-      if (time <= Here().scheduler.Get(thread).fenced) return;
-      throw Fault(Concat("LDS race: the copy at ", Describe(place), " reads what was written at ", Describe(written), ", with no fence between"));
-    });
+    Here().lds.ForEachWrite(
+        MatrixAddress(from) * kChunkBytes, target.box_rows * kBoxRowBytes,
+        [&](int thread, std::uint32_t time, const Place& written) {
+          if (time <= Here().scheduler.Get(thread).fenced) return;
+          throw Fault(Concat("LDS race: the copy at ", Describe(place), " reads what was written at ",
+                             Describe(written), ", with no fence between"));
+        });
   }
   static void AwaitStores() { Here().async.AwaitStores(Here().Current()); }
 
@@ -137,8 +141,10 @@ struct HopperDevice : Device<Traits> {
   [[gnu::noinline]] static void ReadOperands(const PendingMultiply& pending, const Place& place) {
     if (LaneId() != 0) return;
     sim::Lds& lds = Here().lds;
-    for (const auto& [offset, rows] : {std::pair(pending.first, 16), std::pair(pending.second, 16 * Fragments(pending))}) {
-      const int start = lds.OffsetOf(lds.At(offset - offset % kBoxRowBytes), rows * kBoxRowBytes, 8 * kBoxRowBytes, place);
+    for (const auto& [offset, rows] :
+         {std::pair(pending.first, 16), std::pair(pending.second, 16 * Fragments(pending))}) {
+      const int start =
+          lds.OffsetOf(lds.At(offset - offset % kBoxRowBytes), rows * kBoxRowBytes, 8 * kBoxRowBytes, place);
       lds.Read(Here().Current(), start, rows * kBoxRowBytes, place);
     }
   }

@@ -24,7 +24,8 @@ struct LaneMap {
     for (const auto* terms : {&by_column_bit, &by_row_bit}) {
       for (const RegisterPlace& term : *terms) {
         const std::size_t known = places.size();
-        for (std::size_t i = 0; i < known; ++i) places.push_back({places[i].lane + term.lane, places[i].bit + term.bit});
+        for (std::size_t i = 0; i < known; ++i)
+          places.push_back({places[i].lane + term.lane, places[i].bit + term.bit});
       }
     }
     return places;

@@ -77,11 +77,13 @@ class MatrixInstruction {
   }
 
   // Adds first (16 x depth) * second (depth x 16) to the lanes' sums, from their `skip`-th byte on.
-  void Accumulate(const Operand& first, const Operand& second, int depth, std::span<void* const> lanes, int skip) const {
+  void Accumulate(const Operand& first, const Operand& second, int depth, std::span<void* const> lanes,
+                  int skip) const {
     for (int row = 0; row < 16; ++row) {
       std::array<float, 16> products{};
       for (int k = 0; k < depth; ++k) {
-        for (int column = 0; column < 16; ++column) products[column] += first[row * depth + k] * second[k * 16 + column];
+        for (int column = 0; column < 16; ++column)
+          products[column] += first[row * depth + k] * second[k * 16 + column];
       }
       for (int column = 0; column < 16; ++column) {
         const RegisterPlace place = sums_[row * 16 + column];

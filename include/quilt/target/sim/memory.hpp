@@ -85,7 +85,8 @@ class GlobalMemory {
     }
   }
 
-  void Check(const void* pointer, std::size_t bytes, std::size_t alignment, const char* verb, const Place& place) const {
+  void Check(const void* pointer, std::size_t bytes, std::size_t alignment, const char* verb,
+             const Place& place) const {
     const auto address = reinterpret_cast<std::uintptr_t>(pointer);
     const bool inside = Holds(address, bytes);
     if (inside && address % alignment == 0) return;

@@ -1,9 +1,10 @@
 // Runs one workgroup's threads as fibers, in a seeded order, and finds divergent barriers and deadlocks.
 #pragma once
 
-#include <algorithm>
 #include <boost/context/fiber.hpp>
 #include <boost/context/pooled_fixedsize_stack.hpp>
+
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>

@@ -1,0 +1,99 @@
+"""Time Quilt beside whichever peers are installed, checking every result first."""
+
+import argparse
+import csv
+import importlib
+import importlib.util
+import re
+import statistics
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+
+from bench import contenders, pipelines, timing, workloads
+from bench.problem import MODES, Problem
+from bench.workloads import Workload
+
+Record = tuple[str, str, str, float]  # mode, workload, contender, microseconds
+Field = Callable[[Problem], list[contenders.Contender]]
+
+
+def compare(mode: str, rows: list[Workload], field: Field, rounds: int) -> list[Record]:
+    """Print each row's times. The first contender is ours, and its peer is the fastest of the others."""
+    print(f"\n{mode:<28}{'floor us':>9}{'ours us':>9}{'peer us':>9}{'speed':>7}  peer")
+    records: list[Record] = []
+    speeds: dict[str, list[float]] = {}
+    for row in rows:
+        problem = Problem(row, mode)
+        (name, ours), *peers = times = list(timing.measure(problem, field(problem), rounds).items())
+        records += [(mode, row.name, *time) for time in times]
+        line = f"{row.name:<28}{row.floor_us(problem.a.element_size()):9.1f}{ours:9.1f}"
+        if peers:
+            peer, best = min(peers, key=lambda time: time[1])
+            line += f"{best:9.1f}{best / ours:7.3f}  {peer}"
+            for regime in (row.regime, *(["MoE"] if row.regime in workloads.MOE_REGIMES else [])):
+                speeds.setdefault(regime, []).append(best / ours)
+        print(line, flush=True)
+    for regime, values in sorted(speeds.items()):
+        mean = statistics.geometric_mean(values)
+        print(f"{name}, {len(values)} {regime} rows: geometric mean {mean:.3f}, least {min(values):.3f}")
+    return records
+
+
+def compare_pipelines(rows: list[Workload], rounds: int) -> list[Record]:
+    records: list[Record] = []
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        print("\nSeconds to compile a file of one kernel")
+        for kernel, compiler, seconds in pipelines.compile_all(folder):
+            print(f"{kernel.pipeline:<20}{compiler:<8}{seconds:6.1f}", flush=True)
+        for kernel in pipelines.KERNELS:
+
+            def field(p: Problem, kernel: pipelines.Kernel = kernel) -> list[contenders.Contender]:
+                return [pipelines.contender(kernel, folder, p), *contenders.pytorch(p)]
+
+            if chosen := [row for row in rows if kernel.rows and re.search(kernel.rows, row.name)]:
+                records += compare(kernel.mode, chosen, field, rounds)
+    return records
+
+
+def describe_machine() -> str:
+    installed = importlib.util.find_spec("deep_gemm")
+    deepgemm = importlib.import_module("deep_gemm").__version__ if installed else "not installed"
+    return f"{torch.cuda.get_device_name()}; CUDA {torch.version.cuda}; PyTorch {torch.__version__}; DeepGEMM {deepgemm}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    parts = (*MODES, "pipelines")
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts, help="what to measure (all)")
+    parser.add_argument("--workloads", type=Path, default=workloads.DEFAULT, help="a CSV like bench/workloads.csv")
+    parser.add_argument("--only", default="", help="text that a workload's name must contain")
+    parser.add_argument("--rounds", type=int, default=25, help="replays of each contender (25)")
+    parser.add_argument("--csv", type=Path, default=Path("build/bench.csv"), help="where to write every time")
+    args = parser.parse_args()
+    try:
+        rows = [row for row in workloads.read(args.workloads) if args.only in row.name]
+    except (OSError, ValueError) as error:
+        parser.error(str(error))
+    if not rows or args.rounds < 1:
+        parser.error("there must be at least one workload and one round")
+    if not torch.cuda.is_available():
+        if "pipelines" in args.parts:
+            compare_pipelines([], args.rounds)
+        parser.exit(0 if args.parts == ["pipelines"] else 1, "There is no GPU, so no kernel was timed.\n")
+
+    print(describe_machine())
+    torch.manual_seed(0)
+    records: list[Record] = []
+    for part in args.parts:
+        records += compare(part, rows, contenders.everyone, args.rounds) if part in MODES else compare_pipelines(rows, args.rounds)
+    args.csv.parent.mkdir(parents=True, exist_ok=True)
+    with args.csv.open("w", newline="") as file:
+        csv.writer(file).writerows([("mode", "workload", "contender", "microseconds"), *records])
+
+
+if __name__ == "__main__":
+    main()

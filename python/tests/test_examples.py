@@ -1,0 +1,36 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from huggingface_hub import hf_hub_download
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def snippets(language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+
+
+def test_gpt2_experts_match_the_reference():
+    try:
+        hf_hub_download("openai-community/gpt2", "config.json")
+    except OSError as error:
+        pytest.skip(f"GPT-2 cannot be downloaded here: {error}")
+    run = subprocess.run([sys.executable, ROOT / "example/gpt2_experts.py"], stdout=subprocess.PIPE, text=True, check=True)
+    assert run.stdout.endswith("verified\n")
+    assert 1e-3 < float(re.search(r"against float32: +(\S+)", run.stdout)[1]) < 0.1
+
+
+def test_the_readme_python_runs():
+    (snippet,) = snippets("python")
+    names = {}
+    exec(snippet, names)
+    assert names["y"].shape == (200, 256)
+
+
+def test_the_readme_cpp_is_from_the_minimal_example():
+    (snippet,) = snippets("cpp")
+    source = [line.strip() for line in (ROOT / "example/minimal.cpp").read_text().splitlines()]
+    assert [line for line in snippet.splitlines() if line.strip() not in source and not line.strip().startswith("//")] == []

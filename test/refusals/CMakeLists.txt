@@ -1,0 +1,27 @@
+# Impossible kernels fail to compile, with one error that says what to change.
+
+function(refusal name message)
+  add_test(NAME Refusal.${name}
+           COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -I${PROJECT_SOURCE_DIR}/include ${ARGN}
+                   ${CMAKE_CURRENT_SOURCE_DIR}/kernel.cpp)
+  set_tests_properties(Refusal.${name} PROPERTIES PASS_REGULAR_EXPRESSION "error: static[^\n]*${message}"
+                                                  FAIL_REGULAR_EXPRESSION "error: .*error: ")
+endfunction()
+
+refusal(TooMuchLds "more LDS than the target has" "-DBLOCK=256,128,128" -DPIPELINE=CompV4Pipeline)
+refusal(WrongFp8 "the other flavour of FP8" -DA_TYPE=Fp8Ocp -DB_TYPE=Fp8Ocp)
+refusal(MismatchedTypes "A and B must have one type" -DB_TYPE=Fp16)
+refusal(ByteOutput "C must be bf16, fp16 or float" -DC_TYPE=Fp8Fnuz)
+refusal(ScaledIntegers "scaled results are not integers" -DA_TYPE=int8_t -DB_TYPE=int8_t -DC_TYPE=int32_t)
+refusal(UnevenWaves "must be a multiple of 16" "-DBLOCK=48,128,128")
+refusal(NoWaves "waves must be" "-DWAVES=0,2,1")
+refusal(OddStep "must be a power of two" "-DBLOCK=128,128,96")
+refusal(OddScaleBlock "scale blocks span 32, 64, 128" "-DQUANT={.a={1,48}}")
+refusal(StraddledScale "may straddle" "-DBLOCK=128,96,128")
+refusal(SparseFp8 "sparse_a needs a row-major fp16 or bf16 A" -DOPTIONS=.sparse_a=true)
+refusal(PreshuffledMixed "preshuffled_b needs A and B of one type" -DA_TYPE=Fp16 -DOPTIONS=.preshuffled_b=true)
+refusal(SpecializedOnAmd "which only Sm90 has" -DPIPELINE=WarpSpecializedPipeline)
+refusal(SpecializedTransposed "K contiguous and no packing" -DPIPELINE=WarpSpecializedPipeline
+        "-DTARGET=Simulated<Sm90>" -DOPTIONS=.a_layout=Layout::kColumnMajor)
+refusal(SpecializedShape "needs 4 or 8 waves" -DPIPELINE=WarpSpecializedPipeline "-DTARGET=Simulated<Sm90>" "-DWAVES=1,2,1")
+refusal(GpuWithoutItsCompiler "this compiler cannot build for this GPU" -DTARGET=Gfx942)

@@ -1,0 +1,42 @@
+// A valid kernel, which each test breaks by defining some of these macros.
+#include <quilt/quilt.hpp>
+
+#ifndef TARGET
+#define TARGET Simulated<Gfx942>
+#endif
+#ifndef A_TYPE
+#define A_TYPE Fp8<TARGET>
+#endif
+#ifndef B_TYPE
+#define B_TYPE Fp8<TARGET>
+#endif
+#ifndef C_TYPE
+#define C_TYPE Bf16
+#endif
+#ifndef BLOCK
+#define BLOCK 128, 128, 128
+#endif
+#ifndef WAVES
+#define WAVES 2, 2, 1
+#endif
+#ifndef OPTIONS
+#define OPTIONS
+#endif
+#ifndef PIPELINE
+#define PIPELINE CompV3Pipeline
+#endif
+#ifndef QUANT
+#define QUANT QuantType::ABQuantGrouped
+#endif
+
+namespace quilt {
+
+using Problem =
+    GemmProblem<TARGET, A_TYPE, B_TYPE, C_TYPE, TileShape{.block = {BLOCK}, .waves = {WAVES}}, GemmOptions{OPTIONS}>;
+constexpr QuantType kQuant = QUANT;
+using Kernel =
+    QuantGroupedGemmKernel<GemmTile1DPartitioner<Problem>, PIPELINE<Problem>, CShuffleEpilogue<Problem>, kQuant>;
+
+Status Start(std::span<const QuantGroupedGemmHostArgs> groups) { return Launch<Kernel>(groups, {}); }
+
+}  // namespace quilt

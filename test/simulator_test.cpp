@@ -1,0 +1,223 @@
+// The simulator can say no, and says where.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <array>
+#include <set>
+#include <source_location>
+#include <string>
+#include <vector>
+
+#include "support/experiment.hpp"
+
+namespace quilt::test {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+using Amd = Simulated<Gfx942>;
+using Hopper = Simulated<Sm90>;
+using Place = std::source_location;
+using Words = std::array<int, 256>;
+
+template <class T = Amd>
+std::string FaultOf(void (*kernel)(), int threads = 128) {
+  const Status status = LaunchKernel<T>(kernel, 1, threads, nullptr);
+  EXPECT_EQ(status.code(), status ? StatusCode::kOk : StatusCode::kKernelFault);
+  return status.message();
+}
+
+auto Names(const std::string& kind) { return AllOf(HasSubstr(kind), HasSubstr("simulator_test.cpp:")); }
+
+template <bool kAfterWrite, bool kAfterRead>
+void PassAlong() {
+  Words& words = Amd::Lds<Words>();
+  Amd::StoreLds(&words[Amd::ThreadId()], 1);
+  if (kAfterWrite) Amd::SyncWorkgroup();
+  Amd::LoadLds(&words[(Amd::ThreadId() + 64) % 128]);
+  if (kAfterRead) Amd::SyncWorkgroup();
+  Amd::StoreLds(&words[Amd::ThreadId()], 2);
+}
+
+TEST(SimulatorFinds, RacesInEveryOrder) {
+  for (Simulator::options.seed = 0; Simulator::options.seed < 8; ++Simulator::options.seed) {
+    EXPECT_EQ(FaultOf(PassAlong<true, true>), "");
+    EXPECT_THAT(FaultOf(PassAlong<false, true>), Names("LDS race"));
+    EXPECT_THAT(FaultOf(PassAlong<true, false>), Names("LDS race"));
+    EXPECT_THAT(FaultOf([] { Amd::StoreLds(Amd::Lds<Words>().data(), 1); }), Names("LDS race"));
+  }
+}
+
+TEST(SimulatorFinds, AccessesOutOfBoundsOrOffAlignment) {
+  EXPECT_THAT(FaultOf([] { Amd::LoadLds(Amd::Lds<Words>().data() + Amd::ThreadId() + 129); }),
+              Names("LDS access out of bounds"));
+  EXPECT_THAT(FaultOf([] { Amd::Lds<std::array<Words, 65>>(); }), Names("out of LDS"));
+  static const Buffer kBuffer(128 * sizeof(int));
+  EXPECT_EQ(FaultOf([] { Amd::StoreGlobal(kBuffer.data<int>() + Amd::ThreadId(), 0); }), "");
+  EXPECT_THAT(FaultOf([] { Amd::StoreGlobal(kBuffer.data<int>() + Amd::ThreadId() + 1, 0); }),
+              Names("global access out of bounds"));
+  EXPECT_THAT(FaultOf<Hopper>([] { Hopper::LoadGlobal(reinterpret_cast<int*>(kBuffer.data<char>() + 2)); }),
+              Names("misaligned global access"));
+}
+
+void OneWaveSkipsTheBarrier() {
+  if (Amd::WaveId() == 0) Amd::SyncWorkgroup();
+}
+
+void LanesMeetAtDifferentBarriers() {
+  if (Amd::ThreadId() < 3) return Amd::SyncWorkgroup();
+  Amd::SyncWorkgroup();
+}
+
+TEST(SimulatorFinds, DivergentBarriers) {
+  EXPECT_THAT(FaultOf(OneWaveSkipsTheBarrier), Names("divergent barrier"));
+  EXPECT_THAT(FaultOf(LanesMeetAtDifferentBarriers), Names("divergent barrier"));
+  EXPECT_THAT(FaultOf([] { Amd::Uniform(Amd::LaneId()); }), Names("a value differs between lanes"));
+}
+
+TEST(SimulatorFinds, Deadlocks) {
+  EXPECT_THAT(FaultOf<Hopper>([] {
+                auto* const barrier = &Hopper::Lds<detail::LdsBarrier>();
+                if (Hopper::ThreadId() == 0) Hopper::InitBarrier(barrier, 129);
+                Hopper::SyncWorkgroup();
+                Hopper::Arrive(barrier);
+                Hopper::Await(barrier, 0);
+              }),
+              Names("deadlock"));
+}
+
+TEST(SimulatorState, LdsStartsPoisoned) {
+  EXPECT_EQ(FaultOf([] { EXPECT_TRUE(std::isnan(Amd::LoadLds(&Amd::Lds<float>()))); }), "");
+}
+
+TEST(SimulatorState, TheOrderFollowsTheSeed) {
+  static std::vector<int> order;
+  const auto run = [](std::uint32_t seed) {
+    order.clear();
+    Simulator::options.seed = seed;
+    EXPECT_TRUE(
+        LaunchKernel<Amd>(+[] { order.push_back(Amd::WorkgroupId() * 256 + Amd::ThreadId()); }, 4, 256, nullptr));
+    return order;
+  };
+  EXPECT_EQ(run(1), run(1));
+  EXPECT_NE(run(1), run(2));
+}
+
+template <int kStride>
+void ReadWithStride() {
+  Amd::LoadLds(&Amd::Lds<Words>()[Amd::ThreadId() * kStride]);
+}
+
+TEST(SimulatorCounts, BankConflicts) {
+  const auto conflicts = [](void (*kernel)()) {
+    Simulator::counts = {};
+    Simulator::options.count_bank_conflicts = true;
+    EXPECT_EQ(FaultOf(kernel, 64), "");
+    Simulator::options.count_bank_conflicts = false;
+    return Simulator::counts.bank_conflicts;
+  };
+  EXPECT_EQ(conflicts(ReadWithStride<0>), 0);
+  EXPECT_EQ(conflicts(ReadWithStride<1>), 0);
+  EXPECT_EQ(conflicts(ReadWithStride<4>), 2 * 3);
+  EXPECT_EQ(Simulator::counts.lds_bytes_read, 64 * 4);
+}
+
+TEST(SimulatorCounts, TheBytesOfAGemm) {
+  Experiment experiment(SubjectAt(kMainSpecialized), {{256, 128, 512}}, {.groups = kBatch});
+  Simulator::counts = {};
+  ASSERT_TRUE(experiment.Run());
+  constexpr double kOperands = (256 + 128) * 512 + 256 * 4 * 4;
+  EXPECT_NEAR(Simulator::counts.global_bytes_read, kOperands, 0.03 * kOperands);
+  EXPECT_NEAR(Simulator::counts.global_bytes_written, 256 * 128 * 2, 32);
+}
+
+// The library's own kernels, on targets that are broken in one place.
+
+struct Broken {
+  static inline std::set<std::string> places;
+  static inline std::string skipped;
+
+  static bool Keeps(const Place& place) {
+    const std::string name = detail::sim::Describe(place);
+    places.insert(name);
+    return name != skipped;
+  }
+};
+
+struct LosesABarrier : Amd {
+  static void SyncWorkgroup(Place place = Place::current()) {
+    if (Broken::Keeps(place)) Amd::SyncWorkgroup(place);
+  }
+};
+
+struct LosesAWait : Hopper {
+  static void Await(detail::LdsBarrier* barrier, int parity, Place place = Place::current()) {
+    if (Broken::Keeps(place)) Hopper::Await(barrier, parity, place);
+  }
+  static void FenceForBoxes(Place place = Place::current()) {
+    if (Broken::Keeps(place)) Hopper::FenceForBoxes();
+  }
+  static void AwaitStores(Place place = Place::current()) {
+    if (Broken::Keeps(place)) Hopper::AwaitStores();
+  }
+};
+
+struct LoadsOneTooFar : Amd {
+  template <class Value>
+  static Value LoadGlobal(const Value* from, Place place = Place::current()) {
+    return Amd::LoadGlobal(
+        reinterpret_cast<const Value*>(reinterpret_cast<const char*>(from) + (sizeof(Value) == 16 ? 1 : 0)), place);
+  }
+};
+
+template <class T>
+using Problem = GemmProblem<T, Fp8<T>, Fp8<T>, Bf16, TileShape{.block = {64, 128, 128}, .waves = {2, 2, 1}},
+                            GemmOptions{.split_k = false}>;
+
+template <class Pipeline>
+Status Attempt(std::uint32_t seed) {
+  using P = typename Pipeline::Problem;
+  using Kernel =
+      QuantGroupedGemmKernel<GemmTile1DPartitioner<P>, Pipeline, CShuffleEpilogue<P>, QuantType::ABQuantGrouped>;
+  Subject subject;
+  subject.format = Kernel::kFormat;
+  subject.list = {Kernel::GetWorkSpaceSize, Kernel::GridSize, Launch<Kernel>};
+  return Experiment(subject, {{64, 256, 1152}, {64, 256, 1280}}, {.launch = {.max_workgroups = 1}, .seed = seed}).Launch();
+}
+
+// Returns the places whose removal goes unnoticed.
+template <class Pipeline>
+std::vector<std::string> RemoveEachInTurn(std::size_t least) {
+  Broken::places.clear();
+  Broken::skipped = "";
+  EXPECT_TRUE(Attempt<Pipeline>(0));
+  EXPECT_GE(Broken::places.size(), least);
+  std::vector<std::string> unnoticed;
+  for (const std::string& place : std::set(Broken::places)) {
+    Broken::skipped = place;
+    if (Attempt<Pipeline>(1).code() != StatusCode::kKernelFault) unnoticed.push_back(place);
+  }
+  return unnoticed;
+}
+
+TEST(PlantedFaults, EveryRemovedBarrierIsFound) {
+  EXPECT_THAT(RemoveEachInTurn<CompV3Pipeline<Problem<LosesABarrier>>>(6), ::testing::IsEmpty());
+  EXPECT_THAT(RemoveEachInTurn<CompV4Pipeline<Problem<LosesABarrier>>>(6), ::testing::IsEmpty());
+  EXPECT_THAT(RemoveEachInTurn<MemPipeline<Problem<LosesABarrier>>>(5), ::testing::IsEmpty());
+}
+
+// The loader's request for a tile only paces the planner; every other wait protects memory.
+TEST(PlantedFaults, EveryRemovedWaitIsFound) {
+  EXPECT_THAT(RemoveEachInTurn<WarpSpecializedPipeline<Problem<LosesAWait>>>(7),
+              ::testing::ElementsAre(HasSubstr("helper_roles.hpp")));
+}
+
+TEST(PlantedFaults, AnOffByOneLoadIsFound) {
+  const Status status = Attempt<CompV3Pipeline<Problem<LoadsOneTooFar>>>(0);
+  EXPECT_EQ(status.code(), StatusCode::kKernelFault);
+  EXPECT_THAT(status.message(),
+              AllOf(HasSubstr("global access out of bounds: read of 16 bytes"), HasSubstr("global_tile.hpp:")));
+}
+
+}  // namespace
+}  // namespace quilt::test

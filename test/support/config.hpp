@@ -1,0 +1,107 @@
+// Kernels as values, so that tests can list many and compile each once.
+#pragma once
+
+#include <quilt/pipeline/schedule.hpp>
+#include <quilt/problem/gemm_problem.hpp>
+#include <quilt/problem/quant_type.hpp>
+
+#include <array>
+
+namespace quilt::test {
+
+enum Chip { kGfx942, kGfx90a, kGfx1201, kSm90 };
+enum Pipe { kMem, kCompV3, kCompV4, kSpecialized };
+enum Order { kRows, kGrid, kLocal, kOffsetted, kTicket };
+enum Groups { kList, kOffsets, kCounts, kBatch, kAny };
+
+struct Config {
+  Chip chip;
+  Pipe pipe;
+  DataType a;  // OCP formats stand for the chip's own flavour
+  DataType b;
+  DataType c;
+  QuantType quant;
+  TileShape shape;
+  Groups groups = kAny;
+  Order order = kTicket;
+  GemmOptions options{};
+  Scheduler scheduler = Scheduler::kIntrawave;
+  int stages = 2;
+  bool cshuffle = true;
+  bool operation = false;  // adds a bf16 bias and a float residual
+};
+
+// Short names for the tables below.
+using enum DataType;
+using enum Layout;
+using enum Scheduler;
+using enum StoreMode;
+using enum TransposeC;
+inline constexpr int kWhole = ScaleBlock::kWhole;
+
+// CK Tile tests fp16 with this tile, which needs waves of 64 lanes to fit in registers.
+constexpr Config Ck(Pipe pipe, Layout a, Layout b, Scheduler scheduler) {
+  return {kGfx942, pipe,   kFp16,  kFp16,    kFp16, {}, {{256, 256, pipe == kCompV4 ? 32 : 64}, {2, 2, 1}},
+          kList,   kLocal, {a, b}, scheduler};
+}
+
+inline constexpr QuantType kBlocks = QuantType::ABQuantGrouped;
+
+inline constexpr auto kConfigs = std::to_array<Config>({
+    // The main job, on every chip.
+    {kGfx942, kCompV3, kFp8Ocp, kFp8Ocp, kBf16, kBlocks, {{128, 128, 128}, {2, 2, 1}}},
+    {kGfx90a, kCompV3, kFp8Ocp, kFp8Ocp, kBf16, kBlocks, {{128, 128, 128}, {2, 2, 1}}, kAny, kRows},
+    {kGfx1201, kCompV3, kFp8Ocp, kFp8Ocp, kBf16, kBlocks, {{128, 128, 128}, {4, 2, 1}}, kAny, kOffsetted},
+    {kSm90, kCompV3, kFp8Ocp, kFp8Ocp, kBf16, kBlocks, {{128, 128, 128}, {4, 2, 1}}},
+    {kSm90, kSpecialized, kFp8Ocp, kFp8Ocp, kBf16, kBlocks, {{256, 128, 128}, {4, 2, 1}}},
+    // Single cases; `Named` below gives their names.
+    {kSm90, kSpecialized, kFp8Ocp, kFp8Ocp, kFloat32, QuantType::TensorQuant, {{64, 64, 128}, {4, 1, 1}}, kList},
+    {kGfx90a, kCompV3, kFp8Fnuz, kFp8Fnuz, kFloat32, QuantType::RowColQuant, {{32, 64, 64}, {2, 2, 1}}, kList},
+    {kGfx942,
+     kCompV3,
+     kFp8Ocp,
+     kFp8Ocp,
+     kBf16,
+     kBlocks,
+     {{32, 128, 128}, {2, 2, 1}},
+     kAny,
+     kRows,
+     {.pad_m = false, .pad_n = false, .pad_k = false, .split_k = false}},
+    {kGfx942,
+     kCompV4,
+     kFp8Ocp,
+     kFp8Ocp,
+     kBf16,
+     QuantType::AQuantGrouped,
+     {{32, 64, 128}, {2, 2, 1}},
+     kList,
+     kRows,
+     {},
+     kIntrawave,
+     2,
+     true,
+     true},
+    Ck(kMem, kRowMajor, kColumnMajor, kIntrawave),
+    Ck(kMem, kColumnMajor, kRowMajor, kInterwave),
+    Ck(kCompV3, kRowMajor, kRowMajor, kIntrawave),
+    Ck(kCompV3, kColumnMajor, kColumnMajor, kInterwave),
+    Ck(kCompV4, kRowMajor, kColumnMajor, kInterwave),
+    Ck(kCompV4, kColumnMajor, kRowMajor, kIntrawave),
+    {kSm90, kSpecialized, kFp16, kFp16, kFp16, {}, {{256, 128, 64}, {4, 2, 1}}, kList},
+#include "support/option_pairs.inc"
+});
+
+// Indices of kConfigs.
+enum Named {
+  kFirstMain = 0,
+  kMainSpecialized = 4,
+  kHopperFloat,
+  kDecodedFnuz,
+  kUnpadded,
+  kBiasedAQuant,
+  kFirstCk,
+  kFirstPair = kFirstCk + 7,
+  kConfigCount = kConfigs.size(),
+};
+
+}  // namespace quilt::test
