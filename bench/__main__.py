@@ -62,7 +62,9 @@ def compare_pipelines(rows: list[Workload], rounds: int) -> list[Record]:
 def describe_machine() -> str:
     installed = importlib.util.find_spec("deep_gemm")
     deepgemm = importlib.import_module("deep_gemm").__version__ if installed else "not installed"
-    return f"{torch.cuda.get_device_name()}; CUDA {torch.version.cuda}; PyTorch {torch.__version__}; DeepGEMM {deepgemm}"
+    return (
+        f"{torch.cuda.get_device_name()}; CUDA {torch.version.cuda}; PyTorch {torch.__version__}; DeepGEMM {deepgemm}"
+    )
 
 
 def main() -> None:
@@ -89,7 +91,11 @@ def main() -> None:
     torch.manual_seed(0)
     records: list[Record] = []
     for part in args.parts:
-        records += compare(part, rows, contenders.everyone, args.rounds) if part in MODES else compare_pipelines(rows, args.rounds)
+        records += (
+            compare(part, rows, contenders.everyone, args.rounds)
+            if part in MODES
+            else compare_pipelines(rows, args.rounds)
+        )
     args.csv.parent.mkdir(parents=True, exist_ok=True)
     with args.csv.open("w", newline="") as file:
         csv.writer(file).writerows([("mode", "workload", "contender", "microseconds"), *records])

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import ModuleType
 
+import quilt_gemm
 import torch
 from torch import Tensor
 
-import quilt_gemm
 from bench.problem import BLOCK, LOOSE_TOLERANCE, TOLERANCE, Problem
 
 

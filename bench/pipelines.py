@@ -8,14 +8,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from quilt_gemm._native import Call, Operand, launch
 from torch import Tensor
 
 from bench.contenders import Contender
 from bench.problem import Problem
-from quilt_gemm._native import Call, Operand, launch
 
 _ROOT = Path(__file__).resolve().parent.parent
-_TYPES = {"bf16": ("quilt::Bf16", "NoQuant"), "rowcol": ("quilt::Fp8<T>", "RowColQuant"), "blocks": ("quilt::Fp8<T>", "ABQuantGrouped")}
+_TYPES = {
+    "bf16": ("quilt::Bf16", "NoQuant"),
+    "rowcol": ("quilt::Fp8<T>", "RowColQuant"),
+    "blocks": ("quilt::Fp8<T>", "ABQuantGrouped"),
+}
 _COMPILERS = {
     "quilt::Sm90": "nvcc -x cu --expt-relaxed-constexpr -gencode=arch=compute_90a,code=sm_90a -Xcompiler=-fPIC",
     "quilt::Gfx90a": "hipcc -x hip --offload-arch=gfx90a",
@@ -35,7 +39,7 @@ class Kernel:
 KERNELS = (
     Kernel("Mem", "rowcol", (16, 64, 256), (1, 4, 1), "decode"),
     Kernel("CompV3", "bf16", (128, 256, 32), (2, 4, 1), "dense_4096"),
-    Kernel("CompV4", "bf16", (128, 256, 16), (2, 4, 1), "dense_4096"),
+    Kernel("CompV4", "bf16", (128, 256, 32), (2, 4, 1), "dense_4096"),
     Kernel("WarpSpecialized", "blocks", (256, 128, 128), (4, 2, 1)),
 )
 

@@ -6,6 +6,7 @@
 #include "support/experiment.hpp"
 
 namespace quilt::test {
+namespace {
 
 using Problem = GemmProblem<AnyTarget, Fp16, Fp16, float, TileShape{.block = {64, 64, 64}, .waves = {2, 2, 1}}>;
 using Pipeline = std::conditional_t<AnyTarget::kAsyncUnits, WarpSpecializedPipeline<Problem>, CompV3Pipeline<Problem>>;
@@ -16,8 +17,6 @@ void OwnListKernel(const void* workspace, int group_count) { Kernel{}(workspace,
 
 QUILT_GLOBAL(Kernel::kBlockSize)
 void OwnStackKernel(QUILT_GRID_CONSTANT const Kernel::StackedKarg karg, void* workspace) { Kernel{}(karg, workspace); }
-
-namespace {
 
 using GroupList = std::span<const QuantGroupedGemmHostArgs>;
 

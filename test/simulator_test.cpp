@@ -182,7 +182,8 @@ Status Attempt(std::uint32_t seed) {
   Subject subject;
   subject.format = Kernel::kFormat;
   subject.list = {Kernel::GetWorkSpaceSize, Kernel::GridSize, Launch<Kernel>};
-  return Experiment(subject, {{64, 256, 1152}, {64, 256, 1280}}, {.launch = {.max_workgroups = 1}, .seed = seed}).Launch();
+  return Experiment(subject, {{64, 256, 1152}, {64, 256, 1280}}, {.launch = {.max_workgroups = 1}, .seed = seed})
+      .Launch();
 }
 
 // Returns the places whose removal goes unnoticed.

@@ -8,6 +8,7 @@
 #include "support/platform.hpp"
 
 namespace quilt::test {
+namespace {
 
 template <class T, int kBytes, std::size_t kRows, std::size_t kWords>
 QUILT_GLOBAL(1)
@@ -22,8 +23,6 @@ void TransposeKernel(const std::uint32_t* in, std::uint32_t* out) {
     }
   }
 }
-
-namespace {
 
 template <class Element, std::size_t kRows, std::size_t kColumns>
 void ExpectTransposes() {

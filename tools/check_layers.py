@@ -7,7 +7,17 @@ from pathlib import Path
 
 LIBRARY = Path(__file__).resolve().parent.parent / "include/quilt"
 # A folder includes from itself and from lower ranks.
-RANKS = {"core": 0, "target": 1, "problem": 2, "tile": 3, "partition": 4, "pipeline": 4, "epilogue": 4, "kernel": 5, "host": 6}
+RANKS = {
+    "core": 0,
+    "target": 1,
+    "problem": 2,
+    "tile": 3,
+    "partition": 4,
+    "pipeline": 4,
+    "epilogue": 4,
+    "kernel": 5,
+    "host": 6,
+}
 TARGET_ONLY = re.compile(r"__builtin_amdgcn|\basm\b|__CUDA_ARCH|__gfx|__GFX|__amdgcn|threadIdx|blockIdx|__shared__")
 SCALES = re.compile(r"scal(e|ing)|quant", re.IGNORECASE)
 

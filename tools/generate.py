@@ -48,7 +48,9 @@ def lane_maps() -> str:
             place = int(cell["lane"]), 32 * int(cell["register"]) + int(cell["first_bit"])
             matrices.setdefault(cell["matrix"], {})[int(cell["row"]), int(cell["col"])] = place
         lines.append(f'      {{.family = "{family}", .element_bytes = {size},  // {table}')
-        lines += [f"       .{field} = {condense(matrices[name])}," for name, field in FIELDS.items() if name in matrices]
+        lines += [
+            f"       .{field} = {condense(matrices[name])}," for name, field in FIELDS.items() if name in matrices
+        ]
         lines.append("      },")
     entries = "\n".join(lines)
     return f"""\
@@ -77,7 +79,9 @@ def umbrella() -> str:
     """Include every header that declares a public name. The simulator's need Boost and a host compiler."""
     public = [path for path in sorted(INCLUDE.rglob("*.hpp")) if "\nnamespace quilt {" in path.read_text()]
     portable, simulator = (
-        "".join(f'#include "{path.relative_to(INCLUDE)}"\n' for path in public if ("sim" in path.parent.parts[-1:]) == sim)
+        "".join(
+            f'#include "{path.relative_to(INCLUDE)}"\n' for path in public if ("sim" in path.parent.parts[-1:]) == sim
+        )
         for sim in (False, True)
     )
     return f"""\

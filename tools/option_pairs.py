@@ -41,7 +41,9 @@ SPECIALIZED_TILES = [(64, 64, 128, 4, 1), (128, 128, 128, 4, 2), (128, 64, 128, 
 def conflicts(c: Choice) -> Iterator[bool]:
     """What the library refuses."""
     mixed, wide_a = "/" in c["types"], "16" in c["types"]
-    yield c["pipe"] == "Specialized" and (c["chip"] != "Sm90" or mixed or (c["a"], c["b"]) != ("RowMajor", "ColumnMajor"))
+    yield c["pipe"] == "Specialized" and (
+        c["chip"] != "Sm90" or mixed or (c["a"], c["b"]) != ("RowMajor", "ColumnMajor")
+    )
     yield c["c"] == "Int32" and (c["types"], c["quant"]) != ("Int8", "none")
     yield c["a"] == "sparse" and (not wide_a or c["transpose_c"] == "Yes")
     yield c["b"] == "preshuffled" and mixed
@@ -97,7 +99,9 @@ def cover() -> list[Choice]:
 
 def as_cpp(c: Choice, stages: int) -> str:
     a, b = c["types"].split("/")[0], c["types"].split("/")[-1]
-    m, n, k_bytes, waves_m, waves_n = (SPECIALIZED_TILES if c["pipe"] == "Specialized" else PORTABLE_TILES)[int(c["tile"])]
+    m, n, k_bytes, waves_m, waves_n = (SPECIALIZED_TILES if c["pipe"] == "Specialized" else PORTABLE_TILES)[
+        int(c["tile"])
+    ]
     k = k_bytes // (2 if "16" in a else 1)
     rows, columns, depth = {"tensor": ("kWhole",) * 3, "rowcol": ("1", "1", "kWhole")}.get(
         c["quant"], ("1", c["block_n"], c["block_k"])

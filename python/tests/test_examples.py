@@ -18,7 +18,9 @@ def test_gpt2_experts_match_the_reference():
         hf_hub_download("openai-community/gpt2", "config.json")
     except OSError as error:
         pytest.skip(f"GPT-2 cannot be downloaded here: {error}")
-    run = subprocess.run([sys.executable, ROOT / "example/gpt2_experts.py"], stdout=subprocess.PIPE, text=True, check=True)
+    run = subprocess.run(
+        [sys.executable, ROOT / "example/gpt2_experts.py"], stdout=subprocess.PIPE, text=True, check=True
+    )
     assert run.stdout.endswith("verified\n")
     assert 1e-3 < float(re.search(r"against float32: +(\S+)", run.stdout)[1]) < 0.1
 
@@ -33,4 +35,6 @@ def test_the_readme_python_runs():
 def test_the_readme_cpp_is_from_the_minimal_example():
     (snippet,) = snippets("cpp")
     source = [line.strip() for line in (ROOT / "example/minimal.cpp").read_text().splitlines()]
-    assert [line for line in snippet.splitlines() if line.strip() not in source and not line.strip().startswith("//")] == []
+    assert [
+        line for line in snippet.splitlines() if line.strip() not in source and not line.strip().startswith("//")
+    ] == []

@@ -4,7 +4,6 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
 from quilt_gemm import grouped_gemm
 
 OCP, FNUZ = torch.float8_e4m3fn, torch.float8_e4m3fnuz
@@ -24,7 +23,9 @@ class Case:
         draw = torch.Generator().manual_seed(0)
         m, groups = sum(rows), len(rows)
         self.rows, self.mode = list(rows), mode
-        self.a, self.b = (torch.randint(-4, 5, shape, generator=draw).to(dtype).to(device) for shape in [(m, k), (groups, n, k)])
+        self.a, self.b = (
+            torch.randint(-4, 5, shape, generator=draw).to(dtype).to(device) for shape in [(m, k), (groups, n, k)]
+        )
         self.offsets = torch.tensor(rows, dtype=torch.int32).cumsum(0).int().to(device)
         shapes = {
             "none": [],
@@ -34,7 +35,9 @@ class Case:
             "row/tensor": [(m,), (groups,)],
             "blocks": [(m, blocks(k)), (groups, blocks(n), blocks(k))],
         }[mode]
-        self.a_scale, self.b_scale = [(2.0 ** torch.randint(-1, 2, shape, generator=draw)).to(device) for shape in shapes] or [None, None]
+        self.a_scale, self.b_scale = [
+            (2.0 ** torch.randint(-1, 2, shape, generator=draw)).to(device) for shape in shapes
+        ] or [None, None]
 
     def expected(self):
         a, b = self.a.double(), self.b.double()
@@ -54,7 +57,11 @@ class Case:
 @pytest.mark.parametrize("out_dtype", [torch.bfloat16, torch.float16, torch.float32])
 @pytest.mark.parametrize(
     ("dtype", "mode"),
-    [*itertools.product([OCP, FNUZ], ["tensor", "rowcol", "blocks"]), (torch.float16, "none"), (torch.bfloat16, "none")],
+    [
+        *itertools.product([OCP, FNUZ], ["tensor", "rowcol", "blocks"]),
+        (torch.float16, "none"),
+        (torch.bfloat16, "none"),
+    ],
 )
 @pytest.mark.parametrize("rows", [(5, 0, 40), (150, 1)])
 def test_every_type_and_mode_is_exact(device, rows, dtype, mode, out_dtype):
@@ -101,7 +108,9 @@ def test_counts_leave_idle_rows_alone(device, mode):
 def layouts(draw):
     """A function that gives a tensor's values other strides: dimensions in any order, with gaps and steps."""
     keys = draw(st.permutations(range(3)))
-    steps, gaps = (draw(st.lists(st.sampled_from(choices), min_size=3, max_size=3)) for choices in ([1, 1, 2], [0, 1, 16]))
+    steps, gaps = (
+        draw(st.lists(st.sampled_from(choices), min_size=3, max_size=3)) for choices in ([1, 1, 2], [0, 1, 16])
+    )
 
     def restride(tensor):
         order = sorted(range(tensor.dim()), key=keys.__getitem__)

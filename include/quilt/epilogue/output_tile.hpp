@@ -28,7 +28,7 @@ struct OutputTile {
   int length = 0;
 
   QUILT_DEVICE static OutputTile Of(const Group& group, const Work& work) {
-    Element* const data = static_cast<Element*>(group.e_ptr);
+    auto* const data = static_cast<Element*>(group.e_ptr);
     if constexpr (kRowMajor) {
       return {data + work.row * group.stride_E + work.column, group.stride_E, work.rows, work.columns};
     } else {

@@ -24,7 +24,7 @@ struct CompV3Pipeline : detail::SingleRolePipeline<Problem, CompV3Pipeline<Probl
     auto staged = source.LoadFirst();
     T::SyncWorkgroup();
     source.Write(staged, stage);
-    if (source.steps() > 1) source.Load(1, staged);
+    if (source.steps() > 1) staged = source.Load(1);
     T::SyncWorkgroup();
     auto fragments = mma.Fetch(stage);
 
@@ -33,7 +33,7 @@ struct CompV3Pipeline : detail::SingleRolePipeline<Problem, CompV3Pipeline<Probl
     for (int k = 0; k + 1 < source.steps(); ++k) {
       T::SyncWorkgroup();
       source.Write(staged, stage);
-      source.Load(k + 2, staged);
+      staged = source.Load(k + 2);
       Schedule::Multiply(mma, fragments);
       T::SyncWorkgroup();
       fragments = mma.Fetch(stage);

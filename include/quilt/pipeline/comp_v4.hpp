@@ -26,36 +26,33 @@ struct CompV4Pipeline : detail::SingleRolePipeline<Problem, CompV4Pipeline<Probl
     T::SyncWorkgroup();
     source.Write(staged, even);
     if (source.steps() > 1) {
-      source.Load(1, staged);
-      source.Write(staged, odd);
-      source.Load(2, staged);
+      source.Write(source.Load(1), odd);
+      staged = source.Load(2);
     }
     T::SyncWorkgroup();
-    auto even_fragments = mma.Fetch(even);
-    decltype(even_fragments) odd_fragments;
+    auto fragments = mma.Fetch(even);
 
-    // Step k is multiplied while k + 1 is read, k + 2 is written over k, and k + 3 is loaded.
-    const auto step = [&](int k, auto& stage, const auto& fragments, const auto& next_stage, auto& next) QUILT_LAMBDA {
+    // Step k is multiplied while k + 1 is read, k + 2 is written over k, and k + 3 is loaded. Each part of the next
+    // step replaces the part just spent, so the compiler takes a second set of registers only where it has room.
+    const auto step = [&](int k, auto& stage, const auto& next_stage) QUILT_LAMBDA {
       T::SyncWorkgroup();
-      next = mma.Fetch(next_stage);
       source.Write(staged, stage);
-      source.Load(k + 3, staged);
-      Schedule::Multiply(mma, fragments);
+      staged = source.Load(k + 3);
+      QUILT_UNROLL
+      for (int part = 0; part < Mma::kParts; ++part) {
+        Schedule::Multiply(mma, fragments[part]);
+        fragments[part] = mma.Fetch(next_stage, part);
+      }
 
-      Schedule::template Spread<Mma::kLdsReads, Mma::kMatrixInstructions / 2, Kind::kLdsRead>();
       Schedule::template Spread<Source::kLoads, Mma::kMatrixInstructions / 2, Kind::kLdsWrite, Kind::kGlobalRead>();
+      Schedule::template Spread<Mma::kLdsReads, Mma::kMatrixInstructions / 2, Kind::kLdsRead>();
     };
-    int k = 0;
     QUILT_NO_UNROLL
-    for (; k + 2 < source.steps(); k += 2) {  // two at a time, because registers cannot be indexed
-      step(k, even, even_fragments, odd, odd_fragments);
-      step(k + 1, odd, odd_fragments, even, even_fragments);
+    for (int k = 0; k + 1 < source.steps(); k += 2) {  // two at a time, because a stage may hold registers
+      step(k, even, odd);
+      if (k + 2 < source.steps()) step(k + 1, odd, even);
     }
-
-    Schedule::Multiply(mma, even_fragments);
-    if (k + 1 == source.steps()) return;
-    T::SyncWorkgroup();
-    Schedule::Multiply(mma, mma.Fetch(odd));
+    Schedule::Multiply(mma, fragments);
   }
 };
 

@@ -38,11 +38,12 @@ struct MemPipeline : detail::SingleRolePipeline<Problem, MemPipeline<Problem, kS
 
     // Step k waits in in_flight[k % kStages]. Loops over it are unrolled, because registers cannot be indexed.
     std::array<typename Source::Staged, kStages> in_flight;
+    const auto load = [&](int step, int slot) QUILT_LAMBDA {
+      if (T::kCountsLoads ? source.steps() > 1 : step < source.steps()) in_flight[slot] = source.Load(step);
+    };
     in_flight[0] = source.LoadFirst();
     QUILT_UNROLL
-    for (int k = 1; k < kStages; ++k) {
-      if (source.steps() > 1) source.Load(k, in_flight[k]);
-    }
+    for (int k = 1; k < kStages; ++k) load(k, k);
     T::SyncWorkgroup();
     source.Write(in_flight[0], stage);
 
@@ -50,7 +51,7 @@ struct MemPipeline : detail::SingleRolePipeline<Problem, MemPipeline<Problem, kS
     for (int k = 0;;) {
       QUILT_UNROLL
       for (int slot = 0; slot < kStages; ++slot) {
-        if (source.steps() > 1) source.Load(k + kStages, in_flight[slot]);
+        load(k + kStages, slot);
         T::SyncWorkgroup();
         QUILT_UNROLL
         for (int index = 0; index < Mma::kParts; ++index) {

@@ -55,7 +55,13 @@ struct SingleRolePipeline {
     QUILT_DEVICE void Process(const Groups& groups, const Work& work, Finish finish) {
       const auto wave = WaveTile<Numerics>::Mine();
       BlockMultiply<Numerics> mma(wave);
-      if (work.depth != 0) Pipeline::Run(Source(groups.View(work.group), work, wave), mma, lds_.buffers);
+      if (work.depth != 0) {
+        Source source(groups.View(work.group), work, wave);
+        QUILT_NO_UNROLL
+        do {
+          Pipeline::Run(source, mma, lds_.buffers);
+        } while (source.NextStretch());
+      }
       finish(work, mma.sums(), *this);
     }
 

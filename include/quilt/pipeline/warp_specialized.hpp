@@ -53,10 +53,10 @@ struct WarpSpecializedPipeline {
 
       // Two teams need nearly all of the 65536 registers.
       if (helper < 0) {
-        if constexpr (kTeams == 2) T::template TakeRegisters<224>();
+        if constexpr (kTeams == 2) T::template TakeRegisters<216>();
         play(detail::MathRole<Lds>(lds, wave));
       } else {
-        if constexpr (kTeams == 2) T::template YieldRegisters<56>();
+        if constexpr (kTeams == 2) T::template YieldRegisters<72>();
         if (helper == 0) play(detail::PlannerRole<Lds>{lds});
         if (helper == 1 && T::ElectOne()) play(detail::LoaderRole<Lds>{{lds}});
         if (helper == 2) play(detail::SidebandRole<Lds>{{lds}});

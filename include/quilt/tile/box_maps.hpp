@@ -64,7 +64,9 @@ struct BoxMaps {
     };
     if (operands[kE].Empty()) return {};
     for (int box = 0; box < kBoxes; ++box) QUILT_TRY(encode(kA, kUnit << box, a[box]));
-    has_e = kCanStore && CheckDescribable(operands[kE], strides[kE]) ? 1 : 0;
+    // A store is clipped only to whole chunks, so it would run past a row that ends inside one.
+    const bool whole_chunks = operands[kE].length * operands[kE].element_bytes % kChunkBytes == 0;
+    has_e = kCanStore && whole_chunks && CheckDescribable(operands[kE], strides[kE]) ? 1 : 0;
     if (has_e != 0) QUILT_TRY(encode(kE, kStoreRows, e));
     return encode(kB, Problem::kTileN, b);
   }

@@ -30,7 +30,9 @@ class PreshuffledCopy {
   QUILT_DEVICE PreshuffledCopy(const Group& group, const Work& work, const Wave& wave)
       : global_(group, work), columns_(wave.columns) {}
 
-  template <bool kRagged>
+  QUILT_DEVICE static bool HasWholeChunks() { return true; }
+
+  template <bool kCareful>
   QUILT_DEVICE Registers Load(int k) const {
     Registers registers;
     QUILT_UNROLL
@@ -42,10 +44,10 @@ class PreshuffledCopy {
         QUILT_UNROLL
         for (int word = 0; word < 4; ++word) {
           fragment[word] =
-              LoadRun<kRagged, std::uint32_t>(k, deep, index, word * 8 + columns_.lane / 4, columns_.lane % 4 * 4);
+              LoadRun<kCareful, std::uint32_t>(k, deep, index, word * 8 + columns_.lane / 4, columns_.lane % 4 * 4);
         }
       } else {
-        fragment = LoadRun<kRagged, Fragment>(k, deep, index, columns_.lane, 0);
+        fragment = LoadRun<kCareful, Fragment>(k, deep, index, columns_.lane, 0);
       }
     }
     return registers;
@@ -53,11 +55,11 @@ class PreshuffledCopy {
 
  private:
   // What is `skip` bytes into the run at which `lane` would point in LDS.
-  template <bool kRagged, class Value>
+  template <bool kCareful, class Value>
   QUILT_DEVICE Value LoadRun(int k, int deep, int index, int lane, int skip) const {
     const FragmentSource source = Atom::Source(Columns::kSlot, lane);
     const int byte = deep * Wave::kFragmentBytes + source.run * Wave::kLaneBytes + skip;
-    if (kRagged && k + byte / Global::kSize >= global_.end_k) return {};
+    if (kCareful && k + byte / Global::kSize >= global_.end_k) return {};
     const int panel = global_.Clamp(columns_.Fragment(index)) / PreshuffledFormat::kPanel * PreshuffledFormat::kPanel;
     const std::byte* const step =
         global_.data + panel * global_.stride_bytes + std::int64_t{k} * Global::kSize * PreshuffledFormat::kPanel;

@@ -38,12 +38,15 @@ class RowCopy {
     }
   }
 
-  // Unless kRagged, the whole step lies within K.
-  template <bool kRagged>
+  QUILT_DEVICE bool HasWholeChunks() const { return IsAligned<T, kChunkBytes>(global_.data, global_.stride_bytes); }
+
+  // Unless kCareful, there are whole chunks and the step lies within K.
+  template <bool kCareful>
   QUILT_DEVICE Registers Load(int k) const {
+    constexpr bool kRagged = kCareful && Problem::kOptions.pad_k;
     const int left = kRagged ? Min(global_.end_k - k, Problem::kTileK) : Problem::kTileK;
     return Global::template Load<kPasses>(
-        IsAligned<T, kChunkBytes>(global_.data, global_.stride_bytes) && left % Global::kChunkElements == 0,
+        !kCareful || (HasWholeChunks() && left % Global::kChunkElements == 0),
         [&](int pass) QUILT_LAMBDA { return Line(pass) + static_cast<std::uint32_t>(k) * Global::kSize; },
         [&](int /*pass*/) QUILT_LAMBDA { return kRagged ? left - K() : Global::kChunkElements; });
   }
@@ -81,7 +84,7 @@ class SparseCopy : public RowCopy<Wave, kA> {
   QUILT_DEVICE SparseCopy(const Group& group, const Work& work, const Wave& wave) : Base(group, work, wave, 0) {}
 
   // The format pads K with zeros, so no step is ragged.
-  template <bool kRagged>
+  template <bool kCareful>
   QUILT_DEVICE Registers Load(int k) const {
     Registers registers;
     QUILT_UNROLL

@@ -15,7 +15,9 @@
 
 namespace quilt::detail {
 
-// If K is ragged, its last step is served first. Every later load is then a whole one, with no test in the main loop.
+// A pipeline runs through a stretch of steps, of which only the first is loaded with care; so its main loop has no
+// tests. Usually one stretch is all of K, with a ragged last step served first. But if the operands cannot be read
+// in whole chunks, each step is a stretch of its own.
 template <class Scaling>
 class StepSource {
   using Problem = typename Scaling::Problem;
@@ -58,23 +60,27 @@ class StepSource {
   };
 
   QUILT_DEVICE StepSource(const Group& group, const Work& work, const Wave& wave)
-      : a_(group, work, wave),
-        b_(group, work, wave),
-        factors_(group, work, T::ThreadId()),
-        steps_(CeilDiv(work.depth, kStep)) {
+      : a_(group, work, wave), b_(group, work, wave), factors_(group, work, T::ThreadId()) {
+    const int steps = CeilDiv(work.depth, kStep);
     const bool ragged = Problem::kOptions.pad_k && work.depth % kStep != 0;
-    first_k_ = ragged ? work.k + (steps_ - 1) * kStep : work.k;
+    steps_ = a_.HasWholeChunks() && b_.HasWholeChunks() ? steps : 1;
+    stretches_ = steps - steps_ + 1;
+    first_k_ = ragged ? work.k + (steps - 1) * kStep : work.k;
     base_k_ = ragged ? work.k - kStep : work.k;
   }
 
   QUILT_DEVICE int steps() const { return steps_; }
 
-  QUILT_DEVICE Staged LoadFirst() const { return LoadAt<Problem::kOptions.pad_k>(first_k_); }
-
-  // Loads a step after the first, of a tile that has at least two. Past the last step `staged` becomes meaningless.
-  QUILT_DEVICE void Load(int step, Staged& staged) const {
-    if (T::kCountsLoads || step < steps_) staged = LoadAt<false>(base_k_ + Min(step, steps_ - 1) * kStep);
+  // False if there is none.
+  QUILT_DEVICE bool NextStretch() {
+    first_k_ = base_k_ += kStep;
+    return --stretches_ > 0;
   }
+
+  QUILT_DEVICE Staged LoadFirst() const { return LoadAt<true>(first_k_); }
+
+  // Loads a later step of a stretch that has at least two. Past the end it repeats the last, from the cache.
+  QUILT_DEVICE Staged Load(int step) const { return LoadAt<false>(base_k_ + Min(step, steps_ - 1) * kStep); }
 
   QUILT_DEVICE void Write(const Staged& staged, Stage& stage) const {
     ACopy::Write(staged.a, stage.lds.a);
@@ -87,14 +93,15 @@ class StepSource {
   }
 
  private:
-  template <bool kRagged>
+  template <bool kCareful>
   QUILT_DEVICE Staged LoadAt(int k) const {
-    return {a_.template Load<kRagged>(k), b_.template Load<kRagged>(k), factors_.Load(k)};
+    return {a_.template Load<kCareful>(k), b_.template Load<kCareful>(k), factors_.Load(k)};
   }
 
   ACopy a_;
   BCopy b_;
   Factors factors_;
+  int stretches_;
   int steps_;
   int first_k_;
   int base_k_;

@@ -36,17 +36,21 @@ class TransposingCopy {
 
   QUILT_DEVICE TransposingCopy(const Group& group, const Work& work, const Wave& /*wave*/) : global_(group, work) {}
 
-  template <bool kRagged>
+  QUILT_DEVICE bool HasWholeChunks() const {
+    return IsAligned<T, kChunkBytes>(Corner(), global_.stride_bytes) && Rows() % kSpan == 0;
+  }
+
+  // Chunks past the tile's last row repeat the last; their results are never stored.
+  template <bool kCareful>
   QUILT_DEVICE Registers Load(int first_k) const {
-    const std::byte* const corner = global_.data + std::int64_t{global_.first_row} * Global::kSize;
-    const int rows = Global::kPadded ? global_.rows : Global::kRows;
     const auto k = [&](int i) QUILT_LAMBDA { return first_k + K(i / kDepth) + i % kDepth; };
+    const auto row = [&](int i) QUILT_LAMBDA { return Min(Row(i / kDepth), (Rows() - 1) / kSpan * kSpan); };
     return std::bit_cast<Registers>(Global::template Load<kLoads>(
-        IsAligned<T, kChunkBytes>(corner, global_.stride_bytes) && rows % kSpan == 0,
-        [&](int i) QUILT_LAMBDA { return corner + k(i) * global_.stride_bytes + Row(i / kDepth) * Global::kSize; },
+        !kCareful || HasWholeChunks(),
+        [&](int i) QUILT_LAMBDA { return Corner() + k(i) * global_.stride_bytes + row(i) * Global::kSize; },
         [&](int i) QUILT_LAMBDA {
-          if (Idle(i / kDepth) || (kRagged && k(i) >= global_.end_k)) return 0;
-          return Global::kPadded ? rows - Row(i / kDepth) : kSpan;
+          if constexpr (!kCareful) return kSpan;
+          return k(i) < global_.end_k ? Rows() - row(i) : 0;
         }));
   }
 
@@ -63,6 +67,10 @@ class TransposingCopy {
   }
 
  private:
+  QUILT_DEVICE const std::byte* Corner() const {
+    return global_.data + std::int64_t{global_.first_row} * Global::kSize;
+  }
+  QUILT_DEVICE int Rows() const { return Global::kPadded ? global_.rows : Global::kRows; }
   QUILT_DEVICE static int Patch(int pass) { return T::ThreadId() + pass * Wave::kThreads; }
   QUILT_DEVICE static bool Idle(int pass) { return kPatches % Wave::kThreads != 0 && Patch(pass) >= kPatches; }
   QUILT_DEVICE static int Row(int pass) { return static_cast<int>(Patch(pass) / kPatchesDeep) * kSpan; }

@@ -136,7 +136,7 @@ struct PtxAsyncUnits {
 
   // A thread calls this after it writes LDS that a tensor copy will read.
   QUILT_DEVICE static void FenceForBoxes() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
-  // Starts a copy to global memory, which leaves out what lies past the edges.
+  // Starts a copy to global memory, which leaves out the 16-byte chunks that lie wholly past the edges.
   QUILT_DEVICE static void StoreBox(const TensorMap* map, BoxCorner corner, const std::byte* from) {
     asm volatile(
         "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group.L2::cache_hint [%0, {%1, %2, %3}], [%4], %5;" ::"l"(map),

@@ -86,7 +86,15 @@ struct PtxDevice {
 
   template <class Value>
   QUILT_DEVICE static Value LoadGlobal(const Value* from) {
-    return std::bit_cast<Value>(*InGlobal(reinterpret_cast<const Raw<Value>*>(from)));
+    if constexpr (sizeof(Value) == kChunkBytes) {  // Part of a stream: the next steps will want its neighbours.
+      Chunk words;
+      asm volatile("ld.global.L1::no_allocate.L2::256B.v4.u32 {%0, %1, %2, %3}, [%4];"
+                   : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+                   : "l"(from));
+      return std::bit_cast<Value>(words);
+    } else {
+      return std::bit_cast<Value>(*InGlobal(reinterpret_cast<const Raw<Value>*>(from)));
+    }
   }
   template <class Value>
   QUILT_DEVICE static void StoreGlobal(Value* to, const Value& value) {

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <utility>
 #include <vector>
 
 #include "quilt/core/vector.hpp"
@@ -75,7 +76,7 @@ class AsyncUnit {
   }
 
   bool HasEnded(Agent& agent, Barrier& barrier, int parity) {
-    const auto open = [&] { return static_cast<int>(barrier.phase % 2) == parity; };
+    const auto open = [&] { return std::cmp_equal(barrier.phase % 2, parity); };
     if (open() && barrier.missing == 0) {
       for (const Copy& copy : barrier.copies) barrier.missing_bytes -= Land(copy);
       barrier.copies.clear();
@@ -86,10 +87,10 @@ class AsyncUnit {
     return true;
   }
 
-  void StartStore(const Agent& agent, const BoxSource& target, BoxCorner corner, const std::byte* from,
-                  const Place& place) {
+  void StartStore(const Agent& agent, BoxSource target, BoxCorner corner, const std::byte* from, const Place& place) {
     const int offset = lds_.OffsetOf(from, target.box_rows * kBoxRowBytes, 8 * kBoxRowBytes, place);
     lds_.Read(agent, offset, target.box_rows * kBoxRowBytes, place);
+    target.row_bytes = RoundUp(target.row_bytes, kChunkBytes);  // as an H100 does
     stores_.emplace(agent.thread, Copy{target, corner, offset, agent.Now(), place});
   }
 

@@ -13,8 +13,7 @@ using Clock = std::vector<std::uint32_t>;
 
 inline void Join(Clock& into, const Clock& from) {
   if (into.size() < from.size()) into.resize(from.size());
-  std::transform(from.begin(), from.end(), into.begin(), into.begin(),
-                 [](std::uint32_t a, std::uint32_t b) { return std::max(a, b); });
+  for (std::size_t i = 0; i < from.size(); ++i) into[i] = std::max(into[i], from[i]);
 }
 
 struct Agent {
