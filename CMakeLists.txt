@@ -14,6 +14,7 @@ if(TARGET Boost::context)
   add_library(quilt_sim INTERFACE)
   add_library(quilt::sim ALIAS quilt_sim)
   target_link_libraries(quilt_sim INTERFACE quilt::quilt Boost::context)
+  target_compile_options(quilt_sim INTERFACE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-psabi>)  # a note about GCC 4.6
 endif()
 
 if(NOT PROJECT_IS_TOP_LEVEL)

@@ -10,7 +10,8 @@ using Kernel =
                                   quilt::CShuffleEpilogue<Problem>, quilt::QuantType::QUILT_BENCH_QUANT>;
 
 struct Gemm : Kernel {
-  static quilt::Status Launch(const quilt::StackedGemmHostArgs& stack, quilt::Workspace workspace, T::Stream stream) {
+  static quilt::Status Launch(const quilt::StackedGemmHostArgs& stack, quilt::Workspace workspace,
+                              Target::Stream stream) {
     return quilt::Launch<Kernel>(stack, workspace, stream);
   }
 };

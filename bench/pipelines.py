@@ -23,7 +23,7 @@ _TYPES = {
 _COMPILERS = {
     "quilt::Sm90": "nvcc -x cu --expt-relaxed-constexpr -gencode=arch=compute_90a,code=sm_90a -Xcompiler=-fPIC",
     "quilt::Gfx90a": "hipcc -x hip --offload-arch=gfx90a",
-    "quilt::Simulated<quilt::Sm90>": "g++",
+    "quilt::Simulated<quilt::Sm90>": "g++ -Wno-psabi",
 }
 
 

@@ -112,7 +112,8 @@ def as_cpp(c: Choice, stages: int) -> str:
     sparse, preshuffled = (str(flag).lower() for flag in (c["a"] == "sparse", c["b"] == "preshuffled"))
     return (
         f"    {{k{c['chip']}, k{c['pipe']}, k{a}, k{b}, k{c['c']}, {{{{{a_block}}}, {{{b_block}}}}},\n"
-        f"     {{{{{m}, {n}, {k}}}, {{{waves_m}, {waves_n}, 1}}, k{c['transpose_c']}}}, k{c['groups']}, k{c['order']},\n"
+        f"     {{{{{m}, {n}, {k}}}, {{{waves_m}, {waves_n}, 1}}, k{c['transpose_c']}}}, "
+        f"k{c['groups']}, k{c['order']},\n"
         f"     {{k{a_layout}, k{b_layout}, k{c['c_layout']}, {c['pad_m']}, {c['pad_n']}, {c['pad_k']}, true, "
         f"{sparse}, {preshuffled}, k{c['store']}}},\n"
         f"     k{c['scheduler']}, {stages}, {c['cshuffle']}, {c['operation']}}},\n"

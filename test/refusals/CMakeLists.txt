@@ -1,11 +1,21 @@
 # Impossible kernels fail to compile, with one error that says what to change.
 
+# AMD's compilers are clang, which recovers from an error differently, so each test runs under it too if it is there.
+find_program(QUILT_CLANG clang++-22)
+set(compilers ${CMAKE_CXX_COMPILER})
+if(QUILT_CLANG AND NOT QUILT_CLANG STREQUAL CMAKE_CXX_COMPILER)
+  list(APPEND compilers ${QUILT_CLANG})
+endif()
+
 function(refusal name message)
-  add_test(NAME Refusal.${name}
-           COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -I${PROJECT_SOURCE_DIR}/include ${ARGN}
-                   ${CMAKE_CURRENT_SOURCE_DIR}/kernel.cpp)
-  set_tests_properties(Refusal.${name} PROPERTIES PASS_REGULAR_EXPRESSION "error: static[^\n]*${message}"
-                                                  FAIL_REGULAR_EXPRESSION "error: .*error: ")
+  foreach(compiler IN LISTS compilers)
+    cmake_path(GET compiler FILENAME suffix)
+    add_test(NAME Refusal.${name}.${suffix}
+             COMMAND ${compiler} -std=c++20 -fsyntax-only -I${PROJECT_SOURCE_DIR}/include ${ARGN}
+                     ${CMAKE_CURRENT_SOURCE_DIR}/kernel.cpp)
+    set_tests_properties(Refusal.${name}.${suffix} PROPERTIES PASS_REGULAR_EXPRESSION "error: static[^\n]*${message}"
+                                                              FAIL_REGULAR_EXPRESSION "error: .*error: ")
+  endforeach()
 endfunction()
 
 refusal(TooMuchLds "more LDS than the target has" "-DBLOCK=256,128,128" -DPIPELINE=CompV4Pipeline)

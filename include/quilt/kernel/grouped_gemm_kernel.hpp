@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "quilt/core/attributes.hpp"
+#include "quilt/core/rule.hpp"
 #include "quilt/core/status.hpp"
 #include "quilt/kernel/kernel_host.hpp"
 #include "quilt/partition/slicing.hpp"
@@ -35,9 +36,10 @@ struct Composition {
   using Pipeline = ThePipeline;
   using Problem = typename Pipeline::Problem;
   using Numerics = Scaling<Problem, kQuant>;
-  static_assert(std::is_same_v<typename Partitioner::Problem, Problem> &&
-                    std::is_same_v<typename Epilogue::Problem, Problem>,
-                "the partitioner, the pipeline and the epilogue must be made from the same GemmProblem");
+  QUILT_RULE(
+      kOneProblem, "the partitioner, the pipeline and the epilogue must be made from the same GemmProblem",
+      std::is_same_v<typename Partitioner::Problem, Problem>&& std::is_same_v<typename Epilogue::Problem, Problem>);
+  static constexpr bool kValid = Problem::kValid && Numerics::kValid && Pipeline::kValid && kOneProblem;
 
   static constexpr GemmFormat kFormat = {Problem::kAType, Problem::kBType,   Problem::kCType,
                                          kQuant,          Problem::kOptions, Epilogue::Elementwise::ExtraBytes()};
@@ -51,12 +53,14 @@ template <class TilePartitioner, class GemmPipeline, class EpiloguePipeline, Qua
 class QuantGroupedGemmKernel
     : public detail::KernelHost<detail::Composition<TilePartitioner, GemmPipeline, EpiloguePipeline, kQuant>> {
   using T = typename GemmPipeline::Problem::Target;
-  using Numerics = detail::Scaling<typename GemmPipeline::Problem, kQuant>;
+  using Parts = detail::Composition<TilePartitioner, GemmPipeline, EpiloguePipeline, kQuant>;
+  using Numerics = typename Parts::Numerics;
   using Roles = typename GemmPipeline::template Roles<Numerics, EpiloguePipeline>;
   using Maps = typename GemmPipeline::Maps;
 
-  static_assert(sizeof(typename Roles::Lds) <= T::kLdsBytes,
-                "this tile needs more LDS than the target has; use a smaller block, or a pipeline with one buffer");
+  QUILT_RULE(kFitsLds,
+             "this tile needs more LDS than the target has; use a smaller block, or a pipeline with one buffer",
+             !Parts::kValid || sizeof(typename Roles::Lds) <= T::kLdsBytes);
 
  public:
   using Partitioner = TilePartitioner;
@@ -97,7 +101,7 @@ class QuantGroupedGemmKernel
  private:
   template <class Groups, class... Arguments>
   QUILT_DEVICE static void Run(const Arguments&... arguments) {
-    if constexpr (T::kCompiling) {
+    if constexpr (T::kCompiling && Parts::kValid && kFitsLds) {
       const Groups groups(arguments...);
       const auto finish = [&](const detail::Work& work, auto& sums, auto& team) QUILT_LAMBDA {
         const detail::Group group = groups.View(work.group);
@@ -110,7 +114,7 @@ class QuantGroupedGemmKernel
         detail::Walk<Partitioner, Groups, Numerics::kSliceUnit> walk(groups);
         while (const detail::Work work = role.Follow(walk)) role.Process(groups, work, finish);
       });
-    } else {
+    } else if constexpr (Parts::kValid) {
       T::Trap();
     }
   }

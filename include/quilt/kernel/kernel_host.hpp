@@ -29,7 +29,7 @@ class KernelHost {
   static constexpr Tiling kTiling = Composition::kTiling;
   using T = typename Pipeline::Problem::Target;
   using Maps = typename Pipeline::Maps;
-  static constexpr bool kHasMaps = !std::is_empty_v<Maps>;
+  static constexpr bool kHasMaps = Composition::kValid && !std::is_empty_v<Maps>;
 
  public:
   static constexpr GemmFormat kFormat = Composition::kFormat;

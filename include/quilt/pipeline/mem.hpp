@@ -6,6 +6,7 @@
 
 #include "quilt/core/attributes.hpp"
 #include "quilt/core/numbers.hpp"
+#include "quilt/core/rule.hpp"
 #include "quilt/core/shape.hpp"
 #include "quilt/pipeline/schedule.hpp"
 #include "quilt/pipeline/single_role.hpp"
@@ -26,7 +27,7 @@ constexpr int DefaultPrefetchStages() {
 template <class Problem, Scheduler kScheduler = Scheduler::kIntrawave,
           int kStages = detail::DefaultPrefetchStages<Problem>()>
 struct MemPipeline : detail::SingleRolePipeline<Problem, MemPipeline<Problem, kScheduler, kStages>> {
-  static_assert(kStages >= 2 && kStages <= 8, "MemPipeline takes 2 to 8 prefetch stages");
+  QUILT_RULE(kValid, "MemPipeline takes 2 to 8 prefetch stages", kStages >= 2 && kStages <= 8);
   static constexpr std::string_view kName = "mem";
   static constexpr int kLdsBuffers = 1;
   static constexpr int kPrefetchStages = kStages;

@@ -20,6 +20,7 @@ struct SingleRolePipeline {
   using Problem = GemmProblem;
   using T = typename Problem::Target;
   struct Maps {};
+  static constexpr bool kValid = true;
   static constexpr int kThreads = Problem::kWaves * T::kWaveSize;
   static constexpr int kTeams = 1;
 

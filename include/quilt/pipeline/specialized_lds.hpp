@@ -24,7 +24,7 @@ struct alignas(1024) SpecializedLds {
   using Side = Sideband<Numerics>;
 
   static constexpr int kTeamThreads = 4 * T::kWaveSize;
-  static constexpr int kTeams = Problem::kWaves / 4;
+  static constexpr int kTeams = CeilDiv(Problem::kWaves, 4);
   static constexpr int kTeamRows = Problem::kTileM / kTeams;
   using Staged = typename Epilogue::template Staged<kTeamRows>;
 

@@ -6,6 +6,7 @@
 
 #include "quilt/core/attributes.hpp"
 #include "quilt/core/numbers.hpp"
+#include "quilt/core/rule.hpp"
 #include "quilt/pipeline/helper_roles.hpp"
 #include "quilt/pipeline/math_role.hpp"
 #include "quilt/pipeline/mem.hpp"
@@ -22,17 +23,22 @@ struct WarpSpecializedPipeline {
   static constexpr int kTeams = Problem::kWaves / 4;
   static constexpr int kThreads = (Problem::kWaves + 4) * T::kWaveSize;
 
-  static_assert(T::kAsyncUnits, "WarpSpecializedPipeline needs TMA and WGMMA, which only Sm90 has; use CompV3Pipeline");
-  static_assert(Problem::kAType == Problem::kBType && Problem::kOptions.a_layout == Layout::kRowMajor &&
-                    Problem::kOptions.b_layout == Layout::kColumnMajor && !Problem::kOptions.sparse_a &&
-                    !Problem::kOptions.preshuffled_b,
-                "WarpSpecializedPipeline multiplies operands as they lie in memory, so A and B must have one type, "
-                "K contiguous and no packing; use CompV3Pipeline");
-  static_assert((Problem::kWaves == 4 || Problem::kWaves == 8) && Problem::kTileM % (16 * Problem::kWaves) == 0 &&
-                    Problem::kTileM <= 32 * Problem::kWaves && (Problem::kTileN == 64 || Problem::kTileN == 128) &&
-                    Problem::kTileK * SizeOf(Problem::kAType) == detail::kBoxRowBytes,
-                "WarpSpecializedPipeline needs 4 or 8 waves, and a block of 16 or 32 rows a wave, "
-                "64 or 128 columns and 128 bytes of K");
+  QUILT_RULE(kHasUnits, "WarpSpecializedPipeline needs TMA and WGMMA, which only Sm90 has; use CompV3Pipeline",
+             T::kAsyncUnits);
+  QUILT_RULE(kPlainOperands,
+             "WarpSpecializedPipeline multiplies operands as they lie in memory, so A and B must have one type, "
+             "K contiguous and no packing; use CompV3Pipeline",
+             Problem::kAType == Problem::kBType && Problem::kOptions.a_layout == Layout::kRowMajor &&
+                 Problem::kOptions.b_layout == Layout::kColumnMajor && !Problem::kOptions.sparse_a &&
+                 !Problem::kOptions.preshuffled_b);
+  QUILT_RULE(kKnownShape,
+             "WarpSpecializedPipeline needs 4 or 8 waves, and a block of 16 or 32 rows a wave, "
+             "64 or 128 columns and 128 bytes of K",
+             (Problem::kWaves == 4 || Problem::kWaves == 8) && Problem::kTileM % (16 * Problem::kWaves) == 0 &&
+                 Problem::kTileM <= 32 * Problem::kWaves && (Problem::kTileN == 64 || Problem::kTileN == 128) &&
+                 Problem::kTileK * SizeOf(Problem::kAType) == detail::kBoxRowBytes);
+
+  static constexpr bool kValid = kHasUnits && kPlainOperands && kKnownShape;
 
   using Maps = detail::BoxMaps<Problem>;
   // Launch uses this for operands that TMA cannot describe.

@@ -17,9 +17,20 @@
 
 namespace quilt::detail {
 
+// Only the simulator needs to be told which memory a launch may touch.
+struct NoPermit {
+  static void Add(const void* /*data*/, std::size_t /*bytes*/) {}
+};
+
 // The runtime of a GPU that this compiler cannot build for. Simulated<T> still takes its constants.
+// GemmProblem refuses such a target; these declarations keep that the only error.
 struct NoRuntime {
   using Stream = void*;
+  using Permit = NoPermit;
+  template <class Kernel>
+  static Status Capacity(Kernel kernel, int threads, int& workgroups);
+  template <class Kernel, class... Arguments>
+  static Status Launch(Kernel kernel, const LaunchShape<Stream>& shape, const Arguments&... arguments);
   static constexpr bool kLaunchable = false;
   static constexpr bool kCompiling = false;
 };
@@ -35,12 +46,8 @@ inline Status Check(hipError_t error, std::string_view call) {
 template <class Vendor>
 struct HipRuntime {
   using Stream = hipStream_t;
+  using Permit = NoPermit;
   static constexpr bool kLaunchable = true;
-
-  // Only the simulator needs to be told which memory a launch may touch.
-  struct Permit {
-    void Add(const void* /*data*/, std::size_t /*bytes*/) {}
-  };
 
   static Status Allocate(void*& data, std::size_t bytes) { return Check(hipMalloc(&data, bytes), "hipMalloc"); }
   static Status Free(void* data) { return Check(hipFree(data), "hipFree"); }

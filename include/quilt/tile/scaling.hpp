@@ -8,6 +8,7 @@
 
 #include "quilt/core/attributes.hpp"
 #include "quilt/core/numbers.hpp"
+#include "quilt/core/rule.hpp"
 #include "quilt/core/shape.hpp"
 #include "quilt/core/vector.hpp"
 #include "quilt/problem/footprint.hpp"
@@ -55,15 +56,19 @@ struct Scaling {
   using Product = SumOf<Problem::kAType>;
   using Sum = std::conditional_t<kBlocks, float, Product>;
 
-  static_assert(IsSupportedScale(kQuant.a, kAq) && IsSupportedScale(kQuant.b, kBq),
-                "scale blocks span 32, 64, 128 or all of K, 1 row of A, and 1 or 128 columns of B; "
-                "scales are float32 or 8-bit floats");
-  static_assert(kQuant.b.rows != 128 || 128 % Problem::kTileN == 0 ||
-                    (Problem::kTileN % 128 == 0 && 128 % (Problem::kTileN / Problem::kShape.waves.n) == 0),
-                "with scales for 128 columns of B, neither a block nor a wave's share may straddle them; "
-                "give each wave 16, 32, 64 or 128 columns");
-  static_assert(Problem::kCType != DataType::kInt32 || !(kQuant.a.Exists() || kQuant.b.Exists()),
-                "scaled results are not integers; use a floating-point C");
+  QUILT_RULE(kKnownBlocks,
+             "scale blocks span 32, 64, 128 or all of K, 1 row of A, and 1 or 128 columns of B; "
+             "scales are float32 or 8-bit floats",
+             IsSupportedScale(kQuant.a, kAq) && IsSupportedScale(kQuant.b, kBq));
+  QUILT_RULE(kWholeBlocks,
+             "with scales for 128 columns of B, neither a block nor a wave's share may straddle them; "
+             "give each wave 16, 32, 64 or 128 columns",
+             kQuant.b.rows != 128 || 128 % Problem::kTileN == 0 ||
+                 (Problem::kTileN % 128 == 0 && 128 % (Problem::kTileN / Problem::kWavesN) == 0));
+  QUILT_RULE(kFloatOutput, "scaled results are not integers; use a floating-point C",
+             Problem::kCType != DataType::kInt32 || !(kQuant.a.Exists() || kQuant.b.Exists()));
+
+  static constexpr bool kValid = kKnownBlocks && kWholeBlocks && kFloatOutput;
 
   // The factors of kCount consecutive blocks, in LDS. The padding spreads the blocks over the banks.
   template <int kCount>

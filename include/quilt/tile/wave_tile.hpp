@@ -34,8 +34,8 @@ struct WaveTile {
       Problem::kShape.transpose_c == TransposeC::kAuto
           ? !Problem::kOptions.sparse_a && T::kPrefersTransposeC == (Problem::kOptions.c_layout == Layout::kRowMajor)
           : Problem::kShape.transpose_c == TransposeC::kYes;
-  static constexpr int kWavesAcross = Problem::kShape.waves.n;
-  using Rows = Axis<Atom, kTransposed ? Slot::kSecond : Slot::kFirst, Problem::kTileM / Problem::kShape.waves.m / 16>;
+  static constexpr int kWavesAcross = Problem::kWavesN;
+  using Rows = Axis<Atom, kTransposed ? Slot::kSecond : Slot::kFirst, Problem::kTileM / Problem::kWavesM / 16>;
   using Columns = Axis<Atom, kTransposed ? Slot::kFirst : Slot::kSecond, Problem::kTileN / kWavesAcross / 16>;
   using Sums = Accumulator<Atom, typename Scaling::Sum, Rows, Columns>;
 
