@@ -1,6 +1,7 @@
 // Composes a kernel, and multiplies two experts in one launch.
 #include <quilt/quilt.hpp>
 
+#include <algorithm>
 #include <iostream>
 #include <vector>
 

@@ -1,6 +1,7 @@
 // Inputs of the kinds that have broken other libraries. Those that need graphs or streams are in graph_test.cpp.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <vector>

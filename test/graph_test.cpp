@@ -1,6 +1,7 @@
 // Launches under graph capture and on several streams. The simulator has neither, so only GPU builds have this file.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <vector>
 
 #include "support/experiment.hpp"

@@ -1,4 +1,5 @@
 // Multiplies groups of random matrices in one launch, and checks the result. Run it with -help.
+#include <algorithm>
 #include <chrono>
 #include <exception>
 #include <iostream>

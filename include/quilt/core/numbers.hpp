@@ -1,13 +1,14 @@
 // The element types, with exact conversions to float and correctly rounded conversions from it.
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
 #include <type_traits>
+
+#include "quilt/core/shape.hpp"
 
 namespace quilt {
 
@@ -77,11 +78,11 @@ constexpr std::uint32_t EncodeFloat(const FloatFormat& format, float value) {
   const std::uint32_t magnitude = bits & 0x7FFFFFFFU;
   if (magnitude > 0x7F800000U) return format.nan;
   const int field = static_cast<int>(magnitude >> 23);
-  const int exponent = std::max(field, 1) - 127 + format.bias;
+  const int exponent = Max(field, 1) - 127 + format.bias;
   const std::uint32_t significand = (magnitude & 0x7FFFFFU) | (field != 0 ? 0x800000U : 0U);
-  const int dropped = std::min(23 - format.mantissa_bits + std::max(1 - exponent, 0), 25);
+  const int dropped = Min(23 - format.mantissa_bits + Max(1 - exponent, 0), 25);
   const std::uint32_t rounded = (significand + (1U << (dropped - 1)) - 1 + (significand >> dropped & 1)) >> dropped;
-  std::uint32_t code = (static_cast<std::uint32_t>(std::max(exponent, 1) - 1) << format.mantissa_bits) + rounded;
+  std::uint32_t code = (static_cast<std::uint32_t>(Max(exponent, 1) - 1) << format.mantissa_bits) + rounded;
   if (code > format.largest) code = format.sign == 0x80 ? format.largest : format.infinity;
   const bool unsigned_zero = code == 0 && format.nan == format.sign;
   return bits != magnitude && !unsigned_zero ? code | format.sign : code;

@@ -1,10 +1,12 @@
 // Status, the result of every call that can be refused.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
-#include <ostream>
-#include <sstream>
+#include <initializer_list>
+#include <iosfwd>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "quilt/core/attributes.hpp"
@@ -32,7 +34,8 @@ class QUILT_NODISCARD Status {
   StatusCode code() const { return code_; }
   const std::string& message() const { return message_; }
 
-  friend std::ostream& operator<<(std::ostream& out, const Status& status) {
+  template <class Traits>
+  friend std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out, const Status& status) {
     return out << (status ? "ok" : status.message_);
   }
 
@@ -43,11 +46,31 @@ class QUILT_NODISCARD Status {
 
 namespace detail {
 
+// Text or a whole number. Messages are built from these and not by streams, which would add seconds to every
+// compilation that launches a kernel.
+struct MessagePart {
+  // NOLINTBEGIN(google-explicit-constructor)
+  MessagePart(std::string_view part) : text(part) {}
+  MessagePart(const char* part) : text(part) {}
+  MessagePart(const std::string& part) : text(part) {}
+  MessagePart(std::integral auto part) : number(static_cast<std::int64_t>(part)), is_number(true) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  std::string_view text;
+  std::int64_t number = 0;
+  bool is_number = false;
+};
+
+[[gnu::cold, gnu::noinline]] inline std::string JoinParts(std::initializer_list<MessagePart> parts) {
+  std::string message;
+  for (const MessagePart& part : parts)
+    message += part.is_number ? std::to_string(part.number) : std::string(part.text);
+  return message;
+}
+
 template <class... Parts>
 std::string Concat(const Parts&... parts) {
-  std::ostringstream text;
-  (text << ... << parts);
-  return text.str();
+  return JoinParts({MessagePart(parts)...});
 }
 
 }  // namespace detail

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <cstddef>
-#include <memory>
 #include <span>
 #include <stdexcept>
+#include <utility>
 
 #include "quilt/core/status.hpp"
 #include "quilt/problem/host_args.hpp"
@@ -18,9 +18,17 @@ template <Target T>
 class DeviceBuffer {
  public:
   explicit DeviceBuffer(std::size_t bytes = 0) : bytes_(bytes) {
-    void* data = nullptr;
-    if (bytes != 0) Require(T::Allocate(data, bytes));
-    data_.reset(data);
+    if (bytes != 0) Require(T::Allocate(data_, bytes));
+  }
+  DeviceBuffer(DeviceBuffer&& other) noexcept
+      : data_(std::exchange(other.data_, nullptr)), bytes_(std::exchange(other.bytes_, 0)) {}
+  DeviceBuffer& operator=(DeviceBuffer&& other) noexcept {
+    std::swap(data_, other.data_);
+    std::swap(bytes_, other.bytes_);
+    return *this;
+  }
+  ~DeviceBuffer() {
+    if (data_ != nullptr) static_cast<void>(T::Free(data_));
   }
 
   // A copy of any contiguous range, such as a std::vector or a HostTensor.
@@ -32,7 +40,7 @@ class DeviceBuffer {
 
   template <class Element = void>
   Element* data() const {
-    return static_cast<Element*>(data_.get());
+    return static_cast<Element*>(data_);
   }
   std::size_t size() const { return bytes_; }
   operator Workspace() const { return {data(), bytes_}; }  // NOLINT(google-explicit-constructor)
@@ -48,10 +56,6 @@ class DeviceBuffer {
   }
 
  private:
-  struct Free {
-    void operator()(void* data) const { static_cast<void>(T::Free(data)); }
-  };
-
   static void Require(const Status& status) {
     if (!status) throw std::runtime_error(status.message());
   }
@@ -62,7 +66,7 @@ class DeviceBuffer {
     if (bytes != 0) Require(T::Copy(to, from, bytes));
   }
 
-  std::unique_ptr<void, Free> data_;
+  void* data_ = nullptr;
   std::size_t bytes_;
 };
 

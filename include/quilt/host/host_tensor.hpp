@@ -1,12 +1,10 @@
 // HostTensor: a matrix on the host, of any element type, layout and stride, for tests and examples.
 #pragma once
 
-#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <random>
 #include <stdexcept>
 #include <vector>
 
@@ -37,7 +35,7 @@ inline std::uint32_t EncodeElement(DataType type, double value) {
   if (type == DataType::kFloat32) return std::bit_cast<std::uint32_t>(static_cast<float>(value));
   if (!IsInteger(type)) return EncodeFloat(FormatOf(type), static_cast<float>(value));
   const double limit = std::ldexp(1, 8 * SizeOf(type) - 1);
-  return static_cast<std::uint32_t>(std::llrint(std::clamp(value, -limit, limit - 1)));
+  return static_cast<std::uint32_t>(std::llrint(Max(-limit, Min(value, limit - 1))));
 }
 
 }  // namespace detail
@@ -103,19 +101,29 @@ class HostTensor {
     return *this;
   }
 
+  // A seed gives the same values on every platform.
   HostTensor& FillUniform(double low, double high, std::uint32_t seed) {
-    std::mt19937 random(seed);
-    std::uniform_real_distribution<double> draw(low, high);
-    return Fill([&](std::int64_t, std::int64_t) { return draw(random); });
+    return Fill([&](std::int64_t row, std::int64_t column) { return low + (high - low) * Draw(seed, row, column); });
   }
 
+  // From `low` to `high`, both included.
   HostTensor& FillIntegers(int low, int high, std::uint32_t seed) {
-    std::mt19937 random(seed);
-    std::uniform_int_distribution<int> draw(low, high);
-    return Fill([&](std::int64_t, std::int64_t) { return draw(random); });
+    return Fill([&](std::int64_t row, std::int64_t column) {
+      return low + std::floor((high - low + 1.0) * Draw(seed, row, column));
+    });
   }
 
  private:
+  // In [0, 1), from a hash of the seed and the place.
+  double Draw(std::uint64_t seed, std::int64_t row, std::int64_t column) const {
+    std::uint64_t bits = (seed << 40) + row * columns_ + column + 1;
+    for (int round = 0; round < 3; ++round) {
+      bits *= 0x9E3779B97F4A7C15;
+      bits ^= bits >> 29;
+    }
+    return std::ldexp(static_cast<double>(bits >> 11), -53);
+  }
+
   std::int64_t Index(std::int64_t row, std::int64_t column) const {
     return layout_ == Layout::kRowMajor ? row * stride_ + column : column * stride_ + row;
   }

@@ -1,7 +1,7 @@
 // Packs operands offline for GemmOptions::preshuffled_b and GemmOptions::sparse_a. docs/numbers.md gives the formats.
 #pragma once
 
-#include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -22,7 +22,7 @@ inline HostTensor PreshuffleB(const HostTensor& b) {
   const int size = SizeOf(b.type());
   HostTensor packed(b.type(), detail::RoundUp(b.rows(), detail::kChunkBytes / size),
                     detail::RoundUp(b.columns(), Format::kPanel), Layout::kColumnMajor);
-  std::ranges::fill(packed, std::byte{0});
+  for (std::byte& byte : packed) byte = {};
   for (std::int64_t n = 0; n < b.columns(); ++n) {
     std::byte* const panel = packed.At(0, n / Format::kPanel * Format::kPanel);
     for (std::int64_t k = 0; k < b.rows(); ++k) {
@@ -38,7 +38,7 @@ inline Status CompressSparseA(const HostTensor& a, HostTensor& compressed) {
   using Format = detail::SparseFormat;
   if (SizeOf(a.type()) != 2) return detail::Invalid("a sparse A must be fp16 or bf16, not ", NameOf(a.type()));
   HostTensor packed(a.type(), a.rows(), Format::RowElements(a.columns()));
-  std::ranges::fill(packed, std::byte{0});
+  for (std::byte& byte : packed) byte = {};
   for (std::int64_t m = 0; m < a.rows(); ++m) {
     for (std::int64_t first = 0; first < detail::RoundUp(a.columns(), Format::kDepth); first += 4) {
       const auto inside = [&](int place) { return first + place < a.columns(); };

@@ -1,11 +1,13 @@
 // ReferenceGemm: the product in double precision, and how far from it a correct kernel may be.
 #pragma once
 
-#include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <cstdio>
 #include <stdexcept>
+#include <string>
 #include <vector>
 
 #include "quilt/core/numbers.hpp"
@@ -44,21 +46,21 @@ class ReferenceGemm {
     // Each addition may truncate, so it costs a whole unit in the last place of a sum that is at most sum |a b|.
     // A few more roundings come from the scales.
     const bool exact = detail::IsInteger(a.type()) && !quant.a.Exists() && !quant.b.Exists();
-    const double relative = exact ? 0 : std::ldexp(depth + std::min(summation.k_batch, depth) + 4, -23);
+    const double relative = exact ? 0 : std::ldexp(depth + detail::Min(summation.k_batch, depth) + 4, -23);
     for (std::size_t i = 0; i < values_.size(); ++i) {
       const double* const x = &left[i / columns_ * depth];
       const double* const y = &right[i % columns_ * depth];
       const std::int64_t block =
-          std::min({128, quant.a.VariesAlongK() ? quant.a.k : 128, quant.b.VariesAlongK() ? quant.b.k : 128});
+          detail::Min(quant.a.VariesAlongK() ? quant.a.k : 128, quant.b.VariesAlongK() ? quant.b.k : 128);
       for (std::int64_t first = 0; first < depth; first += block) {
         double sum = 0;
         double magnitude = 0;
         double peak = 0;
-        const std::int64_t end = std::min(first + block, depth);
+        const std::int64_t end = detail::Min(first + block, depth);
         for (std::int64_t k = first; k < end; ++k) {
           sum += x[k] * y[k];
           magnitude += std::abs(x[k] * y[k]);
-          peak = std::max({peak, std::abs(sum), std::abs(x[k] * y[k])});
+          peak = detail::Max(peak, detail::Max(std::abs(sum), std::abs(x[k] * y[k])));
         }
         values_[i] += sum;
         // A short sum keeps 13 bits below its largest term.
@@ -75,7 +77,7 @@ class ReferenceGemm {
     const double before_rounding = bounds_[m * columns_ + n];
     if (c == DataType::kInt32) return before_rounding;
     const detail::FloatFormat format = detail::FormatOf(c);
-    const double magnitude = std::max(std::abs((*this)(m, n)) + before_rounding, std::ldexp(1, 1 - format.bias));
+    const double magnitude = detail::Max(std::abs((*this)(m, n)) + before_rounding, std::ldexp(1, 1 - format.bias));
     return before_rounding + std::ldexp(magnitude, -1 - format.mantissa_bits);
   }
 
@@ -85,14 +87,21 @@ class ReferenceGemm {
     for (std::int64_t m = 0; m < rows_; ++m) {
       for (std::int64_t n = 0; n < columns_; ++n) {
         if (std::abs(c(m, n) - (*this)(m, n)) <= Bound(m, n, c.type())) continue;
-        return {StatusCode::kMismatch, detail::Concat("C[", m, ", ", n, "] is ", c(m, n), ", but should be within ",
-                                                      Bound(m, n, c.type()), " of ", (*this)(m, n))};
+        return {StatusCode::kMismatch,
+                detail::Concat("C[", m, ", ", n, "] is ", Text(c(m, n)), ", but should be within ",
+                               Text(Bound(m, n, c.type())), " of ", Text((*this)(m, n)))};
       }
     }
     return {};
   }
 
  private:
+  static std::string Text(double value) {
+    std::array<char, 32> text{};
+    std::snprintf(text.data(), text.size(), "%.9g", value);
+    return text.data();
+  }
+
   static void CheckScales(const char* name, const ScaleBlock& block, std::int64_t across, std::int64_t along,
                           std::int64_t rows, std::int64_t depth) {
     if (!block.Exists() || (across == detail::CeilDiv(rows, block.rows) && along == detail::ScalesAlongK(block, depth)))

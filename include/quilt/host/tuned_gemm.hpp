@@ -1,7 +1,6 @@
 // TunedGemm: the tuned path. It picks among a target's preset kernels by the shape of the launch.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -66,7 +65,8 @@ class TunedGemm {
   // Enough for whichever kernel is picked.
   template <class Groups>
   static std::size_t GetWorkSpaceSize(const Groups& groups) {
-    return std::max({Many::GetWorkSpaceSize(groups), Few::GetWorkSpaceSize(groups), General::GetWorkSpaceSize(groups)});
+    return detail::Max(detail::Max(Many::GetWorkSpaceSize(groups), Few::GetWorkSpaceSize(groups)),
+                       General::GetWorkSpaceSize(groups));
   }
 
   template <class Groups>
@@ -82,12 +82,13 @@ class TunedGemm {
 
  private:
   static std::int64_t MeanRows(const StackedGemmHostArgs& stack) {
-    return stack.offsets != nullptr ? stack.gemm.M / std::max<std::int64_t>(stack.group_count, 1) : stack.gemm.M;
+    return stack.offsets != nullptr ? stack.gemm.M / detail::Max<std::int64_t>(stack.group_count, 1) : stack.gemm.M;
   }
   static std::int64_t MeanRows(std::span<const QuantGroupedGemmHostArgs> groups) {
     std::int64_t rows = 0;
-    for (const QuantGroupedGemmHostArgs& group : groups) rows += std::clamp<std::int64_t>(group.M, 0, kMaxExtent);
-    return rows / std::max<std::int64_t>(std::ssize(groups), 1);
+    for (const QuantGroupedGemmHostArgs& group : groups)
+      rows += detail::Min(detail::Max<std::int64_t>(group.M, 0), kMaxExtent);
+    return rows / detail::Max<std::int64_t>(std::ssize(groups), 1);
   }
 };
 

@@ -32,13 +32,13 @@ QUILT_DEVICE bool CombineSlices(const Groups& groups, const Group& group, const 
   const auto for_each_partial = [&](int slice, auto visit) QUILT_LAMBDA {
     Value* const partials = corner + slice * group.M * group.N;
     sums.ForEach([&](int i, int j) QUILT_LAMBDA {
-      if (sums.rows[i] < work.rows && sums.columns[j] < work.columns) {
-        visit(sums(i, j), partials + sums.rows[i] * group.N + sums.columns[j]);
-      }
+      visit(sums(i, j), partials + sums.rows[i] * group.N + sums.columns[j],
+            sums.rows[i] < work.rows && sums.columns[j] < work.columns);
     });
   };
 
-  for_each_partial(work.slice, [](Value& sum, Value* partial) QUILT_LAMBDA { T::StoreGlobal(partial, sum); });
+  for_each_partial(work.slice,
+                   [](Value& sum, Value* partial, bool inside) QUILT_LAMBDA { T::StorePartial(partial, sum, inside); });
   T::FenceDevice();
   const int last = team.FromLeader([&] {
     int* const arrivals = groups.counters()->Arrivals() + std::int64_t{work.tile} * Team::kCount + team.Index();
@@ -55,7 +55,8 @@ QUILT_DEVICE bool CombineSlices(const Groups& groups, const Group& group, const 
   sums.fragments = {};
   QUILT_NO_UNROLL
   for (int slice = 0; slice < work.slices; ++slice) {
-    for_each_partial(slice, [](Value& sum, Value* partial) QUILT_LAMBDA { sum += T::LoadCoherent(partial); });
+    for_each_partial(
+        slice, [](Value& sum, Value* partial, bool inside) QUILT_LAMBDA { sum += T::LoadPartial(partial, inside); });
   }
   return true;
 }

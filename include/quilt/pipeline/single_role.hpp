@@ -21,6 +21,7 @@ struct SingleRolePipeline {
   using T = typename Problem::Target;
   struct Maps {};
   static constexpr bool kValid = true;
+  static constexpr bool kOverlapsSteps = true;
   static constexpr int kThreads = Problem::kWaves * T::kWaveSize;
   static constexpr int kTeams = 1;
 
@@ -57,7 +58,7 @@ struct SingleRolePipeline {
       const auto wave = WaveTile<Numerics>::Mine();
       BlockMultiply<Numerics> mma(wave);
       if (work.depth != 0) {
-        Source source(groups.View(work.group), work, wave);
+        Source source(groups.View(work.group), work, wave, Pipeline::kOverlapsSteps);
         QUILT_NO_UNROLL
         do {
           Pipeline::Run(source, mma, lds_.buffers);

@@ -9,8 +9,8 @@
 #include "quilt/core/rule.hpp"
 #include "quilt/pipeline/helper_roles.hpp"
 #include "quilt/pipeline/math_role.hpp"
-#include "quilt/pipeline/mem.hpp"
 #include "quilt/pipeline/specialized_lds.hpp"
+#include "quilt/pipeline/stepwise.hpp"
 #include "quilt/tile/box_maps.hpp"
 
 namespace quilt {
@@ -42,7 +42,7 @@ struct WarpSpecializedPipeline {
 
   using Maps = detail::BoxMaps<Problem>;
   // Launch uses this for operands that TMA cannot describe.
-  using Fallback = MemPipeline<Problem>;
+  using Fallback = detail::StepwisePipeline<Problem>;
 
   template <class Numerics, class Epilogue>
   struct Roles {

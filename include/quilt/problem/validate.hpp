@@ -14,12 +14,12 @@
 namespace quilt::detail {
 
 template <class... Parts>
-Status Invalid(const Parts&... parts) {
+[[gnu::cold]] Status Invalid(const Parts&... parts) {
   return {StatusCode::kInvalidArgument, Concat(parts...)};
 }
 
 template <class... Parts>
-Status Unsupported(const Parts&... parts) {
+[[gnu::cold]] Status Unsupported(const Parts&... parts) {
   return {StatusCode::kUnsupported, Concat(parts...)};
 }
 

@@ -3,10 +3,8 @@
 
 #include <array>
 #include <cstddef>
-#include <map>
-#include <mutex>
 #include <string_view>
-#include <utility>
+#include <vector>
 
 #include "quilt/core/status.hpp"
 #include "quilt/target/target.hpp"
@@ -64,16 +62,7 @@ struct HipRuntime {
   // How many workgroups of `kernel` the current device holds at once. Asking is slow, so answers are kept.
   template <class... Arguments>
   static Status Capacity(void (*kernel)(Arguments...), int threads, int& workgroups) {
-    static std::mutex mutex;
-    static std::map<std::pair<int, const void*>, int> known;
-    const auto* const entry = reinterpret_cast<const void*>(kernel);
-    int device = 0;
-    QUILT_TRY(Check(hipGetDevice(&device), "hipGetDevice"));
-    const std::scoped_lock lock(mutex);
-    int& answer = known[{device, entry}];
-    if (answer == 0) QUILT_TRY(AskCapacity(entry, threads, answer));
-    workgroups = answer;
-    return {};
+    return Capacity(reinterpret_cast<const void*>(kernel), threads, workgroups);
   }
 
   template <class... Arguments>
@@ -84,6 +73,25 @@ struct HipRuntime {
   }
 
  private:
+  static Status Capacity(const void* entry, int threads, int& workgroups) {
+    struct Answer {
+      const void* entry;
+      int device;
+      int workgroups;
+    };
+    static thread_local std::vector<Answer> known;
+    int device = 0;
+    QUILT_TRY(Check(hipGetDevice(&device), "hipGetDevice"));
+    for (const Answer& answer : known) {
+      if (answer.entry != entry || answer.device != device) continue;
+      workgroups = answer.workgroups;
+      return {};
+    }
+    QUILT_TRY(AskCapacity(entry, threads, workgroups));
+    known.push_back({entry, device, workgroups});
+    return {};
+  }
+
   static Status Describe(hipDeviceProp_t& properties) {
     int device = 0;
     QUILT_TRY(Check(hipGetDevice(&device), "hipGetDevice"));
@@ -104,7 +112,7 @@ struct HipRuntime {
     }
     int per_unit = 0;
     QUILT_TRY(Check(hipOccupancyMaxActiveBlocksPerMultiprocessor(&per_unit, entry, threads, 0), "occupancy query"));
-    workgroups = properties.multiProcessorCount * std::max(per_unit, 1);
+    workgroups = properties.multiProcessorCount * Max(per_unit, 1);
     return {};
   }
 };

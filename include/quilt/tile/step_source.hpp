@@ -59,11 +59,11 @@ class StepSource {
     typename Factors::Registers factors;
   };
 
-  QUILT_DEVICE StepSource(const Group& group, const Work& work, const Wave& wave)
+  QUILT_DEVICE StepSource(const Group& group, const Work& work, const Wave& wave, bool overlap)
       : a_(group, work, wave), b_(group, work, wave), factors_(group, work, T::ThreadId()) {
     const int steps = CeilDiv(work.depth, kStep);
     const bool ragged = Problem::kOptions.pad_k && work.depth % kStep != 0;
-    steps_ = a_.HasWholeChunks() && b_.HasWholeChunks() ? steps : 1;
+    steps_ = overlap && a_.HasWholeChunks() && b_.HasWholeChunks() ? steps : 1;
     stretches_ = steps - steps_ + 1;
     first_k_ = ragged ? work.k + (steps - 1) * kStep : work.k;
     base_k_ = ragged ? work.k - kStep : work.k;

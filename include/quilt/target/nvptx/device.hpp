@@ -100,9 +100,21 @@ struct PtxDevice {
   QUILT_DEVICE static void StoreGlobal(Value* to, const Value& value) {
     __stcs(reinterpret_cast<Raw<Value>*>(to), std::bit_cast<Raw<Value>>(value));
   }
+  // Predicated by hand: a branch for each of a lane's sums would double the time to compile a kernel.
   template <class Value>
-  QUILT_DEVICE static Value LoadCoherent(const Value* from) {
-    return std::bit_cast<Value>(__ldcg(reinterpret_cast<const Raw<Value>*>(from)));
+  QUILT_DEVICE static void StorePartial(Value* to, Value value, bool really) {
+    asm volatile("{.reg .pred p; setp.ne.s32 p, %2, 0; @p st.global.cg.b32 [%0], %1;}" ::"l"(to),
+                 "r"(std::bit_cast<int>(value)), "r"(really ? 1 : 0)
+                 : "memory");
+  }
+  template <class Value>
+  QUILT_DEVICE static Value LoadPartial(const Value* from, bool really) {
+    int word = 0;
+    asm volatile("{.reg .pred p; setp.ne.s32 p, %2, 0; @p ld.global.cg.b32 %0, [%1];}"
+                 : "+r"(word)
+                 : "l"(from), "r"(really ? 1 : 0)
+                 : "memory");
+    return std::bit_cast<Value>(word);
   }
   template <class Record>
   QUILT_DEVICE static Record LoadConstant(const Record* from) {

@@ -77,8 +77,12 @@ struct Device {
     Here().WriteGlobal(to, &value, sizeof(Value), kAlignment<Value>, place);
   }
   template <class Value>
-  static Value LoadCoherent(const Value* from, Place place = Place::current()) {
-    return LoadGlobal(from, place);
+  static void StorePartial(Value* to, Value value, bool really, Place place = Place::current()) {
+    if (really) StoreGlobal(to, value, place);
+  }
+  template <class Value>
+  static Value LoadPartial(const Value* from, bool really, Place place = Place::current()) {
+    return really ? LoadGlobal(from, place) : 0;
   }
   // The scalar cache serves these, so they are not counted.
   template <class Record>

@@ -91,7 +91,7 @@ class GlobalMemory {
     const bool inside = Holds(address, bytes);
     if (inside && address % alignment == 0) return;
     throw Fault(Concat(inside ? "misaligned global access: " : "global access out of bounds: ", verb, " of ", bytes,
-                       " bytes at address ", pointer, ", at ", Describe(place)));
+                       " bytes at address ", address, ", at ", Describe(place)));
   }
 
  private:

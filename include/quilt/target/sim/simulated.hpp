@@ -2,6 +2,7 @@
 // fails with the place of any LDS race, access out of bounds, divergent barrier or deadlock. Link quilt::sim.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstring>
 #include <type_traits>
