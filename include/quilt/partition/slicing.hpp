@@ -28,17 +28,23 @@ QUILT_DEVICE bool CombineSlices(const Groups& groups, const Group& group, const 
   using Value = typename Accumulator::Value;
   if (work.slices == 1) return true;
 
-  Value* const corner = reinterpret_cast<Value*>(groups.Partials(work.group)) + work.row * group.N + work.column;
+  // A row has one pointer and one length, and its sums are at constant distances from them. Opaque keeps the
+  // compiler from holding an address for every sum through the loop over slices.
   const auto for_each_partial = [&](int slice, auto visit) QUILT_LAMBDA {
-    Value* const partials = corner + slice * group.M * group.N;
-    sums.ForEach([&](int i, int j) QUILT_LAMBDA {
-      visit(sums(i, j), partials + sums.rows[i] * group.N + sums.columns[j],
-            sums.rows[i] < work.rows && sums.columns[j] < work.columns);
-    });
+    const int column = sums.columns[0];
+    Value* const corner = reinterpret_cast<Value*>(groups.Partials(work.group)) +
+                          (slice * group.M + work.row) * group.N + work.column + column;
+    QUILT_UNROLL
+    for (int i = 0; i < Accumulator::Rows::kCount; ++i) {
+      Value* const line = T::Opaque(corner + sums.rows[i] * group.N);
+      const int length = T::Opaque(sums.rows[i] < work.rows ? work.columns - column : 0);
+      QUILT_UNROLL
+      for (int j = 0; j < Accumulator::Columns::kCount; ++j)
+        visit(sums(i, j), line, typename Accumulator::Columns{}[j], length);
+    }
   };
 
-  for_each_partial(work.slice,
-                   [](Value& sum, Value* partial, bool inside) QUILT_LAMBDA { T::StorePartial(partial, sum, inside); });
+  for_each_partial(work.slice, [](Value& sum, auto... place) QUILT_LAMBDA { T::StorePartial(place..., sum); });
   T::FenceDevice();
   const int last = team.FromLeader([&] {
     int* const arrivals = groups.counters()->Arrivals() + std::int64_t{work.tile} * Team::kCount + team.Index();
@@ -55,8 +61,7 @@ QUILT_DEVICE bool CombineSlices(const Groups& groups, const Group& group, const 
   sums.fragments = {};
   QUILT_NO_UNROLL
   for (int slice = 0; slice < work.slices; ++slice) {
-    for_each_partial(
-        slice, [](Value& sum, Value* partial, bool inside) QUILT_LAMBDA { sum += T::LoadPartial(partial, inside); });
+    for_each_partial(slice, [](Value& sum, auto... place) QUILT_LAMBDA { sum += T::LoadPartial(place...); });
   }
   return true;
 }

@@ -70,14 +70,14 @@ struct AmdDevice : AmdMatrixUnit {
   QUILT_DEVICE static void StoreGlobal(Value* to, const Value& value) {
     InSpace<kGlobal>(reinterpret_cast<Unaligned<Value>*>(to))->raw = std::bit_cast<Raw<Value>>(value);
   }
-  // A word that passes between workgroups of one launch, across a fence. Unless `really`, it is skipped, or zero.
+  // A word that passes between workgroups of one launch, across a fence. Past the line's end it is skipped, or zero.
   template <class Value>
-  QUILT_DEVICE static void StorePartial(Value* to, Value value, bool really) {
-    if (really) StoreGlobal(to, value);
+  QUILT_DEVICE static void StorePartial(Value* line, int index, int length, Value value) {
+    if (index < length) StoreGlobal(line + index, value);
   }
   template <class Value>
-  QUILT_DEVICE static Value LoadPartial(const Value* from, bool really) {
-    return really ? LoadGlobal(from) : 0;
+  QUILT_DEVICE static Value LoadPartial(const Value* line, int index, int length) {
+    return index < length ? LoadGlobal(line + index) : 0;
   }
   // Through the constant address space, which puts a wave-uniform record in scalar registers.
   template <class Record>

@@ -4,7 +4,6 @@
 #if defined(__CUDACC__)
 
 #include <bit>
-#include <cstddef>
 #include <cstdint>
 #include <type_traits>
 
@@ -36,7 +35,8 @@ struct PtxDevice {
     asm volatile("" : "+r"(value));
     return value;
   }
-  QUILT_DEVICE static const std::byte* Opaque(const std::byte* value) {
+  template <class Value>
+  QUILT_DEVICE static Value* Opaque(Value* value) {
     asm volatile("" : "+l"(value));
     return value;
   }
@@ -102,17 +102,17 @@ struct PtxDevice {
   }
   // Predicated by hand: a branch for each of a lane's sums would double the time to compile a kernel.
   template <class Value>
-  QUILT_DEVICE static void StorePartial(Value* to, Value value, bool really) {
-    asm volatile("{.reg .pred p; setp.ne.s32 p, %2, 0; @p st.global.cg.b32 [%0], %1;}" ::"l"(to),
-                 "r"(std::bit_cast<int>(value)), "r"(really ? 1 : 0)
+  QUILT_DEVICE static void StorePartial(Value* line, int index, int length, Value value) {
+    asm volatile("{.reg .pred p; setp.lt.s32 p, %1, %2; @p st.global.cg.b32 [%0], %3;}" ::"l"(line + index), "r"(index),
+                 "r"(length), "r"(std::bit_cast<int>(value))
                  : "memory");
   }
   template <class Value>
-  QUILT_DEVICE static Value LoadPartial(const Value* from, bool really) {
+  QUILT_DEVICE static Value LoadPartial(const Value* line, int index, int length) {
     int word = 0;
-    asm volatile("{.reg .pred p; setp.ne.s32 p, %2, 0; @p ld.global.cg.b32 %0, [%1];}"
+    asm volatile("{.reg .pred p; setp.lt.s32 p, %2, %3; @p ld.global.cg.b32 %0, [%1];}"
                  : "+r"(word)
-                 : "l"(from), "r"(really ? 1 : 0)
+                 : "l"(line + index), "r"(index), "r"(length)
                  : "memory");
     return std::bit_cast<Value>(word);
   }

@@ -77,12 +77,12 @@ struct Device {
     Here().WriteGlobal(to, &value, sizeof(Value), kAlignment<Value>, place);
   }
   template <class Value>
-  static void StorePartial(Value* to, Value value, bool really, Place place = Place::current()) {
-    if (really) StoreGlobal(to, value, place);
+  static void StorePartial(Value* line, int index, int length, Value value, Place place = Place::current()) {
+    if (index < length) StoreGlobal(line + index, value, place);
   }
   template <class Value>
-  static Value LoadPartial(const Value* from, bool really, Place place = Place::current()) {
-    return really ? LoadGlobal(from, place) : 0;
+  static Value LoadPartial(const Value* line, int index, int length, Place place = Place::current()) {
+    return index < length ? LoadGlobal(line + index, place) : 0;
   }
   // The scalar cache serves these, so they are not counted.
   template <class Record>
