@@ -24,7 +24,9 @@ using Kernel = quilt::QuantGroupedGemmKernel<quilt::GemmSpatiallyLocalTilePartit
 
 int main() {
   using Buffer = quilt::DeviceBuffer<Gpu>;
-  constexpr std::size_t kRows = 200, kN = 128, kK = 256;
+  constexpr int kRows = 200;
+  constexpr int kN = 128;
+  constexpr int kK = 256;
   const Buffer a(std::vector(kRows * kK, quilt::Fp8<Gpu>(1)));
   const Buffer b(std::vector(kN * kK, quilt::Fp8<Gpu>(2)));
   const Buffer scales(std::vector(kRows * kK / 128, 0.5F));

@@ -3,6 +3,8 @@
 
 #include "demo.hpp"
 
+namespace {
+
 // The second parameter asks for one extra tensor, of bf16.
 struct BiasRelu {
   QUILT_DEVICE float operator()(float sum, quilt::Bf16 bias) const {
@@ -13,6 +15,8 @@ struct BiasRelu {
 
 using Kernel = quilt::GemmKernel<quilt::GemmTile1DPartitioner<demo::Problem>, quilt::CompV4Pipeline<demo::Problem>,
                                  quilt::CShuffleEpilogue<demo::Problem, BiasRelu>>;
+
+}  // namespace
 
 int main() {
   const auto bias = quilt::HostTensor(quilt::DataType::kBf16, 1, demo::kN).FillIntegers(-20, 20, 3);

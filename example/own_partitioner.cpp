@@ -1,6 +1,8 @@
 // A partitioner written outside the library.
 #include "demo.hpp"
 
+namespace {
+
 // Runs along each row of tiles and back along the next, so that consecutive tiles always share an operand.
 template <class Problem>
 struct SnakePartitioner : quilt::TileGrid<Problem> {
@@ -17,6 +19,8 @@ struct SnakePartitioner : quilt::TileGrid<Problem> {
 using Partitioner = quilt::TicketTilePartitioner<demo::Problem, SnakePartitioner<demo::Problem>>;
 using Kernel =
     quilt::GemmKernel<Partitioner, quilt::CompV3Pipeline<demo::Problem>, quilt::CShuffleEpilogue<demo::Problem>>;
+
+}  // namespace
 
 int main() {
   return demo::Verify<Kernel>([](double product, int /*m*/, int /*n*/) { return product; });

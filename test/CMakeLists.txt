@@ -29,11 +29,12 @@ else()
   list(APPEND sources simulator_test.cpp)
 endif()
 
-foreach(shard RANGE 1 ${QUILT_SHARDS})
+math(EXPR last_shard "${QUILT_SHARDS} - 1")
+foreach(shard RANGE ${last_shard})
   file(CONFIGURE OUTPUT kernels_${shard}.cpp CONTENT [=[
 #include "support/kernels.hpp"
 
-[[maybe_unused]] static const bool kRegistered = quilt::test::RegisterShard<@shard@ - 1, @QUILT_SHARDS@>();
+[[maybe_unused]] static const bool kRegistered = quilt::test::RegisterShard<@shard@, @QUILT_SHARDS@>();
 ]=])
   list(APPEND sources ${CMAKE_CURRENT_BINARY_DIR}/kernels_${shard}.cpp)
 endforeach()

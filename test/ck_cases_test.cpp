@@ -55,8 +55,8 @@ TYPED_TEST(CkCases, RegularAndLarge) {
 
 TYPED_TEST(CkCases, Grouped) {
   if (!QUILT_TEST_GPU) GTEST_SKIP() << "too large for the simulator";
-  std::vector<Shape> shapes;
-  for (std::int64_t i = 0; i < 8; ++i) shapes.push_back({256 + 256 * i, 256 + 512 * i, 512 + 128 * i, 1 + i % 2});
+  std::vector<Shape> shapes(8);
+  for (std::int64_t i = 0; i < 8; ++i) shapes[i] = {256 + 256 * i, 256 + 512 * i, 512 + 128 * i, 1 + i % 2};
   EXPECT_TRUE(Multiplies(this->subject, shapes));
 }
 

@@ -38,11 +38,11 @@ TEST_F(CkDefect, AnEpilogueIsSeparatedFromTheNextTile) {
 
 TEST_F(CkDefect, MakeKargsKeepsEveryFieldInItsPlace) {
   std::array<float, 5> memory{};
-  const Group group{&memory[0], &memory[1], &memory[2], &memory[3], &memory[4], 2,  7, 11,
-                    300,        3,          3,          310,        320,        13, 4, 5};
+  const Group group{memory.data(), &memory[1], &memory[2], &memory[3], &memory[4], 2,  7, 11,
+                    300,           3,          3,          310,        320,        13, 4, 5};
   const Group karg = SmallKernel<AnyTarget>::MakeKargs(std::vector{group}).at(0).group_karg;
   EXPECT_EQ((std::array<const void*, 5>{karg.a_ptr, karg.b_ptr, karg.e_ptr, karg.aq_ptr, karg.bq_ptr}),
-            (std::array<const void*, 5>{&memory[0], &memory[1], &memory[2], &memory[3], &memory[4]}));
+            (std::array<const void*, 5>{memory.data(), &memory[1], &memory[2], &memory[3], &memory[4]}));
   EXPECT_EQ((std::array{karg.k_batch, karg.M, karg.N, karg.K, karg.QK_A, karg.QK_B, karg.stride_A, karg.stride_B,
                         karg.stride_E, karg.stride_AQ, karg.stride_BQ}),
             (std::array<std::int64_t, 11>{2, 7, 11, 300, 3, 3, 310, 320, 13, 4, 5}));

@@ -32,7 +32,7 @@ auto Names(const std::string& kind) { return AllOf(HasSubstr(kind), HasSubstr("s
 
 template <bool kAfterWrite, bool kAfterRead>
 void PassAlong() {
-  Words& words = Amd::Lds<Words>();
+  auto& words = Amd::Lds<Words>();
   Amd::StoreLds(&words[Amd::ThreadId()], 1);
   if (kAfterWrite) Amd::SyncWorkgroup();
   Amd::LoadLds(&words[(Amd::ThreadId() + 64) % 128]);

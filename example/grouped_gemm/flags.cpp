@@ -61,6 +61,7 @@ class CommandLine {
  public:
   CommandLine(int argc, char** argv) {
     std::vector<option> options;
+    options.reserve(kFlags.size() + 1);
     for (const Flag& flag : kFlags)
       options.push_back({flag.name, flag.values != nullptr ? required_argument : no_argument, nullptr, 0});
     options.push_back({});

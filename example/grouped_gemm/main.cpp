@@ -28,7 +28,9 @@ std::string VariantKey(Flags flags) {
   if (flags.target.empty() && kSimulated) flags.target = flags.pipeline == "specialized" ? "sm_90a" : "gfx942";
   quilt::Status device;
   for (const auto& [key, variant] : Variants()) {
-    if (flags.target.empty() && (device = variant.check_device())) flags.target = key.substr(0, key.find('-'));
+    if (!flags.target.empty()) break;
+    device = variant.check_device();
+    if (device) flags.target = key.substr(0, key.find('-'));
   }
   Require(device);
   const bool can_specialize = flags.target == "sm_90a" && flags.layouts.starts_with("RC") && flags.prec.size() <= 4;
@@ -66,7 +68,7 @@ struct Group {
 
 // A stride that is too short is left for the library to refuse.
 HostTensor WithStride(const HostTensor& packed, std::int64_t stride) {
-  const double lines =
+  const auto lines =
       static_cast<double>(packed.layout() == quilt::Layout::kRowMajor ? packed.rows() : packed.columns());
   if ((lines - 1) * static_cast<double>(stride) > kMaxElements)
     throw std::invalid_argument("a stride makes an operand larger than this example takes");

@@ -18,6 +18,7 @@ TYPE_NAMES = {
     torch.bfloat16: "Bf16",
     torch.float32: "Float32",
 }
+_NEEDS = "the CPU's needs Boost.Context, and the GPU's an H100 and nvcc"
 _REFUSALS = {1, 2, 3}  # StatusCode's kInvalidArgument, kUnsupported and kWrongDevice
 
 
@@ -40,7 +41,7 @@ class Call(ctypes.Structure):
 def _library(device_type: str) -> ctypes.CDLL:
     path = Path(__file__).with_name(f"libquilt_{device_type}.so")
     if not path.exists():
-        raise ValueError(f"a is on a {device_type} device, but quilt_gemm was built without a back end for it")
+        raise ValueError(f"a is on a {device_type} device, but quilt_gemm was built without its back end ({_NEEDS})")
     return ctypes.CDLL(str(path))
 
 

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from huggingface_hub import hf_hub_download
 
+import quilt_gemm
+
 ROOT = Path(__file__).resolve().parents[2]
 
 
@@ -28,6 +30,8 @@ def test_gpt2_experts_match_the_reference():
 def test_the_readme_python_runs():
     (snippet,) = snippets("python")
     names = {}
+    if not Path(quilt_gemm.__file__).with_name("libquilt_cpu.so").exists():
+        pytest.skip("the snippet has CPU tensors, and this build has no simulator")
     exec(snippet, names)
     assert names["y"].shape == (200, 256)
 

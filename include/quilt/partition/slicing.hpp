@@ -26,7 +26,8 @@ template <class T, class Groups, class Accumulator, class Team>
 QUILT_DEVICE bool CombineSlices(const Groups& groups, const Group& group, const Work& work, Accumulator& sums,
                                 Team& team) {
   using Value = typename Accumulator::Value;
-  if (work.slices == 1) return true;
+  if (work.slices == 1) [[likely]]
+    return true;
 
   // A row has one pointer and one length, and its sums are at constant distances from them. Opaque keeps the
   // compiler from holding an address for every sum through the loop over slices.

@@ -34,13 +34,14 @@ struct CompV3Pipeline : detail::SingleRolePipeline<Problem, CompV3Pipeline<Probl
       T::SyncWorkgroup();
       source.Write(staged, stage);
       staged = source.Load(k + 2);
-      Schedule::Multiply(mma, fragments);
-      T::SyncWorkgroup();
-      fragments = mma.Fetch(stage);
+      Schedule::Multiply(mma, fragments, 0, 2);
+      Schedule::template Spread<Source::kLoads, Mma::kMatrixInstructions / 2, Kind::kLdsWrite, Kind::kGlobalRead>();
+      T::ScheduleFence();  // or the barrier would rise, and leave the writes nothing to hide behind
 
-      constexpr int kLate = detail::Min(Mma::kLdsReads, Mma::kMatrixInstructions / 2);
-      Schedule::template Spread<Source::kLoads, Mma::kMatrixInstructions - kLate, Kind::kLdsWrite, Kind::kGlobalRead>();
-      Schedule::template Spread<Mma::kLdsReads, kLate, Kind::kLdsRead>();
+      T::SyncWorkgroup();
+      Schedule::Multiply(mma, fragments, 1, 2);
+      fragments = mma.Fetch(stage);
+      Schedule::template Spread<Mma::kLdsReads, Mma::kMatrixInstructions / 2, Kind::kLdsRead>();
     }
     Schedule::Multiply(mma, fragments);
   }

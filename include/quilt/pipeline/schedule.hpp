@@ -18,10 +18,10 @@ namespace detail {
 
 template <class T, Scheduler kScheduler>
 struct Schedule {
-  template <class Mma, class Fragments>
-  QUILT_DEVICE static void Multiply(Mma& mma, const Fragments& fragments) {
+  template <class Mma, class... Operands>
+  QUILT_DEVICE static void Multiply(Mma& mma, const Operands&... operands) {
     if constexpr (kScheduler == Scheduler::kInterwave) T::template SetPriority<1>();
-    mma.Multiply(fragments);
+    mma.Multiply(operands...);
     if constexpr (kScheduler == Scheduler::kInterwave) T::template SetPriority<0>();
   }
 

@@ -73,26 +73,33 @@ class BlockMultiply {
 
   QUILT_DEVICE void Multiply(const Part& part) {
     QUILT_UNROLL
-    for (int index = 0; index < kDown * kAcross; ++index) {
-      const int i = index / kAcross;
-      const int j = index % kAcross;
-      if constexpr (Scaling::kBlocks) {
-        typename Wave::Sums::template FragmentOf<typename Scaling::Product> product{};
-        QUILT_UNROLL
-        for (int d = 0; d < Part::kDeep; ++d) Issue(part.a[d][i], part.b[d][j], product);
-        part.factors.Promote(product, i, j, sums_);
-      } else {
-        Issue(part.a[0][i], part.b[0][j], sums_.Fragment(i, j));
-      }
+    for (int index = 0; index < kProducts; ++index) Multiply(part, index);
+  }
+
+  // The whole step, or the `share`-th of `shares` equal runs of its instructions.
+  QUILT_DEVICE void Multiply(const Fragments& fragments, int share = 0, int shares = 1) {
+    QUILT_UNROLL
+    for (int index = 0; index < kParts * kProducts; ++index) {
+      if (index * shares / (kParts * kProducts) == share) Multiply(fragments[index / kProducts], index % kProducts);
     }
   }
 
-  QUILT_DEVICE void Multiply(const Fragments& fragments) {
-    QUILT_UNROLL
-    for (int index = 0; index < kParts; ++index) Multiply(fragments[index]);
+ private:
+  static constexpr int kProducts = kDown * kAcross;
+
+  QUILT_DEVICE void Multiply(const Part& part, int index) {
+    const int i = index / kAcross;
+    const int j = index % kAcross;
+    if constexpr (Scaling::kBlocks) {
+      typename Wave::Sums::template FragmentOf<typename Scaling::Product> product{};
+      QUILT_UNROLL
+      for (int d = 0; d < Part::kDeep; ++d) Issue(part.a[d][i], part.b[d][j], product);
+      part.factors.Promote(product, i, j, sums_);
+    } else {
+      Issue(part.a[0][i], part.b[0][j], sums_.Fragment(i, j));
+    }
   }
 
- private:
   template <class Sums>
   QUILT_DEVICE static void Issue(const Fragment& a, const Fragment& b, Sums& sums) {
     if constexpr (kSparse) {

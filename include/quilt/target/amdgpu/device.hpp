@@ -136,12 +136,13 @@ struct AmdDevice : AmdMatrixUnit {
     __builtin_amdgcn_sched_group_barrier(kMask, kCount, 0);
 #endif
   }
-  // No instruction is moved across the change.
+  // No instruction is moved across this.
+  QUILT_DEVICE static void ScheduleFence() { __builtin_amdgcn_sched_barrier(0); }
   template <int kPriority>
   QUILT_DEVICE static void SetPriority() {
-    __builtin_amdgcn_sched_barrier(0);
+    ScheduleFence();
     __builtin_amdgcn_s_setprio(kPriority);
-    __builtin_amdgcn_sched_barrier(0);
+    ScheduleFence();
   }
 
  private:

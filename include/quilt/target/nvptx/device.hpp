@@ -148,7 +148,11 @@ struct PtxDevice {
     return __byte_perm(low, high, k0 | k1 << 4 | k2 << 8 | k3 << 12);
   }
 
-  // ptxas takes no hints, and warps have no priorities.
+  // ptxas takes no hints, but it moves nothing across a branch; this one is never taken. Warps have no priorities.
+  QUILT_DEVICE static void ScheduleFence() {
+    asm volatile("{.reg .pred p; .reg .u32 n; mov.u32 n, %nctaid.x; setp.eq.u32 p, n, 0x7FFFFFFF; @p trap;}" ::
+                     : "memory");
+  }
   template <InstructionKind kKind, int kCount>
   QUILT_DEVICE static void ScheduleNext() {}
   template <int kPriority>

@@ -127,6 +127,7 @@ struct Device {
 
   template <InstructionKind kKind, int kCount>
   static void ScheduleNext() {}
+  static void ScheduleFence() {}
   template <int kPriority>
   static void SetPriority() {}
 
