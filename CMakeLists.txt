@@ -1,4 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
+if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+  include(cmake/detect.cmake)
+endif()
 project(quilt VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Grouped, quantized matrix multiplication for HIP")
 
 # The library: headers, compiled by whatever builds the user's HIP code.

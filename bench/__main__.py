@@ -29,7 +29,8 @@ def compare(mode: str, rows: list[Workload], field: Field, rounds: int) -> list[
         problem = Problem(row, mode)
         (name, ours), *peers = times = list(timing.measure(problem, field(problem), rounds).items())
         records += [(mode, row.name, *time) for time in times]
-        line = f"{row.name:<28}{row.floor_us(problem.a.element_size()):9.1f}{ours:9.1f}"
+        floor = "" if torch.version.hip else f"{row.floor_us(problem.a.element_size()):.1f}"  # it is an H100's
+        line = f"{row.name:<28}{floor:>9}{ours:9.1f}"
         if peers:
             peer, best = min(peers, key=lambda time: time[1])
             line += f"{best:9.1f}{best / ours:7.3f}  {peer}"
@@ -54,17 +55,19 @@ def compare_pipelines(rows: list[Workload], rounds: int) -> list[Record]:
             def field(p: Problem, kernel: pipelines.Kernel = kernel) -> list[contenders.Contender]:
                 return [pipelines.contender(kernel, folder, p), *contenders.pytorch(p)]
 
-            if chosen := [row for row in rows if kernel.rows and re.search(kernel.rows, row.name)]:
+            if chosen := [
+                row for row in rows if kernel.rows and not torch.version.hip and re.search(kernel.rows, row.name)
+            ]:
                 records += compare(kernel.mode, chosen, field, rounds)
     return records
 
 
 def describe_machine() -> str:
-    installed = importlib.util.find_spec("deep_gemm")
-    deepgemm = importlib.import_module("deep_gemm").__version__ if installed else "not installed"
-    return (
-        f"{torch.cuda.get_device_name()}; CUDA {torch.version.cuda}; PyTorch {torch.__version__}; DeepGEMM {deepgemm}"
-    )
+    runtime = f"ROCm {torch.version.hip}" if torch.version.hip else f"CUDA {torch.version.cuda}"
+    parts = [torch.cuda.get_device_name(), runtime, f"PyTorch {torch.__version__}"]
+    for peer in filter(importlib.util.find_spec, ("deep_gemm", "aiter")):
+        parts.append(f"{peer} {getattr(importlib.import_module(peer), '__version__', '')}".strip())
+    return "; ".join(parts)
 
 
 def main() -> None:

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import ModuleType
 
-import quilt_gemm
 import torch
 from torch import Tensor
 
+import quilt_gemm
 from bench.problem import BLOCK, LOOSE_TOLERANCE, TOLERANCE, Problem
 
 
@@ -85,6 +85,23 @@ def deepgemm(p: Problem) -> Iterator[Contender]:
     yield from (contiguous(128), contiguous(64), masked())
 
 
+def aiter(p: Problem) -> Iterator[Contender]:
+    """AITER's grouped products come only inside its fused layer, so this is a loop over its dense ones."""
+    if p.mode == "bf16" or not importlib.util.find_spec("aiter"):
+        return
+    library = importlib.import_module("aiter")
+    product = library.gemm_a8w8_blockscale if p.mode == "blocks" else library.gemm_a8w8
+    a_scale, b_scale = (p.a_scale, p.b_scale) if p.mode == "blocks" else (p.a_scale[:, None], p.b_scale[..., None])
+    operands = [(p.a[p.span(g)], p.b[g], a_scale[p.span(g)], b_scale[g]) for g in range(p.groups) if p.rows[g]]
+    results: list[Tensor] = []
+
+    def run() -> Tensor:
+        results[:] = [product(*group, dtype=torch.bfloat16) for group in operands]
+        return results[-1]
+
+    yield Contender("aiter/loop", run, lambda _: torch.cat(results))
+
+
 def _pad(
     library: ModuleType, p: Problem, live: Tensor
 ) -> tuple[tuple[Tensor, Tensor], Tensor, Callable[[Tensor], Tensor]]:
@@ -96,4 +113,4 @@ def _pad(
 
 
 def everyone(p: Problem) -> list[Contender]:
-    return [*quilt(p), *deepgemm(p), *pytorch(p)]
+    return [*quilt(p), *deepgemm(p), *aiter(p), *pytorch(p)]

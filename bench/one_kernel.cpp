@@ -16,4 +16,4 @@ struct Gemm : Kernel {
   }
 };
 
-QUILT_EXPORT(run, T, Gemm)
+QUILT_EXPORT(run, SizeOrLaunch<T, Gemm>)

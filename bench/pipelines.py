@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from quilt_gemm._native import Call, Operand, launch
 from torch import Tensor
 
 from bench.contenders import Contender
 from bench.problem import Problem
+from quilt_gemm._native import Call, Operand, launch
 
 _ROOT = Path(__file__).resolve().parent.parent
 _TYPES = {

@@ -15,16 +15,24 @@ def _blocks(size: int) -> int:
     return -(-size // BLOCK)
 
 
+def native_fp8(device: str) -> torch.dtype:
+    on_amd = device == "cuda" and torch.version.hip is not None
+    fnuz = on_amd and torch.cuda.get_device_properties(device).gcnArchName.startswith("gfx942")
+    return torch.float8_e4m3fnuz if fnuz else torch.float8_e4m3fn
+
+
 class Problem:
     def __init__(self, workload: Workload, mode: str, device: str = "cuda") -> None:
         self.workload, self.mode = workload, mode
         self.rows, self.n, self.k = list(workload.rows), workload.n, workload.k
         self.m, self.groups = sum(self.rows), len(self.rows)
         self.offsets = torch.tensor(self.rows, device=device).cumsum(0).int()
+        fp8 = native_fp8(device)
+        largest = torch.finfo(fp8).max
 
         def operand(*shape: int) -> Tensor:
             values = torch.randn(shape, dtype=torch.bfloat16, device=device)
-            return values if mode == "bf16" else (values * 128).clamp(-448, 448).to(torch.float8_e4m3fn)
+            return values if mode == "bf16" else (values * largest / 3.5).clamp(-largest, largest).to(fp8)
 
         def scales(*shape: int) -> Tensor:
             return (torch.rand(shape, device=device) + 0.5) / 128

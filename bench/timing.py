@@ -20,9 +20,16 @@ def check(problem: Problem, contender: Contender) -> None:
 
 def measure(problem: Problem, contenders: list[Contender], rounds: int) -> dict[str, float]:
     """Return the median microseconds of each contender's graph, replayed with a cold L2."""
-    graphs = {contender.name: torch.cuda.CUDAGraph() for contender in contenders}
+    graphs = {}
     for contender in contenders:
-        check(problem, contender)
+        try:
+            check(problem, contender)
+        except RuntimeError as error:
+            if contender is contenders[0]:
+                raise
+            print(f"{contender.name} does not run here: {str(error).splitlines()[0]}")
+            continue
+        graphs[contender.name] = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graphs[contender.name]):
             contender.run()
     evictor = torch.ones(_EVICTION_BYTES // 4, device=problem.a.device)

@@ -1,12 +1,17 @@
 list(GET QUILT_TARGETS 0 chip)
-quilt_target_type(target ${QUILT_PLATFORM} ${chip})
-add_compile_definitions("QUILT_EXAMPLE_TARGET=${target}")
+quilt_target_types(target ${QUILT_PLATFORM} ${chip})
+set(targets ${target})  # the simulator is whichever chip is named first
+if(NOT QUILT_PLATFORM STREQUAL sim)
+  quilt_target_types(targets ${QUILT_PLATFORM} ${QUILT_TARGETS})
+endif()
+add_compile_definitions("QUILT_EXAMPLE_TARGET=${target}" "QUILT_EXAMPLE_TARGETS=${targets}")
 include_directories(.)
 
-foreach(name minimal own_operation own_partitioner)
+foreach(name minimal own_operation own_partitioner presets)
   add_executable(${name})
   quilt_kernel_sources(${name} ${QUILT_PLATFORM} ${name}.cpp)
   add_test(NAME Example.${name} COMMAND ${name})
+  set_tests_properties(Example.${name} PROPERTIES SKIP_REGULAR_EXPRESSION "the kernel is for|was not compiled for")
 endforeach()
 
 add_executable(grouped_gemm)
@@ -15,7 +20,8 @@ include(grouped_gemm/variants.cmake)
 
 function(example_test name expected)
   add_test(NAME Example.${name} COMMAND grouped_gemm ${ARGN})
-  set_tests_properties(Example.${name} PROPERTIES PASS_REGULAR_EXPRESSION "(^|\n)${expected}[^\n]*\n$")
+  set_tests_properties(Example.${name} PROPERTIES PASS_REGULAR_EXPRESSION "(^|\n)${expected}[^\n]*\n$"
+                                                  SKIP_REGULAR_EXPRESSION "this kernel is not built in")
 endfunction()
 
 example_test(Default verified)

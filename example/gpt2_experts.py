@@ -7,10 +7,11 @@ Needs `transformers`, which downloads openai-community/gpt2 unless --model names
 import argparse
 import sys
 
-import quilt_gemm
 import torch
 from torch import Tensor
 from transformers import AutoModel, AutoTokenizer
+
+import quilt_gemm
 
 BLOCK = 128
 ROWS = [37, 0, 5, 130, 1, 64, 18, 0, 91, 3, 48, 12]

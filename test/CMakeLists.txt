@@ -1,17 +1,13 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-set(targets "")
-foreach(chip IN LISTS QUILT_TARGETS)
-  quilt_target_type(type ${QUILT_PLATFORM} ${chip})
-  list(APPEND targets ${type})
-endforeach()
-list(JOIN targets ", " targets)
+quilt_target_types(targets ${QUILT_PLATFORM} ${QUILT_TARGETS})
 string(COMPARE NOTEQUAL ${QUILT_PLATFORM} sim on_gpu)
 configure_file(support/platform.hpp.in support/platform.hpp @ONLY)
 
 set(sources
     arguments_test.cpp
+    atoms_test.cpp
     ck_cases_test.cpp
     ck_defects_test.cpp
     composition_test.cpp
@@ -21,6 +17,7 @@ set(sources
     interfaces_test.cpp
     numbers_test.cpp
     partitioner_test.cpp
+    presets_test.cpp
     support/experiment.cpp
     transpose_test.cpp)
 if(on_gpu)
@@ -36,13 +33,17 @@ foreach(shard RANGE ${last_shard})
 
 [[maybe_unused]] static const bool kRegistered = quilt::test::RegisterShard<@shard@, @QUILT_SHARDS@>();
 ]=])
-  list(APPEND sources ${CMAKE_CURRENT_BINARY_DIR}/kernels_${shard}.cpp)
+  list(APPEND shards ${CMAKE_CURRENT_BINARY_DIR}/kernels_${shard}.cpp)
 endforeach()
+
+include_directories(. ${CMAKE_CURRENT_BINARY_DIR})
+add_library(quilt_test_kernels OBJECT)
+quilt_kernel_sources(quilt_test_kernels ${QUILT_PLATFORM} ${shards})
+target_link_libraries(quilt_test_kernels PRIVATE GTest::gtest)
 
 add_executable(quilt_test)
 quilt_kernel_sources(quilt_test ${QUILT_PLATFORM} ${sources})
-target_include_directories(quilt_test PRIVATE . ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(quilt_test PRIVATE GTest::gmock_main)
+target_link_libraries(quilt_test PRIVATE quilt_test_kernels GTest::gmock_main)
 gtest_discover_tests(quilt_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_TYPES PROPERTIES TIMEOUT 300)
 
 if(NOT on_gpu)

@@ -101,5 +101,26 @@ TEST(Packers, RefuseAMatrixThatIsNotTwoOfFour) {
   EXPECT_EQ(CompressSparseA(Constant(kFp8Ocp, 1, 4, 0), packed).message(), "a sparse A must be fp16 or bf16, not fp8");
 }
 
+TEST(OcpToFnuz, KeepsEveryValueAndRefusesNaN) {
+  const auto codes = [](const HostTensor& tensor) { return std::vector(tensor.begin(), tensor.end()); };
+  const auto row = [](const std::vector<std::uint8_t>& bytes) {
+    HostTensor tensor(DataType::kFp8Ocp, 1, std::ssize(bytes));
+    std::memcpy(tensor.data(), bytes.data(), bytes.size());
+    return tensor;
+  };
+  HostTensor scale = HostTensor(DataType::kFloat32, 1, 1).Fill([](auto, auto) { return 0.5; });
+  HostTensor values = row({0x7E, 0xF0, 0x80, 0x01});
+  const HostTensor before = values;
+  ASSERT_TRUE(OcpToFnuz(values, scale));
+  EXPECT_EQ(codes(values), codes(row({0x7E, 0xF0, 0x00, 0x01})));
+  for (int k = 0; k < 4; ++k) EXPECT_EQ(values(0, k) * scale(0, 0), before(0, k) * 0.5);
+
+  EXPECT_EQ(OcpToFnuz(values, scale).message(), "values must be fp8, not fp8_fnuz");
+  values = row({0x80, 0xFF});
+  EXPECT_EQ(OcpToFnuz(values, scale).message(), "values[0, 1] is NaN");
+  EXPECT_EQ(codes(values), codes(row({0x80, 0xFF})));
+  EXPECT_EQ(scale(0, 0), 1);
+}
+
 }  // namespace
 }  // namespace quilt::test

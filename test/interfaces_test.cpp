@@ -98,11 +98,11 @@ TEST_F(Interfaces, KernelDescribesItself) {
 
 TEST_F(Interfaces, TunedGemmTakesFewRowsManyRowsAndOddOperands) {
   using Input = Fp8<AnyTarget>;
-  using Tuned = TunedGemm<AnyTarget, Input, Bf16, QuantType::ABQuantGrouped>;
+  using Tuned = TunedGemm<AnyTarget, Input, Input, Bf16, QuantType::ABQuantGrouped>;
   subject.format = {kDataTypeOf<Input>, kDataTypeOf<Input>, kBf16, kBlocks};
   subject.list.workspace_size = [](GroupList groups) { return Tuned::GetWorkSpaceSize(groups); };
   subject.list.launch = [](GroupList groups, Workspace workspace, Stream stream, const LaunchOptions& options) {
-    return Tuned::Launch(groups, workspace, stream, options);
+    return Tuned::Launch(groups, workspace, stream, TuningOptions{.launch = options});
   };
   EXPECT_TRUE(Multiplies(subject, {{3}, {0}, {270}, {1}, {1}, {1}, {1}, {1}, {1}}));
   EXPECT_TRUE(Multiplies(subject, {{300}, {70, 136, 512}}));

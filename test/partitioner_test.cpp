@@ -26,9 +26,10 @@ Tiles Order(int tiles_m, int tiles_n) {
 
 template <class Partitioner>
 class Partitioners : public ::testing::Test {};
-using All = ::testing::Types<GemmTile1DPartitioner<Problem>, GemmTile2DPartitioner<Problem>,
-                             GemmSpatiallyLocalTilePartitioner<Problem>,
-                             GemmSpatiallyLocalTilePartitioner<Problem, 3, 5>, TicketTilePartitioner<Problem>>;
+using All =
+    ::testing::Types<GemmTile1DPartitioner<Problem>, GemmTile2DPartitioner<Problem>,
+                     GemmSpatiallyLocalTilePartitioner<Problem>, GemmSpatiallyLocalTilePartitioner<Problem, 3, 5>,
+                     TicketTilePartitioner<Problem>, DieLocalTilePartitioner<Problem>>;
 TYPED_TEST_SUITE(Partitioners, All);
 
 TYPED_TEST(Partitioners, CoverEachTileOnce) {
@@ -53,6 +54,17 @@ TEST(TileOrder, GivesEachDieARangeOfBands) {
   using TwoDies = GemmSpatiallyLocalTilePartitioner<Problem, 2, 2>;
   EXPECT_EQ(Order<OneDie>(3, 2), (Tiles{{0, 0}, {1, 0}, {0, 1}, {1, 1}, {2, 0}, {2, 1}}));
   EXPECT_EQ(Order<TwoDies>(3, 2), (Tiles{{0, 0}, {1, 1}, {1, 0}, {2, 0}, {0, 1}, {2, 1}}));
+}
+
+TEST(TileOrder, GivesEachDieARunOfTheLaunchsIds) {
+  using Dies = DieLocalTilePartitioner<Problem, GemmTile1DPartitioner<Problem>, 8>;
+  for (int workgroups = 1; workgroups < 320; ++workgroups) {
+    int id = 0;
+    for (int die = 0; die < 8; ++die) {
+      for (int workgroup = die; workgroup < workgroups; workgroup += 8)
+        ASSERT_EQ(Dies::FirstId(workgroup, workgroups), id++);
+    }
+  }
 }
 
 TEST(TileOrder, StartsAtTheGroupsFirstId) {

@@ -17,6 +17,7 @@ namespace {
 using ::testing::AllOf;
 using ::testing::HasSubstr;
 using Amd = Simulated<Gfx942>;
+using Cdna4 = Simulated<Gfx950>;
 using Hopper = Simulated<Sm90>;
 using Place = std::source_location;
 using Words = std::array<int, 256>;
@@ -112,15 +113,37 @@ void ReadWithStride() {
 TEST(SimulatorCounts, BankConflicts) {
   const auto conflicts = [](void (*kernel)()) {
     Simulator::counts = {};
-    Simulator::options.count_bank_conflicts = true;
+    Simulator::options.profile = true;
     EXPECT_EQ(FaultOf(kernel, 64), "");
-    Simulator::options.count_bank_conflicts = false;
+    Simulator::options.profile = false;
     return Simulator::counts.bank_conflicts;
   };
   EXPECT_EQ(conflicts(ReadWithStride<0>), 0);
   EXPECT_EQ(conflicts(ReadWithStride<1>), 0);
   EXPECT_EQ(conflicts(ReadWithStride<4>), 2 * 3);
   EXPECT_EQ(Simulator::counts.lds_bytes_read, 64 * 4);
+}
+
+// Lanes 0 to 3 and 20 to 23 are served together, on gfx950 with 12 to 15 and 24 to 27.
+template <class T, int kOtherLane>
+void TwoLanesReadOneBank() {
+  auto& chunks = T::template Lds<std::array<detail::Chunk, 64>>();
+  if (T::LaneId() == 0 || T::LaneId() == kOtherLane) T::LoadLds(&chunks[T::LaneId() == 0 ? 0 : 16]);
+}
+
+TEST(SimulatorCounts, BankConflictsByTheChipsOwnPhases) {
+  const auto conflicts = []<class T>(T, void (*kernel)()) {
+    Simulator::counts = {};
+    Simulator::options.profile = true;
+    EXPECT_EQ(FaultOf<T>(kernel, 64), "");
+    Simulator::options.profile = false;
+    return Simulator::counts.bank_conflicts;
+  };
+  EXPECT_EQ(conflicts(Amd{}, TwoLanesReadOneBank<Amd, 20>), 1);
+  EXPECT_EQ(conflicts(Amd{}, TwoLanesReadOneBank<Amd, 4>), 0);
+  EXPECT_EQ(conflicts(Amd{}, TwoLanesReadOneBank<Amd, 12>), 0);
+  EXPECT_EQ(conflicts(Cdna4{}, TwoLanesReadOneBank<Cdna4, 12>), 1);
+  EXPECT_EQ(conflicts(Cdna4{}, TwoLanesReadOneBank<Cdna4, 16>), 0);
 }
 
 TEST(SimulatorCounts, TheBytesOfAGemm) {
@@ -149,6 +172,13 @@ struct LosesABarrier : Amd {
   static void SyncWorkgroup(Place place = Place::current()) {
     if (Broken::Keeps(place)) Amd::SyncWorkgroup(place);
   }
+  static void SyncStaggered(Place place = Place::current()) {
+    if (Broken::Keeps(place)) Amd::SyncStaggered(place);
+  }
+};
+
+struct NeverAwaitsCopies : Cdna4 {
+  static void AwaitCopies() {}
 };
 
 struct LosesAWait : Hopper {
@@ -165,9 +195,9 @@ struct LosesAWait : Hopper {
 
 struct LoadsOneTooFar : Amd {
   template <class Value>
-  static Value LoadGlobal(const Value* from, Place place = Place::current()) {
-    return Amd::LoadGlobal(
-        reinterpret_cast<const Value*>(reinterpret_cast<const char*>(from) + (sizeof(Value) == 16 ? 1 : 0)), place);
+  static Value LoadBuffer(const std::byte* base, int lane_offset, int offset, bool live,
+                          Place place = Place::current()) {
+    return Amd::LoadBuffer<Value>(base + 1, lane_offset, offset, live, place);
   }
 };
 
@@ -204,8 +234,13 @@ std::vector<std::string> RemoveEachInTurn(std::size_t least) {
 
 TEST(PlantedFaults, EveryRemovedBarrierIsFound) {
   EXPECT_THAT(RemoveEachInTurn<CompV3Pipeline<Problem<LosesABarrier>>>(6), ::testing::IsEmpty());
-  EXPECT_THAT(RemoveEachInTurn<CompV4Pipeline<Problem<LosesABarrier>>>(6), ::testing::IsEmpty());
+  EXPECT_THAT(RemoveEachInTurn<CompV4Pipeline<Problem<LosesABarrier>>>(5), ::testing::IsEmpty());
   EXPECT_THAT(RemoveEachInTurn<MemPipeline<Problem<LosesABarrier>>>(5), ::testing::IsEmpty());
+  EXPECT_THAT(RemoveEachInTurn<PingPongPipeline<Problem<LosesABarrier>>>(8), ::testing::IsEmpty());
+}
+
+TEST(PlantedFaults, ADirectCopyThatIsNotAwaitedIsFound) {
+  EXPECT_THAT(Attempt<CompV4Pipeline<Problem<NeverAwaitsCopies>>>(0).message(), HasSubstr("LDS race"));
 }
 
 // The loader's request for a tile only paces the planner; every other wait protects memory.
@@ -218,7 +253,7 @@ TEST(PlantedFaults, AnOffByOneLoadIsFound) {
   const Status status = Attempt<CompV3Pipeline<Problem<LoadsOneTooFar>>>(0);
   EXPECT_EQ(status.code(), StatusCode::kKernelFault);
   EXPECT_THAT(status.message(),
-              AllOf(HasSubstr("global access out of bounds: read of 16 bytes"), HasSubstr("global_tile.hpp:")));
+              AllOf(HasSubstr("global access out of bounds: read of 16 bytes"), HasSubstr("window.hpp:")));
 }
 
 }  // namespace

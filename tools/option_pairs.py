@@ -8,8 +8,8 @@ Choice = dict[str, str]
 Pair = tuple[tuple[str, str], tuple[str, str]]
 
 OPTIONS = {
-    "chip": "Gfx942 Gfx90a Gfx1201 Sm90",
-    "pipe": "Mem CompV3 CompV4 Specialized",
+    "chip": "Gfx942 Gfx90a Gfx950 Gfx1100 Gfx1201 Sm90",
+    "pipe": "Mem CompV3 CompV4 PingPong Specialized",
     "scheduler": "Intrawave Interwave",
     "types": "Fp8Ocp Bf8Ocp Fp16 Bf16 Int8 Fp16/Fp8Ocp Bf16/Fp8Ocp",
     "c": "Bf16 Fp16 Float32 Int32",
@@ -26,7 +26,7 @@ OPTIONS = {
     "pad_n": "true false",
     "pad_k": "true false",
     "store": "Set AtomicAdd",
-    "order": "Rows Grid Local Offsetted Ticket",
+    "order": "Rows Grid Local Offsetted Ticket DieLocal",
     "cshuffle": "true false",
     "operation": "true false",
     "groups": "List Offsets Counts Batch",
@@ -53,7 +53,7 @@ def conflicts(c: Choice) -> Iterator[bool]:
 def pairs(c: Choice) -> set[Pair]:
     """The pairs of options that bear on this kernel."""
     idle = {
-        "scheduler": c["pipe"] == "Specialized",
+        "scheduler": c["pipe"] in ("PingPong", "Specialized"),
         "scale": c["quant"] == "none",
         "block_k": c["quant"] not in ("a", "b", "ab"),
         "block_n": c["quant"] not in ("b", "ab"),

@@ -26,21 +26,20 @@ void Require(const quilt::Status& status) {
 
 std::string VariantKey(Flags flags) {
   if (flags.target.empty() && kSimulated) flags.target = flags.pipeline == "specialized" ? "sm_90a" : "gfx942";
-  quilt::Status device;
-  for (const auto& [key, variant] : Variants()) {
-    if (!flags.target.empty()) break;
-    device = variant.check_device();
-    if (device) flags.target = key.substr(0, key.find('-'));
+  if (flags.target.empty()) {
+    Require(quilt::WithDeviceTarget<QUILT_EXAMPLE_TARGETS>([&]<class T>(T) {
+      flags.target = T::kName;
+      return quilt::Status();
+    }));
   }
-  Require(device);
   const bool can_specialize = flags.target == "sm_90a" && flags.layouts.starts_with("RC") && flags.prec.size() <= 4;
   if (flags.pipeline.empty()) flags.pipeline = can_specialize ? "specialized" : "compv3";
   if (flags.pipeline == "specialized") {
     if (!can_specialize)
       throw std::invalid_argument(
           "-pipeline=specialized needs sm_90a, one type for A and B, and their default layouts");
-    flags.scheduler = "intrawave";
   }
+  if (flags.pipeline == "specialized" || flags.pipeline == "pingpong") flags.scheduler = "intrawave";  // they have none
   return flags.target + '-' + flags.pipeline + '-' + flags.scheduler + '-' + flags.prec + '-' + flags.out + '-' +
          flags.quant_mode + '-' + flags.layouts;
 }

@@ -27,13 +27,14 @@ inline std::map<std::string, Variant>& Variants() {
   return variants;
 }
 
-enum class Pipe : std::uint8_t { kMem, kCompV3, kCompV4, kSpecialized };
+enum class Pipe : std::uint8_t { kMem, kCompV3, kCompV4, kPingPong, kSpecialized };
 
-// A step is 128 bytes of A, and the portable pipelines have 256 threads or fewer.
+// A step is 128 bytes of A.
 constexpr quilt::TileShape ShapeFor(Pipe pipe, int wave_size, int a_bytes) {
   const int k = 128 / a_bytes;
   if (pipe == Pipe::kMem) return {{32, 128, k}, {1, 4, 1}};
   if (pipe == Pipe::kSpecialized) return {{256, 128, k}, {4, 2, 1}};
+  if (pipe == Pipe::kPingPong) return {{128, 64, k}, {4, 2, 1}};
   return {{128, pipe == Pipe::kCompV4 ? 64 : 128, k}, {128 / wave_size, 2, 1}};
 }
 
@@ -43,7 +44,8 @@ bool Register(const char* key) {
   using Problem = quilt::GemmProblem<T, A, B, C, ShapeFor(kPipe, T::kWaveSize, sizeof(A)),
                                      quilt::GemmOptions{kALayout, kBLayout, kCLayout}>;
   using Pipelines = std::tuple<quilt::MemPipeline<Problem, kScheduler>, quilt::CompV3Pipeline<Problem, kScheduler>,
-                               quilt::CompV4Pipeline<Problem, kScheduler>, quilt::WarpSpecializedPipeline<Problem>>;
+                               quilt::CompV4Pipeline<Problem, kScheduler>, quilt::PingPongPipeline<Problem>,
+                               quilt::WarpSpecializedPipeline<Problem>>;
   using Kernel = quilt::QuantGroupedGemmKernel<quilt::TicketTilePartitioner<Problem>,
                                                std::tuple_element_t<static_cast<int>(kPipe), Pipelines>,
                                                quilt::CShuffleEpilogue<Problem>, kQuant>;

@@ -5,7 +5,8 @@ set(QUILT_EXAMPLE_VARIANTS "" CACHE STRING "Further kernels for grouped_gemm, as
 # Sets `out` to the call that registers the variant `key`.
 function(variant_call out key)
   set(spellings
-      mem=kMem compv3=kCompV3 compv4=kCompV4 specialized=kSpecialized intrawave=kIntrawave interwave=kInterwave
+      mem=kMem compv3=kCompV3 compv4=kCompV4 pingpong=kPingPong specialized=kSpecialized
+      intrawave=kIntrawave interwave=kInterwave
       fp8=quilt::Fp8<T> bf8=quilt::Bf8<T> fp16=quilt::Fp16 bf16=quilt::Bf16 int8=std::int8_t int32=std::int32_t
       float32=float none=NoQuant tensor=TensorQuant rowcol=RowColQuant aquant=AQuantGrouped bquant=BQuantGrouped
       abquant=ABQuantGrouped R=quilt::Layout::kRowMajor C=quilt::Layout::kColumnMajor)
@@ -22,7 +23,7 @@ function(variant_call out key)
   if(NOT chip IN_LIST QUILT_TARGETS)
     message(FATAL_ERROR "${key}: this build's targets are ${QUILT_TARGETS}")
   endif()
-  quilt_target_type(target ${QUILT_PLATFORM} ${chip})
+  quilt_target_types(target ${QUILT_PLATFORM} ${chip})
   string(REPLACE <T> <${target}> types "${a}, ${b}, ${c}")
   set(${out} "example::Register<${target}, example::Pipe::${pipe}, quilt::Scheduler::${scheduler}, ${types},
                       quilt::QuantType::${quant}, ${layouts}>(\"${key}\")" PARENT_SCOPE)
@@ -40,16 +41,16 @@ function(add_variants name)
   quilt_kernel_sources(grouped_gemm ${QUILT_PLATFORM} ${CMAKE_CURRENT_BINARY_DIR}/variants/${name}.cpp)
 endfunction()
 
-# Block-scaled FP8 with every pipeline on every target. On the first, and for the specialised one, also the other modes.
+# Block-scaled FP8 with the pipelines of every target. On the first, and for the specialised one, also the other modes.
 list(GET QUILT_TARGETS 0 first_chip)
 set(shard 0)
 foreach(chip IN LISTS QUILT_TARGETS)
-  foreach(pipeline mem compv3 compv4 specialized)
-    if(pipeline STREQUAL specialized AND NOT chip STREQUAL sm_90a)
+  foreach(pipeline mem compv3 compv4 pingpong specialized)
+    if((pipeline STREQUAL specialized AND NOT chip STREQUAL sm_90a) OR (pipeline STREQUAL pingpong AND NOT chip MATCHES "gfx9[45]"))
       continue()
     endif()
     set(keys fp8-bf16-abquant)
-    if(chip STREQUAL first_chip OR pipeline STREQUAL specialized)
+    if((chip STREQUAL first_chip AND NOT pipeline STREQUAL pingpong) OR pipeline STREQUAL specialized)
       list(APPEND keys fp8-bf16-tensor fp8-bf16-rowcol fp8-bf16-aquant fp8-bf16-bquant)
     endif()
     if(pipeline STREQUAL specialized OR (chip STREQUAL first_chip AND pipeline STREQUAL compv3))

@@ -6,6 +6,8 @@
 #include <array>
 #include <cstdint>
 #include <exception>
+#include <string>
+#include <type_traits>
 
 namespace quilt_python {
 
@@ -20,48 +22,75 @@ struct Call {
   Operand a, b, out, a_scale, b_scale;
   const std::int32_t* offsets;
   const std::int32_t* counts;
-  std::int64_t groups, m, n, k, k_batch;
+  std::int64_t groups, m, n, k, k_batch, expected_rows;
+  std::int64_t list_presets;  // asks only for a line in `message` about each
+  const char* preset;
   void* stream;
   void* workspace;  // null asks only for workspace_bytes
   std::int64_t workspace_bytes;
   std::array<char, 1024> message;
 };
 
-// `Gemm` has GetWorkSpaceSize and Launch, as quilt::TunedGemm does.
-template <class T, class Gemm>
-quilt::Status Run(Call& call) {
+inline quilt::StackedGemmHostArgs StackOf(const Call& call) {
   using quilt::Layout;
-  const quilt::StackedGemmHostArgs stack{
-      .gemm = {.a_ptr = call.a.data,
-               .b_ptr = call.b.data,
-               .e_ptr = call.out.data,
-               .aq_ptr = call.a_scale.data,
-               .bq_ptr = call.b_scale.data,
-               .k_batch = call.k_batch,
-               .M = call.m,
-               .N = call.n,
-               .K = call.k,
-               .stride_A = call.a.stride,
-               .stride_B = call.b.stride,
-               .stride_E = call.out.stride,
-               .stride_AQ = call.a_scale.stride,
-               .stride_BQ = call.b_scale.stride,
-               .layout_AQ = call.a_scale.transposed != 0 ? Layout::kColumnMajor : Layout::kRowMajor,
-               .layout_BQ = call.b_scale.transposed != 0 ? Layout::kRowMajor : Layout::kColumnMajor},
-      .group_count = call.groups,
-      .offsets = call.offsets,
-      .counts = call.counts,
-      .group_stride_A = call.a.group_stride,
-      .group_stride_B = call.b.group_stride,
-      .group_stride_E = call.out.group_stride,
-      .group_stride_AQ = call.a_scale.group_stride,
-      .group_stride_BQ = call.b_scale.group_stride};
+  return {.gemm = {.a_ptr = call.a.data,
+                   .b_ptr = call.b.data,
+                   .e_ptr = call.out.data,
+                   .aq_ptr = call.a_scale.data,
+                   .bq_ptr = call.b_scale.data,
+                   .k_batch = call.k_batch,
+                   .M = call.m,
+                   .N = call.n,
+                   .K = call.k,
+                   .stride_A = call.a.stride,
+                   .stride_B = call.b.stride,
+                   .stride_E = call.out.stride,
+                   .stride_AQ = call.a_scale.stride,
+                   .stride_BQ = call.b_scale.stride,
+                   .layout_AQ = call.a_scale.transposed != 0 ? Layout::kColumnMajor : Layout::kRowMajor,
+                   .layout_BQ = call.b_scale.transposed != 0 ? Layout::kRowMajor : Layout::kColumnMajor},
+          .group_count = call.groups,
+          .offsets = call.offsets,
+          .counts = call.counts,
+          .group_stride_A = call.a.group_stride,
+          .group_stride_B = call.b.group_stride,
+          .group_stride_E = call.out.group_stride,
+          .group_stride_AQ = call.a_scale.group_stride,
+          .group_stride_BQ = call.b_scale.group_stride};
+}
+
+// `Gemm` has GetWorkSpaceSize and Launch, as quilt::TunedGemm does.
+template <class T, class Gemm, class... Options>
+quilt::Status SizeOrLaunch(Call& call, const Options&... options) {
   if (call.workspace == nullptr) {
-    call.workspace_bytes = static_cast<std::int64_t>(Gemm::GetWorkSpaceSize(stack));
+    call.workspace_bytes = static_cast<std::int64_t>(Gemm::GetWorkSpaceSize(StackOf(call)));
     return {};
   }
-  return Gemm::Launch(stack, {call.workspace, static_cast<std::size_t>(call.workspace_bytes)},
-                      static_cast<typename T::Stream>(call.stream));
+  return Gemm::Launch(StackOf(call), {call.workspace, static_cast<std::size_t>(call.workspace_bytes)},
+                      static_cast<typename T::Stream>(call.stream), options...);
+}
+
+template <class A, class B, class C, quilt::QuantType kQuant, class... Targets>
+quilt::Status RunTuned(Call& call) {
+  return quilt::WithDeviceTarget<Targets...>([&]<class T>(T) -> quilt::Status {
+    if constexpr (sizeof(A) == 1 && T::kHasFp8 && !std::is_same_v<A, quilt::Fp8<T>>) {
+      return quilt::detail::Unsupported(
+          "a has the wrong flavour of FP8 for ", T::kName, ", which reads ",
+          T::kFnuz ? "float8_e4m3fnuz; convert it with quilt_gemm.ocp_to_fnuz" : "float8_e4m3fn");
+    } else {
+      using Gemm = quilt::TunedGemm<T, A, B, C, kQuant>;
+      if (call.list_presets == 0)
+        return SizeOrLaunch<T, Gemm>(
+            call, quilt::TuningOptions{call.expected_rows, call.preset != nullptr ? call.preset : ""});
+      std::string list;
+      for (const quilt::Preset& preset : Gemm::kPresets) {
+        const quilt::Extent block = preset.shape.block;
+        list += quilt::detail::Concat(preset.name, " ", T::kName, " ", preset.pipeline, " ", block.m, "x", block.n, "x",
+                                      block.k, "\n");
+      }
+      return {quilt::StatusCode::kOk, list};
+    }
+  });
 }
 
 // Returns a StatusCode.
@@ -80,5 +109,5 @@ inline int Report(quilt::Status (*run)(Call&), Call& call) {
 
 #define QUILT_EXPORT(name, ...)                                                                  \
   extern "C" __attribute__((visibility("default"))) int quilt_##name(quilt_python::Call* call) { \
-    return quilt_python::Report(quilt_python::Run<__VA_ARGS__>, *call);                          \
+    return quilt_python::Report(quilt_python::__VA_ARGS__, *call);                               \
   }

@@ -10,7 +10,7 @@ from quilt_gemm._operator import grouped_gemm_into
 _FP8 = (torch.float8_e4m3fn, torch.float8_e4m3fnuz)
 _HALVES = (torch.bfloat16, torch.float16)
 _BLOCK = 128
-_MAX_K_BATCH = 1 << 30
+_MAX_EXTENT = 1 << 30
 
 
 def grouped_gemm(
@@ -24,6 +24,8 @@ def grouped_gemm(
     out: Tensor | None = None,
     out_dtype: torch.dtype | None = None,
     k_batch: int | None = None,
+    expected_rows: int | None = None,
+    preset: str | None = None,
 ) -> Tensor:
     """Multiply each group's rows of `a` by the transpose of its matrix in `b`, in one launch.
 
@@ -39,6 +41,8 @@ def grouped_gemm(
         out: where to write, shaped like `a` with N in place of K.
         out_dtype: bfloat16, float16 or float32. The default is the dtype of `out`, or else bfloat16.
         k_batch: the most workgroups that may share one tile's K. The default is 1.
+        expected_rows: a hint of the rows of the mean group, for choosing a kernel. The default is the most there can be.
+        preset: the kernel to use, by a name from `presets`.
 
     Returns:
         The product. Rows that belong to no group are not written. Offsets and counts are clamped, never checked,
@@ -54,8 +58,11 @@ def grouped_gemm(
         raise ValueError(f"{expected}, but they are {list(a.shape)} and {list(b.shape)}")
     _check_rows(a, len(b), offsets, counts)
     quant, a_scale, b_scale = _scales(a, b, a_scale, b_scale)
-    if k_batch is not None and not (isinstance(k_batch, int) and 1 <= k_batch <= _MAX_K_BATCH):
-        raise ValueError(f"k_batch ({k_batch!r}) must be an integer from 1 to {_MAX_K_BATCH}")
+    for name, value in (("k_batch", k_batch), ("expected_rows", expected_rows)):
+        if value is not None and not (isinstance(value, int) and 1 <= value <= _MAX_EXTENT):
+            raise ValueError(f"{name} ({value!r}) must be an integer from 1 to {_MAX_EXTENT}")
+    if not isinstance(preset, str | None):
+        raise ValueError(f"preset ({preset!r}) must be a name")
 
     shape, out_dtypes = (*a.shape[:-1], b.shape[1]), (*_HALVES, torch.float32)
     if out_dtype not in (None, *out_dtypes):
@@ -64,7 +71,19 @@ def grouped_gemm(
         out = a.new_empty(shape, dtype=out_dtype or torch.bfloat16)
     _check("out", out, [out_dtype] if out_dtype else out_dtypes, like=a, shapes=[shape])
     stacked_out, stacked_a = (out, a) if a.dim() == 3 else (out[None], a[None])
-    grouped_gemm_into(stacked_out, stacked_a, b, a_scale, b_scale, offsets, counts, quant, k_batch or 1)
+    grouped_gemm_into(
+        stacked_out,
+        stacked_a,
+        b,
+        a_scale,
+        b_scale,
+        offsets,
+        counts,
+        quant,
+        k_batch or 1,
+        expected_rows or 0,
+        preset or "",
+    )
     return out
 
 

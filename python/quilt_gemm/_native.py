@@ -18,7 +18,7 @@ TYPE_NAMES = {
     torch.bfloat16: "Bf16",
     torch.float32: "Float32",
 }
-_NEEDS = "the CPU's needs Boost.Context, and the GPU's an H100 and nvcc"
+_NEEDS = "the CPU's needs Boost.Context, and the GPU's a supported one, with hipcc or nvcc"
 _REFUSALS = {1, 2, 3}  # StatusCode's kInvalidArgument, kUnsupported and kWrongDevice
 
 
@@ -30,7 +30,8 @@ class Call(ctypes.Structure):
     _fields_ = (
         *((name, Operand) for name in ("a", "b", "out", "a_scale", "b_scale")),
         *((name, c_void_p) for name in ("offsets", "counts")),
-        *((name, c_int64) for name in ("groups", "m", "n", "k", "k_batch")),
+        *((name, c_int64) for name in ("groups", "m", "n", "k", "k_batch", "expected_rows", "list_presets")),
+        ("preset", ctypes.c_char_p),
         *((name, c_void_p) for name in ("stream", "workspace")),
         ("workspace_bytes", c_int64),
         ("message", ctypes.c_char * 1024),
@@ -47,20 +48,35 @@ def _library(device_type: str) -> ctypes.CDLL:
 
 def kernel(device: torch.device, input_type: torch.dtype, quant: str, output_type: torch.dtype) -> Kernel:
     name = f"quilt_{TYPE_NAMES[input_type]}_{quant}_{TYPE_NAMES[output_type]}"
-    function: Kernel | None = getattr(_library(device.type), name, None)
-    if function is None:
-        raise ValueError(f"a has dtype {input_type}, which is the wrong flavour of FP8 for this GPU")
+    function: Kernel = getattr(_library(device.type), name)
     return function
+
+
+def _invoke(function: Kernel, call: Call) -> None:
+    if code := function(ctypes.byref(call)):
+        raise (ValueError if code in _REFUSALS else RuntimeError)(call.message.decode())
+
+
+def _on(device: torch.device) -> contextlib.AbstractContextManager[object]:
+    return torch.cuda.device(device) if device.type == "cuda" else contextlib.nullcontext()
+
+
+def presets(dtype: torch.dtype = torch.bfloat16, device: torch.device | str = "cpu") -> dict[str, str]:
+    """Map each name that `grouped_gemm` takes as its `preset` to the target, pipeline and tile, for an `a` of `dtype`."""
+    if dtype not in TYPE_NAMES or dtype == torch.float32:
+        raise ValueError(f"dtype ({dtype}) must be FP8, float16 or bfloat16")
+    call, device = Call(list_presets=1), torch.device(device)
+    with _on(device):
+        _invoke(kernel(device, dtype, "ABQuantGrouped" if dtype.itemsize == 1 else "NoQuant", torch.bfloat16), call)
+    return dict(line.split(" ", 1) for line in call.message.decode().splitlines())
 
 
 def launch(function: Kernel, call: Call, device: torch.device) -> None:
     """Run `call` on the device's current stream, with a workspace from PyTorch's allocator."""
-    on_gpu = device.type == "cuda"
-    with torch.cuda.device(device) if on_gpu else contextlib.nullcontext():
+    with _on(device):
         call.workspace = None
-        function(ctypes.byref(call))
+        _invoke(function, call)
         workspace = torch.empty(max(call.workspace_bytes, 1), dtype=torch.uint8, device=device)
         call.workspace = workspace.data_ptr()
-        call.stream = torch.cuda.current_stream().cuda_stream if on_gpu else None
-        if code := function(ctypes.byref(call)):
-            raise (ValueError if code in _REFUSALS else RuntimeError)(call.message.decode())
+        call.stream = torch.cuda.current_stream().cuda_stream if device.type == "cuda" else None
+        _invoke(function, call)

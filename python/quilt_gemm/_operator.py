@@ -52,13 +52,17 @@ def grouped_gemm_into(
     counts: Tensor | None,
     quant: str,
     k_batch: int,
+    expected_rows: int,
+    preset: str,
 ) -> None:
     """All matrices are stacks of [groups or 1, rows, K or N]; a scale that covers K has a last dimension of 1."""
     if out.numel() == 0:
         return
     _check_output(out, {"a": a, "b": b, "a_scale": a_scale, "b_scale": b_scale, "offsets": offsets, "counts": counts})
     groups, n, k = b.shape
-    call = Call(groups=groups, m=a.shape[1], n=n, k=k, k_batch=k_batch)
+    call = Call(
+        groups=groups, m=a.shape[1], n=n, k=k, k_batch=k_batch, expected_rows=expected_rows, preset=preset.encode()
+    )
     copies = []  # alive until the launch is queued
     for name, stack in (("a", a), ("b", b), ("a_scale", a_scale), ("b_scale", b_scale)):
         if stack is None:

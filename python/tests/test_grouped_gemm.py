@@ -4,7 +4,9 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from quilt_gemm import grouped_gemm
+
+from bench.problem import native_fp8
+from quilt_gemm import grouped_gemm, ocp_to_fnuz, presets
 
 OCP, FNUZ = torch.float8_e4m3fn, torch.float8_e4m3fnuz
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -18,8 +20,8 @@ class Case:
     """Small integers and scales that are powers of two, so that results are exact."""
 
     def __init__(self, device, rows=(5, 0, 40), n=136, k=272, dtype=OCP, mode="blocks"):
-        if dtype == FNUZ and device == "cuda":
-            pytest.skip("the GPU has OCP FP8")
+        if device == "cuda" and dtype in (OCP, FNUZ):
+            dtype = native_fp8(device)  # a GPU has one flavour
         draw = torch.Generator().manual_seed(0)
         m, groups = sum(rows), len(rows)
         self.rows, self.mode = list(rows), mode
@@ -208,3 +210,25 @@ def test_a_graph_replays_with_new_offsets_after_a_larger_eager_call():
     case.offsets.copy_(torch.tensor(case.rows).cumsum(0))
     graph.replay()
     assert torch.equal(out, case.expected().bfloat16())
+
+
+def test_every_preset_can_be_listed_and_forced(device):
+    case = Case(device)
+    listed = presets(case.a.dtype, device)
+    assert {"prefill", "decode"} < set(listed)
+    for name in listed:
+        assert torch.equal(case.run(preset=name, out_dtype=torch.float32), case.expected())
+    assert torch.equal(case.run(expected_rows=1000, out_dtype=torch.float32), case.expected())
+    with pytest.raises(ValueError, match=f"preset .fast. is not one of {', '.join(listed)}"):
+        case.run(preset="fast")
+
+
+def test_ocp_to_fnuz_keeps_every_value_and_refuses_nan():
+    codes = torch.tensor([0x7E, 0xF0, 0x80, 0x01], dtype=torch.uint8)
+    weight, scale = ocp_to_fnuz(codes.view(OCP), torch.tensor(0.5))
+    assert (weight.view(torch.uint8).tolist(), scale.item()) == ([0x7E, 0xF0, 0x00, 0x01], 1)
+    finite = torch.tensor([code for code in range(256) if code & 0x7F != 0x7F], dtype=torch.uint8).view(OCP)
+    weight, scale = ocp_to_fnuz(finite, torch.tensor(3.0))
+    assert torch.equal(weight.float() * scale, finite.float() * 3)
+    with pytest.raises(ValueError, match=r"weight\[0, 1\] is NaN"):
+        ocp_to_fnuz(torch.tensor([[0, 0xFF]], dtype=torch.uint8).view(OCP), scale)

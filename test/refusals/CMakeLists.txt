@@ -30,6 +30,7 @@ refusal(OddScaleBlock "scale blocks span 32, 64, 128" "-DQUANT={.a={1,48}}")
 refusal(StraddledScale "may straddle" "-DBLOCK=128,96,128")
 refusal(SparseFp8 "sparse_a needs a row-major fp16 or bf16 A" -DOPTIONS=.sparse_a=true)
 refusal(PreshuffledMixed "preshuffled_b needs A and B of one type" -DA_TYPE=Fp16 -DOPTIONS=.preshuffled_b=true)
+refusal(OddPingPong "an even number of waves" -DPIPELINE=PingPongPipeline "-DBLOCK=48,64,128" "-DWAVES=3,1,1")
 refusal(SpecializedOnAmd "which only Sm90 has" -DPIPELINE=WarpSpecializedPipeline)
 refusal(SpecializedTransposed "K contiguous and no packing" -DPIPELINE=WarpSpecializedPipeline
         "-DTARGET=Simulated<Sm90>" -DOPTIONS=.a_layout=Layout::kColumnMajor)

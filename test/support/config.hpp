@@ -9,9 +9,9 @@
 
 namespace quilt::test {
 
-enum Chip { kGfx942, kGfx90a, kGfx1201, kSm90 };
-enum Pipe { kMem, kCompV3, kCompV4, kSpecialized };
-enum Order { kRows, kGrid, kLocal, kOffsetted, kTicket };
+enum Chip { kGfx942, kGfx90a, kGfx950, kGfx1100, kGfx1201, kSm90 };
+enum Pipe { kMem, kCompV3, kCompV4, kPingPong, kSpecialized };
+enum Order { kRows, kGrid, kLocal, kOffsetted, kTicket, kDieLocal };
 enum Groups { kList, kOffsets, kCounts, kBatch, kAny };
 
 struct Config {
@@ -51,6 +51,8 @@ inline constexpr auto kConfigs = std::to_array<Config>({
     // The main job, on every chip.
     {kGfx942, kCompV3, kFp8Ocp, kFp8Ocp, kBf16, kBlocks, {{128, 128, 128}, {2, 2, 1}}},
     {kGfx90a, kCompV3, kFp8Ocp, kFp8Ocp, kBf16, kBlocks, {{128, 128, 128}, {2, 2, 1}}, kAny, kRows},
+    {kGfx950, kPingPong, kFp8Ocp, kFp8Ocp, kBf16, kBlocks, {{128, 64, 128}, {2, 2, 1}}, kAny, kDieLocal},
+    {kGfx1100, kCompV4, kFp8Ocp, kFp8Ocp, kBf16, kBlocks, {{128, 64, 64}, {4, 2, 1}}},
     {kGfx1201, kCompV3, kFp8Ocp, kFp8Ocp, kBf16, kBlocks, {{128, 128, 128}, {4, 2, 1}}, kAny, kOffsetted},
     {kSm90, kCompV3, kFp8Ocp, kFp8Ocp, kBf16, kBlocks, {{128, 128, 128}, {4, 2, 1}}},
     {kSm90, kSpecialized, kFp8Ocp, kFp8Ocp, kBf16, kBlocks, {{256, 128, 128}, {4, 2, 1}}},
@@ -94,7 +96,7 @@ inline constexpr auto kConfigs = std::to_array<Config>({
 // Indices of kConfigs.
 enum Named {
   kFirstMain = 0,
-  kMainSpecialized = 4,
+  kMainSpecialized = 6,
   kHopperFloat,
   kDecodedFnuz,
   kUnpadded,
@@ -102,6 +104,9 @@ enum Named {
   kFirstCk,
   kFirstPair = kFirstCk + 7,
   kConfigCount = kConfigs.size(),
+  // The AMD presets follow: for each chip, each of block-scaled FP8, row/column FP8 and bf16, and each regime.
+  kFirstPreset = kConfigCount,
+  kSubjectCount = kFirstPreset + 9 * kSm90,
 };
 
 }  // namespace quilt::test

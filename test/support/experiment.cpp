@@ -159,7 +159,7 @@ double RoundTo(DataType type, double value) {
 }  // namespace
 
 Subject& SubjectAt(int index) {
-  static std::array<Subject, kConfigCount> subjects;
+  static std::array<Subject, kSubjectCount> subjects;
   return subjects.at(index);
 }
 

@@ -41,11 +41,11 @@ struct Compose {
       std::tuple_element_t<kConfig.order, std::tuple<GemmTile1DPartitioner<Problem>, GemmTile2DPartitioner<Problem>,
                                                      GemmSpatiallyLocalTilePartitioner<Problem>,
                                                      OffsettedTile1DPartitioner<GemmTile1DPartitioner<Problem>>,
-                                                     TicketTilePartitioner<Problem>>>;
+                                                     TicketTilePartitioner<Problem>, DieLocalTilePartitioner<Problem>>>;
   using Pipeline = std::tuple_element_t<
-      kConfig.pipe,
-      std::tuple<MemPipeline<Problem, kConfig.scheduler, kConfig.stages>, CompV3Pipeline<Problem, kConfig.scheduler>,
-                 CompV4Pipeline<Problem, kConfig.scheduler>, WarpSpecializedPipeline<Problem>>>;
+      kConfig.pipe, std::tuple<MemPipeline<Problem, kConfig.scheduler, kConfig.stages>,
+                               CompV3Pipeline<Problem, kConfig.scheduler>, CompV4Pipeline<Problem, kConfig.scheduler>,
+                               PingPongPipeline<Problem>, WarpSpecializedPipeline<Problem>>>;
   using Operation =
       std::conditional_t<kConfig.operation, AddBiasAndResidual<std::conditional_t<kConfig.c == kInt32, int, float>>,
                          PassThrough>;
@@ -54,31 +54,53 @@ struct Compose {
   using Kernel = QuantGroupedGemmKernel<Partitioner, Pipeline, Epilogue, kConfig.quant>;
 };
 
+template <class Kernel, Groups kGroups>
+void Register(Subject& subject, int prefetch) {
+  subject.name = Kernel::GetName();
+  subject.absent = "";
+  subject.format = Kernel::kFormat;
+  subject.tile = Kernel::Problem::kShape.block;
+  subject.groups = kGroups;
+  subject.prefetch = prefetch;
+  subject.short_fp8_sums = Kernel::Pipeline::kName == "specialized" && detail::IsFloat8(Kernel::kFormat.a);
+  subject.check_device = Kernel::Target::CheckDevice;
+  if constexpr (kGroups == kList || kGroups == kAny)
+    subject.list = {Kernel::GetWorkSpaceSize, Kernel::GridSize, Launch<Kernel>};
+  if constexpr (kGroups != kList) subject.stack = {Kernel::GetWorkSpaceSize, Kernel::GridSize, Launch<Kernel>};
+}
+
 template <int kIndex>
-void Register() {
+void RegisterConfig() {
   constexpr Config kConfig = kConfigs[kIndex];
   if constexpr (kConfig.pipe != kSpecialized || TargetFor<kConfig.chip>::kAsyncUnits) {
-    using Kernel = typename Compose<kIndex>::Kernel;
-    Subject& subject = SubjectAt(kIndex);
-    subject.name = Kernel::GetName();
-    subject.absent = "";
-    subject.format = Kernel::kFormat;
-    subject.tile = Kernel::Problem::kShape.block;
-    subject.groups = kConfig.groups;
-    subject.prefetch = kConfig.pipe == kMem ? kConfig.stages : kConfig.pipe == kSpecialized ? 8 : 3;
-    subject.short_fp8_sums = kConfig.pipe == kSpecialized && detail::IsFloat8(kConfig.a);
-    subject.check_device = Kernel::Target::CheckDevice;
-    if constexpr (kConfig.groups == kList || kConfig.groups == kAny) {
-      subject.list = {Kernel::GetWorkSpaceSize, Kernel::GridSize, Launch<Kernel>};
-    }
-    if constexpr (kConfig.groups != kList) subject.stack = {Kernel::GetWorkSpaceSize, Kernel::GridSize, Launch<Kernel>};
+    Register<typename Compose<kIndex>::Kernel, kConfig.groups>(SubjectAt(kIndex), kConfig.pipe == kMem ? kConfig.stages
+                                                                                  : kConfig.pipe == kSpecialized ? 8
+                                                                                                                 : 3);
+  }
+}
+
+template <int kIndex>
+void RegisterPreset() {
+  Subject& subject = SubjectAt(kFirstPreset + kIndex);
+  subject.absent = "this build has fewer AMD chips";
+  using T = TargetFor<kIndex / 9>;
+  if constexpr (kIndex / 9 < std::tuple_size_v<Targets> && !T::kAsyncUnits) {
+    using Tuned =
+        std::tuple_element_t<kIndex / 3 % 3, std::tuple<TunedGemm<T, Fp8<T>, Fp8<T>, Bf16, QuantType::ABQuantGrouped>,
+                                                        TunedGemm<T, Fp8<T>, Fp8<T>, Bf16, QuantType::RowColQuant>,
+                                                        TunedGemm<T, Bf16, Bf16, Bf16, QuantType::NoQuant>>>;
+    Register<typename Tuned::template Kernel<kIndex % 3>, kOffsets>(subject, 3);
   }
 }
 
 template <int kIndex, int kShards>
 bool RegisterShard() {
-  if constexpr (kIndex < kConfigCount) {
-    Register<kIndex>();
+  if constexpr (kIndex < kSubjectCount) {
+    if constexpr (kIndex < kFirstPreset) {
+      RegisterConfig<kIndex>();
+    } else {
+      RegisterPreset<kIndex - kFirstPreset>();
+    }
     RegisterShard<kIndex + kShards, kShards>();
   }
   return true;

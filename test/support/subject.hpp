@@ -50,6 +50,16 @@ class KernelTest : public ::testing::Test {
   const Subject& subject = SubjectAt(Index::value);
 };
 
+// The same over a range of indices.
+class SubjectTest : public ::testing::TestWithParam<int> {
+ protected:
+  void SetUp() override {
+    if (const std::string reason = WhyNot(subject); !reason.empty()) GTEST_SKIP() << reason;
+  }
+
+  const Subject& subject = SubjectAt(GetParam());
+};
+
 template <int kIndex>
 using ConfigAt = std::integral_constant<int, kIndex>;
 

@@ -6,6 +6,15 @@
 #include "quilt/core/shape.hpp"
 
 namespace quilt {
+namespace detail {
+
+// Renumbers `count` items that are dealt to dies in turn, so that each die's are contiguous.
+constexpr int PlaceByDie(int index, int count, int dies) {
+  const int die = index % dies;
+  return die * (count / dies) + Min(die, count % dies) + index / dies;
+}
+
+}  // namespace detail
 
 // A tile's place in the grid of tiles.
 struct TileIndex {
@@ -31,6 +40,8 @@ class TileGrid {
     return std::int64_t{detail::CeilDiv(m, MPerBlock)} * detail::CeilDiv(n, NPerBlock);
   }
   static constexpr int GetLoopNum(int k) { return detail::CeilDiv(k, KPerBlock); }
+  // Where among the launch's ids a workgroup starts: a one-to-one map of the numbers below `workgroups`.
+  static constexpr int FirstId(int workgroup, int /*workgroups*/) { return workgroup; }
 
   constexpr int TilesM() const { return tiles_m_; }
   constexpr int TilesN() const { return tiles_n_; }
@@ -67,9 +78,7 @@ struct GemmSpatiallyLocalTilePartitioner : TileGrid<Problem> {
   using TileGrid<Problem>::TileGrid;
 
   constexpr TileIndex GetOutputTileIndex(int id) const {
-    const int tiles = this->TilesM() * this->TilesN();
-    const int die = id % kDies;
-    const int place = die * (tiles / kDies) + detail::Min(die, tiles % kDies) + id / kDies;
+    const int place = detail::PlaceByDie(id, this->TilesM() * this->TilesN(), kDies);
     const int top = place / this->TilesN() / kBand * kBand;
     const int height = detail::Min(kBand, this->TilesM() - top);
     const int in_band = place - top * this->TilesN();

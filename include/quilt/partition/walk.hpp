@@ -13,7 +13,7 @@ template <class Partitioner>
 concept DrawsTickets = Partitioner::kDrawsTickets;
 
 // A launch's ids run through the groups in order. In a group of T tiles, id u is tile u % T and slice u / T.
-// A workgroup starts at its own index, and then steps by the size of the grid or draws tickets.
+// A workgroup starts where the partitioner says, and then steps by the size of the grid or draws tickets.
 template <class Partitioner, class Groups, int kSliceUnit>
 class Walk {
   using Problem = typename Partitioner::Problem;
@@ -27,7 +27,7 @@ class Walk {
   QUILT_DEVICE Work Next(Team& team) {
     int ticket = -1;
     if (id_ < 0) {
-      id_ = T::WorkgroupId();
+      id_ = Partitioner::FirstId(T::WorkgroupId(), T::WorkgroupCount());
     } else if constexpr (DrawsTickets<Partitioner>) {
       ticket = team.FromLeader([&] {
         T::AwaitPredecessor();

@@ -19,12 +19,12 @@ struct CompV3Pipeline : detail::SingleRolePipeline<Problem, CompV3Pipeline<Probl
     using T = typename Problem::Target;
     using Schedule = detail::Schedule<T, kScheduler>;
     using Kind = detail::InstructionKind;
-    typename Source::Stage stage{buffers[0]};
+    typename Source::Stage stage{buffers.data()};
 
     auto staged = source.LoadFirst();
     T::SyncWorkgroup();
     source.Write(staged, stage);
-    if (source.steps() > 1) staged = source.Load(1);
+    source.Reload(staged, 1);
     T::SyncWorkgroup();
     auto fragments = mma.Fetch(stage);
 

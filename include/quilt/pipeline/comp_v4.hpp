@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string_view>
+#include <utility>
 
 #include "quilt/core/attributes.hpp"
 #include "quilt/pipeline/schedule.hpp"
@@ -13,46 +14,55 @@ template <class Problem, Scheduler kScheduler = Scheduler::kIntrawave>
 struct CompV4Pipeline : detail::SingleRolePipeline<Problem, CompV4Pipeline<Problem, kScheduler>> {
   static constexpr std::string_view kName = "compv4";
   static constexpr int kLdsBuffers = 2;
+  static constexpr bool kMayGoDirect = true;
 
   template <class Source, class Mma, class Buffers>
   QUILT_DEVICE static void Run(const Source& source, Mma& mma, Buffers& buffers) {
     using T = typename Problem::Target;
     using Schedule = detail::Schedule<T, kScheduler>;
     using Kind = detail::InstructionKind;
-    typename Source::Stage even{buffers[0]};
-    typename Source::Stage odd{buffers[1]};
+    constexpr int kReads = Mma::kLdsReads / Mma::kParts;
+    constexpr int kHalfPart = Mma::kMatrixInstructions / Mma::kParts / 2;
+    typename Source::Stage even{buffers.data()};
+    typename Source::Stage odd{buffers.data() + 1};
 
     auto staged = source.LoadFirst();
     T::SyncWorkgroup();
     source.Write(staged, even);
-    if (source.steps() > 1) {
-      source.Write(source.Load(1), odd);
-      staged = source.Load(2);
-    }
+    source.Reload(staged, 1);
+    source.Write(staged, odd);
+    source.Reload(staged, 2);
+    source.Settle();
     T::SyncWorkgroup();
-    auto fragments = mma.Fetch(even);
+    auto current = mma.Fetch(even, 0);
 
-    // Step k is multiplied while k + 1 is read, k + 2 is written over k, and k + 3 is loaded. Each part of the next
-    // step replaces the part just spent, so the compiler takes a second set of registers only where it has room.
+    // Each part of a step is multiplied while the next is read. Once all of step k is in registers, k + 2 is written
+    // over it and k + 3 is loaded.
     const auto step = [&](int k, auto& stage, const auto& next_stage) QUILT_LAMBDA {
-      T::SyncWorkgroup();
-      source.Write(staged, stage);
-      staged = source.Load(k + 3);
       QUILT_UNROLL
-      for (int part = 0; part < Mma::kParts; ++part) {
-        Schedule::Multiply(mma, fragments[part]);
-        fragments[part] = mma.Fetch(next_stage, part);
+      for (int part = 1; part < Mma::kParts; ++part) {
+        T::AwaitLds();
+        const auto next = mma.Fetch(stage, part);
+        Schedule::Multiply(mma, std::exchange(current, next));
+        Schedule::template Spread<kReads, kHalfPart, Kind::kLdsRead>();
+        T::ScheduleFence();
       }
-
-      Schedule::template Spread<Source::kLoads, Mma::kMatrixInstructions / 2, Kind::kLdsWrite, Kind::kGlobalRead>();
-      Schedule::template Spread<Mma::kLdsReads, Mma::kMatrixInstructions / 2, Kind::kLdsRead>();
+      source.Settle();
+      T::SyncWorkgroup();
+      const auto next = mma.Fetch(next_stage, 0);
+      source.Write(staged, stage);
+      source.Reload(staged, k + 3);
+      Schedule::Multiply(mma, std::exchange(current, next));
+      Schedule::template Spread<kReads, kHalfPart, Kind::kLdsRead>();
+      Schedule::template Spread<Source::kLoads, kHalfPart, Kind::kLdsWrite, Kind::kGlobalRead>();
+      T::ScheduleFence();
     };
     QUILT_NO_UNROLL
-    for (int k = 0; k + 1 < source.steps(); k += 2) {  // two at a time, because a stage may hold registers
+    for (int k = 0; k < source.steps(); k += 2) {  // two at a time, so that addresses in LDS are constants
       step(k, even, odd);
-      if (k + 2 < source.steps()) step(k + 1, odd, even);
+      if (k + 1 < source.steps()) step(k + 1, odd, even);
     }
-    Schedule::Multiply(mma, fragments);
+    source.Settle();
   }
 };
 

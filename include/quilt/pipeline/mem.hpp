@@ -35,16 +35,13 @@ struct MemPipeline : detail::SingleRolePipeline<Problem, MemPipeline<Problem, kS
   template <class Source, class Mma, class Buffers>
   QUILT_DEVICE static void Run(const Source& source, Mma& mma, Buffers& buffers) {
     using T = typename Problem::Target;
-    typename Source::Stage stage{buffers[0]};
+    typename Source::Stage stage{buffers.data()};
 
     // Step k waits in in_flight[k % kStages]. Loops over it are unrolled, because registers cannot be indexed.
     std::array<typename Source::Staged, kStages> in_flight;
-    const auto load = [&](int step, int slot) QUILT_LAMBDA {
-      if (T::kCountsLoads ? source.steps() > 1 : step < source.steps()) in_flight[slot] = source.Load(step);
-    };
     in_flight[0] = source.LoadFirst();
     QUILT_UNROLL
-    for (int k = 1; k < kStages; ++k) load(k, k);
+    for (int k = 1; k < kStages; ++k) source.Reload(in_flight[k], k);
     T::SyncWorkgroup();
     source.Write(in_flight[0], stage);
 
@@ -52,7 +49,7 @@ struct MemPipeline : detail::SingleRolePipeline<Problem, MemPipeline<Problem, kS
     for (int k = 0;;) {
       QUILT_UNROLL
       for (int slot = 0; slot < kStages; ++slot) {
-        load(k + kStages, slot);
+        source.Reload(in_flight[slot], k + kStages);
         T::SyncWorkgroup();
         QUILT_UNROLL
         for (int index = 0; index < Mma::kParts; ++index) {

@@ -21,13 +21,14 @@ struct SingleRolePipeline {
   using T = typename Problem::Target;
   struct Maps {};
   static constexpr bool kValid = true;
-  static constexpr bool kOverlapsSteps = true;
+  static constexpr bool kStreams = true;
+  static constexpr bool kMayGoDirect = false;  // writes may take a step to land, and Run calls source.Settle()
   static constexpr int kThreads = Problem::kWaves * T::kWaveSize;
   static constexpr int kTeams = 1;
 
   template <class Numerics, class Epilogue>
   class Roles {
-    using Source = StepSource<Numerics>;
+    using Source = StepSource<Numerics, Pipeline::kMayGoDirect>;
     using Buffers = std::array<typename Source::Lds, Pipeline::kLdsBuffers>;
     using Staged = typename Epilogue::template Staged<Problem::kTileM>;
 
@@ -57,13 +58,14 @@ struct SingleRolePipeline {
     QUILT_DEVICE void Process(const Groups& groups, const Work& work, Finish finish) {
       const auto wave = WaveTile<Numerics>::Mine();
       BlockMultiply<Numerics> mma(wave);
-      if (work.depth != 0) {
-        Source source(groups.View(work.group), work, wave, Pipeline::kOverlapsSteps);
-        QUILT_NO_UNROLL
-        do {
-          Pipeline::Run(source, mma, lds_.buffers);
-        } while (source.NextStretch());
+      int k = 0;
+      if constexpr (Pipeline::kStreams) {
+        const Source source(groups.View(work.group), work, wave);
+        if (source.steps() != 0) Pipeline::Run(source, mma, lds_.buffers);
+        k = source.steps() * Problem::kTileK;
       }
+      QUILT_NO_UNROLL
+      for (; k < work.depth; k += Problem::kTileK) MultiplyLeftover(groups.View(work.group), work, work.k + k, mma);
       finish(work, mma.sums(), *this);
     }
 
@@ -93,6 +95,16 @@ struct SingleRolePipeline {
 
    private:
     QUILT_DEVICE explicit Roles(Lds& lds) : lds_(lds) {}
+
+    // It makes its own addresses, so that none stays in registers through the main loop.
+    QUILT_DEVICE void MultiplyLeftover(const Group& group, const Work& work, int k, BlockMultiply<Numerics>& mma) {
+      typename Source::Stage stage{lds_.buffers.data()};
+      T::SyncWorkgroup();
+      Source(group, work, WaveTile<Numerics>::Mine()).CopyCarefully(k, stage);
+      T::SyncWorkgroup();
+      QUILT_UNROLL
+      for (int part = 0; part < BlockMultiply<Numerics>::kParts; ++part) mma.Multiply(mma.Fetch(stage, part));
+    }
 
     Lds& lds_;
   };

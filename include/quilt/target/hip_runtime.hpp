@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstddef>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -54,12 +55,27 @@ struct HipRuntime {
   }
   static Status Synchronize(Stream stream = {}) { return Check(hipStreamSynchronize(stream), "hipStreamSynchronize"); }
 
-  static Status CheckDevice() {
-    hipDeviceProp_t properties{};
-    return Describe(properties);
+  // Asking is slow, so answers are kept.
+  static Status QueryDevice(DeviceFacts& facts) {
+    static thread_local std::vector<DeviceFacts> known;
+    int device = 0;
+    QUILT_TRY(Check(hipGetDevice(&device), "hipGetDevice"));
+    known.resize(Max<std::size_t>(known.size(), device + 1));
+    if (known[device].name.empty()) {
+      hipDeviceProp_t properties{};
+      QUILT_TRY(Check(hipGetDeviceProperties(&properties, device), "hipGetDeviceProperties"));
+      known[device] = {std::string(Vendor::NameOf(properties)), properties.multiProcessorCount};
+    }
+    facts = known[device];
+    return {};
   }
 
-  // How many workgroups of `kernel` the current device holds at once. Asking is slow, so answers are kept.
+  static Status CheckDevice() {
+    DeviceFacts facts;
+    return Describe(facts);
+  }
+
+  // How many workgroups of `kernel` the current device holds at once.
   template <class... Arguments>
   static Status Capacity(void (*kernel)(Arguments...), int threads, int& workgroups) {
     return Capacity(reinterpret_cast<const void*>(kernel), threads, workgroups);
@@ -92,18 +108,16 @@ struct HipRuntime {
     return {};
   }
 
-  static Status Describe(hipDeviceProp_t& properties) {
-    int device = 0;
-    QUILT_TRY(Check(hipGetDevice(&device), "hipGetDevice"));
-    QUILT_TRY(Check(hipGetDeviceProperties(&properties, device), "hipGetDeviceProperties"));
-    if (Vendor::NameOf(properties) == Vendor::kName) return {};
-    return {StatusCode::kWrongDevice, Concat("target: the kernel is for ", Vendor::kName, ", but device ", device,
-                                             " is ", Vendor::NameOf(properties))};
+  static Status Describe(DeviceFacts& facts) {
+    QUILT_TRY(QueryDevice(facts));
+    if (facts.name == Vendor::kName) return {};
+    return {StatusCode::kWrongDevice,
+            Concat("target: the kernel is for ", Vendor::kName, ", but the device is ", facts.name)};
   }
 
   static Status AskCapacity(const void* entry, int threads, int& workgroups) {
-    hipDeviceProp_t properties{};
-    QUILT_TRY(Describe(properties));
+    DeviceFacts facts;
+    QUILT_TRY(Describe(facts));
     hipFuncAttributes attributes{};
     QUILT_TRY(Check(hipFuncGetAttributes(&attributes, entry), "hipFuncGetAttributes"));
     // Built for another architecture, a kernel is a bare trap, which takes no LDS.
@@ -112,7 +126,7 @@ struct HipRuntime {
     }
     int per_unit = 0;
     QUILT_TRY(Check(hipOccupancyMaxActiveBlocksPerMultiprocessor(&per_unit, entry, threads, 0), "occupancy query"));
-    workgroups = properties.multiProcessorCount * Max(per_unit, 1);
+    workgroups = facts.compute_units * Max(per_unit, 1);
     return {};
   }
 };

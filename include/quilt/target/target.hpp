@@ -1,8 +1,10 @@
 // What every target offers. docs/architecture.md lists the device primitives that go with these constants.
 #pragma once
 
+#include <array>
 #include <concepts>
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <type_traits>
 
@@ -53,11 +55,27 @@ struct FragmentSource {
   int run;
 };
 
+// LDS serves a wave in phases, each of as many consecutive lanes as fill 32 banks of four bytes. Reads of 8 or 16 bytes
+// may have more banks, and those of 16 take each 32 lanes by fours, in an order of the chip's own.
+struct LdsBanks {
+  int for_wide_reads = 32;
+  std::array<int, 8> phase_of_four = {0, 0, 1, 1, 2, 2, 3, 3};
+};
+
+// A buffer is a base address that a wave shares. Offsets from it stay below this.
+inline constexpr std::int64_t kBufferBytes = std::int64_t{1} << 31;
+inline constexpr int kCopySkips = 4;  // see CopyToLds
+
 // The kinds of instruction that a scheduling hint can name.
 enum class InstructionKind : std::uint8_t { kMatrix, kGlobalRead, kLdsRead, kLdsWrite };
 
 template <DataType kType>
 using SumOf = std::conditional_t<IsInteger(kType), std::int32_t, float>;
+
+struct DeviceFacts {
+  std::string name;
+  int compute_units = 0;
+};
 
 template <class Stream>
 struct LaunchShape {

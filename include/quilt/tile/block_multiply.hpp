@@ -7,7 +7,6 @@
 #include "quilt/core/numbers.hpp"
 #include "quilt/core/vector.hpp"
 #include "quilt/tile/decode.hpp"
-#include "quilt/tile/step_source.hpp"
 #include "quilt/tile/wave_tile.hpp"
 
 namespace quilt::detail {
@@ -20,18 +19,19 @@ class BlockMultiply {
   using Wave = WaveTile<Scaling>;
   using Atom = typename Wave::Atom;
   using Fragment = typename Wave::Fragment;
-  using Stage = typename StepSource<Scaling>::Stage;
+  using AReader = FragmentReader<Wave, kA>;
+  using BReader = FragmentReader<Wave, kB>;
   static constexpr int kDown = Wave::Rows::kFragments;
   static constexpr int kAcross = Wave::Columns::kFragments;
-  static constexpr bool kSparse = Problem::kOptions.sparse_a && T::kHasSparse;
-  static constexpr int kPieces =
-      kSparse ? 1 : Wave::kLaneBytes / SizeOf(Wave::kLdsType) * SizeOf(Atom::kType) / Atom::kOperandBytes;
+  static constexpr int kPieces = Wave::kSparse ? 1 : Wave::kLaneBytes / Wave::kInstructionBytes;
 
  public:
   static constexpr int kParts = Scaling::kBlocks ? Problem::kTileK / Scaling::kDepth : Wave::kFragmentsDeep;
   // A wave's instructions in a step.
   static constexpr int kMatrixInstructions = kDown * kAcross * Wave::kFragmentsDeep * kPieces;
-  static constexpr int kLdsReads = (kDown + (Problem::kOptions.preshuffled_b ? 0 : kAcross)) * Wave::kFragmentsDeep;
+  static constexpr int kLdsReads =
+      (kDown * AReader::kReads + (Problem::kOptions.preshuffled_b ? 0 : kAcross * BReader::kReads)) *
+      Wave::kFragmentsDeep;
 
   struct Part {
     static constexpr int kDeep = Wave::kFragmentsDeep / kParts;
@@ -42,28 +42,30 @@ class BlockMultiply {
   using Fragments = std::array<Part, kParts>;
 
   QUILT_DEVICE explicit BlockMultiply(const Wave& wave)
-      : sums_{wave.rows, wave.columns}, a_(Wave::OffsetsAlong(wave.rows)), b_(Wave::OffsetsAlong(wave.columns)) {}
+      : sums_{wave.rows, wave.columns}, a_(wave.rows), b_(wave.columns) {}
 
   QUILT_DEVICE typename Wave::Sums& sums() { return sums_; }
 
+  template <class Stage>
   QUILT_DEVICE Part Fetch(const Stage& stage, int index) const {
     Part part;
     QUILT_UNROLL
     for (int d = 0; d < Part::kDeep; ++d) {
       const int deep = index * Part::kDeep + d;
       QUILT_UNROLL
-      for (int i = 0; i < kDown; ++i) part.a[d][i] = Wave::Read(stage.lds.a, a_[deep], i);
+      for (int i = 0; i < kDown; ++i) part.a[d][i] = a_.Read(stage.lds->a, deep, i);
       if constexpr (Problem::kOptions.preshuffled_b) {
         part.b[d] = stage.b[deep];
       } else {
         QUILT_UNROLL
-        for (int j = 0; j < kAcross; ++j) part.b[d][j] = Wave::Read(stage.lds.b, b_[deep], j);
+        for (int j = 0; j < kAcross; ++j) part.b[d][j] = b_.Read(stage.lds->b, deep, j);
       }
     }
-    if constexpr (Scaling::kBlocks) part.factors.Fetch(stage.lds.factors, index, sums_.rows, sums_.columns);
+    if constexpr (Scaling::kBlocks) part.factors.Fetch(stage.lds->factors, index, sums_.rows, sums_.columns);
     return part;
   }
 
+  template <class Stage>
   QUILT_DEVICE Fragments Fetch(const Stage& stage) const {
     Fragments fragments;
     QUILT_UNROLL
@@ -71,38 +73,45 @@ class BlockMultiply {
     return fragments;
   }
 
-  QUILT_DEVICE void Multiply(const Part& part) {
-    QUILT_UNROLL
-    for (int index = 0; index < kProducts; ++index) Multiply(part, index);
-  }
+  QUILT_DEVICE void Multiply(const Part& part) { Multiply(&part, 0, kProducts); }
 
   // The whole step, or the `share`-th of `shares` equal runs of its instructions.
   QUILT_DEVICE void Multiply(const Fragments& fragments, int share = 0, int shares = 1) {
-    QUILT_UNROLL
-    for (int index = 0; index < kParts * kProducts; ++index) {
-      if (index * shares / (kParts * kProducts) == share) Multiply(fragments[index / kProducts], index % kProducts);
-    }
+    Multiply(fragments.data(), kParts * kProducts * share / shares, kParts * kProducts * (share + 1) / shares);
   }
 
  private:
   static constexpr int kProducts = kDown * kAcross;
 
-  QUILT_DEVICE void Multiply(const Part& part, int index) {
-    const int i = index / kAcross;
-    const int j = index % kAcross;
-    if constexpr (Scaling::kBlocks) {
-      typename Wave::Sums::template FragmentOf<typename Scaling::Product> product{};
-      QUILT_UNROLL
-      for (int d = 0; d < Part::kDeep; ++d) Issue(part.a[d][i], part.b[d][j], product);
-      part.factors.Promote(product, i, j, sums_);
-    } else {
-      Issue(part.a[0][i], part.b[0][j], sums_.Fragment(i, j));
+  // A block's product is added to the sums only after the next has been issued, so nothing waits for its result.
+  QUILT_DEVICE void Multiply(const Part* parts, int first, int end) {
+    typename Wave::Sums::template FragmentOf<typename Scaling::Product> pending{};
+    QUILT_UNROLL
+    for (int index = 0; index <= kParts * kProducts; ++index) {
+      decltype(pending) product{};
+      if (index >= first && index < end) {
+        const Part& part = parts[index / kProducts];
+        const int i = index / kAcross % kDown;
+        const int j = index % kAcross;
+        if constexpr (Scaling::kBlocks) {
+          QUILT_UNROLL
+          for (int d = 0; d < Part::kDeep; ++d) Issue(part.a[d][i], part.b[d][j], product);
+        } else {
+          Issue(part.a[0][i], part.b[0][j], sums_.Fragment(i, j));
+        }
+        if constexpr (Scaling::kBlocks) T::KeepArithmeticInOrder();
+      }
+      if (const int last = index - 1; Scaling::kBlocks && last >= first && last < end) {
+        parts[last / kProducts].factors.Promote(pending, last / kAcross % kDown, last % kAcross, sums_);
+        T::KeepArithmeticInOrder();
+      }
+      pending = product;
     }
   }
 
   template <class Sums>
   QUILT_DEVICE static void Issue(const Fragment& a, const Fragment& b, Sums& sums) {
-    if constexpr (kSparse) {
+    if constexpr (Wave::kSparse) {
       T::MultiplySparse(Atom{}, Piece<8>(a, 0), a[2], b, sums);
     } else {
       const auto first = Decode<T, Wave::kLdsType, Atom::kType>(Wave::kTransposed ? b : a);
@@ -115,8 +124,8 @@ class BlockMultiply {
   }
 
   typename Wave::Sums sums_;
-  typename Wave::Offsets a_;
-  typename Wave::Offsets b_;
+  AReader a_;
+  BReader b_;
 };
 
 }  // namespace quilt::detail

@@ -9,18 +9,45 @@
 
 namespace quilt::detail {
 
+// Four e4m3 values at a time. Their fields are moved to fp16's, and a multiplication corrects the bias.
+template <class T, bool kFnuz>
+QUILT_DEVICE Packed<8> E4m3ToFp16(std::uint32_t bytes) {
+  constexpr std::uint32_t kSigns = 0x80808080;
+  const std::uint32_t codes = bytes & ~kSigns;
+  const std::uint32_t is_nan = (kFnuz ? bytes & ~(codes + ~kSigns) : codes + 0x01010101) & kSigns;
+  const std::uint32_t fields = codes | (kFnuz ? 2 * is_nan - (is_nan >> 7) : is_nan);  // all ones for NaN
+  const std::uint32_t high = (bytes & kSigns) | (fields >> 1 & ~kSigns);
+  const std::uint32_t low = fields << 7 & kSigns;
+  constexpr int kFactor = kFnuz ? 128 : 256;
+  return {{T::template MultiplyHalves<kFactor>(T::template PermuteBytes<0, 4, 1, 5>(low, high)),
+           T::template MultiplyHalves<kFactor>(T::template PermuteBytes<2, 6, 3, 7>(low, high))}};
+}
+
+template <class T, DataType kFrom, DataType kTo>
+QUILT_DEVICE Packed<8> DecodeWord(std::uint32_t bytes) {
+  constexpr FloatFormat kFormat = FormatOf(kFrom);
+  if constexpr (kTo == DataType::kFp16 && kFormat.mantissa_bits == 3) {
+    return E4m3ToFp16<T, IsFnuz(kFrom)>(bytes);
+  } else if constexpr (kTo == DataType::kFp16 && kFrom == DataType::kBf8Ocp) {
+    return {{T::template PermuteBytes<0, 4, 1, 5>(0, bytes), T::template PermuteBytes<2, 6, 3, 7>(0, bytes)}};
+  } else {
+    const auto value = [&](int i) QUILT_LAMBDA { return DecodeFloat(FormatOf(kFrom), bytes >> 8 * i & 0xFF); };
+    return {{T::template Narrow<ElementOf<kTo>>(value(0), value(1)),
+             T::template Narrow<ElementOf<kTo>>(value(2), value(3))}};
+  }
+}
+
 template <class T, DataType kFrom, DataType kTo, int kWords>
 QUILT_DEVICE auto Decode(const Vector<std::uint32_t, kWords>& packed) {
   if constexpr (kFrom == kTo) {
     return packed;
   } else {
-    constexpr FloatFormat kFormat = FormatOf(kFrom);
     Vector<std::uint32_t, 2 * kWords> wide;
     QUILT_UNROLL
-    for (int i = 0; i < 2 * kWords; ++i) {
-      const std::uint32_t pair = packed[i / 2] >> i % 2 * 16;
-      wide[i] =
-          T::template Narrow<ElementOf<kTo>>(DecodeFloat(kFormat, pair & 0xFF), DecodeFloat(kFormat, pair >> 8 & 0xFF));
+    for (int i = 0; i < kWords; ++i) {
+      const Packed<8> pairs = DecodeWord<T, kFrom, kTo>(packed[i]);
+      wide[2 * i] = pairs[0];
+      wide[2 * i + 1] = pairs[1];
     }
     return wide;
   }

@@ -25,7 +25,9 @@ class FactorCopy {
   static constexpr int kBLoads = Scaling::kFoldsB ? Scaling::kFolds : kColumnPasses;
 
  public:
-  using Table = typename Scaling::template Table<kCount>;
+  // With room for every thread's write, because a test would split a main loop.
+  using Table = typename Scaling::template Table<kCount, kPitch>;
+  static constexpr int kLoads = (Scaling::kABlocks ? kRowPasses : 0) + (Scaling::kBBlocks ? kBLoads : 0);
 
   // As loaded: arithmetic on them would wait for the loads.
   struct Registers {
@@ -80,7 +82,8 @@ class FactorCopy {
 
   template <int kLength>
   QUILT_DEVICE static void Put(float* line, int index, float factor) {
-    if ((kLength % kSpan == 0 && kSpan % kPitch == 0) || index < kLength) T::StoreLds(line + index, factor);
+    constexpr int kLongest = Max(Problem::kTileM, Problem::kTileN);
+    if (kSpan >= kLongest || kLength == RoundUp(kLongest, kSpan) || index < kLength) T::StoreLds(line + index, factor);
   }
 
   AScales a_;

@@ -1,7 +1,6 @@
 // One operand's part of a tile in global memory, and loads that never leave it.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
@@ -20,6 +19,12 @@ template <class T, int kBytes>
 QUILT_DEVICE bool IsAligned(const void* data, std::int64_t stride_bytes) {
   return T::kUnalignedAccess || (reinterpret_cast<std::uintptr_t>(data) | stride_bytes) % kBytes == 0;
 }
+
+// `depth` elements from `k`, which are whole chunks; zeros follow them.
+struct Step {
+  int k;
+  int depth;
+};
 
 // The "rows" of B are its columns, so that one piece of code serves both operands.
 template <class Problem, Operand kOperand>
@@ -48,34 +53,26 @@ struct GlobalTile {
   // Rows past the tile's last repeat it; their results are never stored.
   QUILT_DEVICE int Clamp(int row) const { return first_row + Min(row, (kPadded ? rows : kRows) - 1); }
 
-  // Loads chunk i from address(i): its first count(i) elements, which may be none, and then zeros.
-  // `whole` promises that chunks are aligned and that none is partly filled.
-  template <int kCount, class Address, class Count>
-  QUILT_DEVICE static std::array<Chunk, kCount> Load(bool whole, Address address, Count count) {
-    std::array<Chunk, kCount> chunks{};
-    if (whole) {
-      QUILT_UNROLL
-      for (int i = 0; i < kCount; ++i) {
-        if (count(i) > 0) chunks[i] = T::LoadGlobal(reinterpret_cast<const Chunk*>(address(i)));
-      }
-      return chunks;
-    }
-    // Element by element. Shifting words in keeps this loop rolled, and so its demand for registers low.
+  QUILT_DEVICE bool Has(const Step& step) const { return step.k <= end_k - step.depth; }
+
+  // The first `count` elements at any address, which may be none, and then zeros.
+  QUILT_DEVICE static Chunk LoadCarefully(const std::byte* address, int count) {
+    if (count >= kChunkElements && IsAligned<T, kChunkBytes>(address, 0))
+      return T::LoadGlobal(reinterpret_cast<const Chunk*>(address));
+    // Shifting words in keeps this loop rolled, and so its demand for registers low.
     using Bits = std::conditional_t<kSize == 1, std::uint8_t, std::uint16_t>;
+    Chunk chunk{};
     QUILT_NO_UNROLL
     for (int first = 0; first < kChunkElements; first += 4 / kSize) {
+      std::uint32_t word = 0;
       QUILT_UNROLL
-      for (int i = 0; i < kCount; ++i) {
-        std::uint32_t word = 0;
-        QUILT_UNROLL
-        for (int j = 0; j < 4 / kSize; ++j) {
-          const Bits* const element = reinterpret_cast<const Bits*>(address(i)) + first + j;
-          if (first + j < count(i)) word |= std::uint32_t{T::LoadGlobal(element)} << 8 * kSize * j;
-        }
-        chunks[i] = {{chunks[i][1], chunks[i][2], chunks[i][3], word}};
+      for (int j = 0; j < 4 / kSize; ++j) {
+        const Bits* const element = reinterpret_cast<const Bits*>(address) + first + j;
+        if (first + j < count) word |= std::uint32_t{T::LoadGlobal(element)} << 8 * kSize * j;
       }
+      chunk = {{chunk[1], chunk[2], chunk[3], word}};
     }
-    return chunks;
+    return chunk;
   }
 };
 

@@ -1,4 +1,4 @@
-// One operand's tile in LDS, with K contiguous.
+// One operand's tile in LDS, and how a lane reads along K in it.
 #pragma once
 
 #include <array>
@@ -22,10 +22,26 @@ constexpr int Swizzle(int row, int byte) {
          (byte ^ static_cast<int>(static_cast<unsigned>(row) / (8 / kChunks) % kChunks) * kChunkBytes);
 }
 
+// K is contiguous.
 template <class T, DataType kType, int kRows, int kDepth>
 struct LdsTile {
   static constexpr int kRowBytes = kDepth * SizeOf(kType);
+  static constexpr int kWidestRead = kChunkBytes;
+  static constexpr int kFragmentPitch = 16 * kRowBytes;
   alignas(128) std::array<std::byte, std::size_t{kRows} * kRowBytes> bytes;
+
+  // Where, among 16 rows, a lane points to get the bytes of `row` from `byte` on.
+  static constexpr int Locate(int row, int byte) { return Swizzle<kRowBytes>(row, byte); }
+
+  template <class Atom, class Run>
+  QUILT_DEVICE Run Read(int offset) const {
+    const auto* const run = reinterpret_cast<const Run*>(bytes.data() + offset);
+    if constexpr (Atom::kMovesMatrices) {
+      return T::LoadMatrices(run);
+    } else {
+      return T::LoadLds(run);
+    }
+  }
 
   // Stores consecutive elements of type kFrom in row `base + row`, from element `k` on. Keeping apart `base`, a
   // multiple of 8, leaves the compiler a constant offset.
@@ -40,6 +56,37 @@ struct LdsTile {
       T::StoreLds(reinterpret_cast<Packed<kPiece>*>(to), Piece<kPiece>(decoded, i));
     }
   }
+};
+
+// For targets that transpose as they read: panels of 16 rows, in which the 16 elements of one k are contiguous.
+// A gap after each panel spreads the writes over the banks.
+template <class T, DataType kType, int kRows, int kDepth>
+struct PanelTile {
+  static constexpr unsigned kLineBytes = 16 * SizeOf(kType);
+  static constexpr int kWidestRead = 8;
+  static constexpr int kFragmentPitch = (kDepth + 1) * kLineBytes;
+  alignas(128) std::array<std::byte, std::size_t{kRows} / 16 * kFragmentPitch> bytes;
+
+  static constexpr int Locate(int row, int byte) { return Spread(16 * byte + row * kWidestRead); }
+
+  template <class Atom, class Run>
+  QUILT_DEVICE Run Read(int offset) const {
+    return T::template LoadTransposed<SizeOf(kType)>(reinterpret_cast<const Run*>(bytes.data() + offset));
+  }
+
+  // Stores one k of consecutive rows.
+  template <DataType kFrom>
+  QUILT_DEVICE void Write(unsigned row, int k, const Chunk& elements) {
+    const auto decoded = Decode<T, kFrom, kType>(elements);
+    std::byte* const to = bytes.data() + row / 16 * kFragmentPitch + Spread(k * kLineBytes + row % 16 * SizeOf(kType));
+    QUILT_UNROLL
+    for (unsigned i = 0; i < sizeof(decoded) / kChunkBytes; ++i)
+      T::StoreLds(reinterpret_cast<Chunk*>(to) + i, Piece<kChunkBytes>(decoded, i));
+  }
+
+ private:
+  // Neighbouring runs of K are 256 bytes apart, and take different halves of the banks.
+  static constexpr int Spread(unsigned offset) { return static_cast<int>(offset ^ (offset >> 1 & 128)); }
 };
 
 }  // namespace quilt::detail

@@ -2,14 +2,18 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
+#include <utility>
 
 #include "quilt/core/attributes.hpp"
 #include "quilt/core/vector.hpp"
 #include "quilt/problem/packed_formats.hpp"
 #include "quilt/target/target.hpp"
 #include "quilt/tile/global_tile.hpp"
+#include "quilt/tile/window.hpp"
 
 namespace quilt::detail {
 
@@ -22,52 +26,74 @@ class PreshuffledCopy {
   using Columns = typename Wave::Columns;
   using Fragment = typename Wave::Fragment;
 
+  // NVIDIA's fragments come word by word, from the rows that other lanes would point at.
+  using Word = std::conditional_t<Atom::kMovesMatrices, Packed<4>, Packed<Wave::kRunBytes>>;
+  static constexpr int kWords = sizeof(Fragment) / sizeof(Word);
+
  public:
   struct Tile {};
-  using Registers = std::array<std::array<Fragment, Columns::kFragments>, Wave::kFragmentsDeep>;
-  static constexpr int kLoads = Columns::kFragments * Wave::kFragmentsDeep;
+  using Staged = std::array<std::array<Fragment, Columns::kFragments>, Wave::kFragmentsDeep>;
+  static constexpr int kLoads = Columns::kFragments * Wave::kFragmentsDeep * kWords;
+  static constexpr bool kDirect = false;
+  static constexpr bool kBuffered = T::kHasBuffers;
 
   QUILT_DEVICE PreshuffledCopy(const Group& group, const Work& work, const Wave& wave)
-      : global_(group, work), columns_(wave.columns) {}
+      : global_(group, work),
+        columns_(wave.columns),
+        window_(Corner(), [&](int index) QUILT_LAMBDA { return Panel(index) + InPanel(0, 0); }) {}
 
-  QUILT_DEVICE static bool HasWholeChunks() { return true; }
+  QUILT_DEVICE bool CanStream() const {
+    return decltype(window_)::Reaches(RoundUp(global_.rows, kPanel) * global_.stride_bytes);
+  }
 
-  template <bool kCareful>
-  QUILT_DEVICE Registers Load(int k) const {
-    Registers registers;
-    QUILT_UNROLL
-    for (int i = 0; i < kLoads; ++i) {
-      const int deep = i / Columns::kFragments;
-      const int index = i % Columns::kFragments;
-      Fragment& fragment = registers[deep][index];
-      if constexpr (Atom::kMovesMatrices) {
-        QUILT_UNROLL
-        for (int word = 0; word < 4; ++word) {
-          fragment[word] =
-              LoadRun<kCareful, std::uint32_t>(k, deep, index, word * 8 + columns_.lane / 4, columns_.lane % 4 * 4);
-        }
-      } else {
-        fragment = LoadRun<kCareful, Fragment>(k, deep, index, columns_.lane, 0);
-      }
-    }
-    return registers;
+  QUILT_DEVICE Staged LoadCarefully(int k) const {
+    return Gather([&](int deep, int index, int word) QUILT_LAMBDA {
+      if (k + Byte(deep, word) / Global::kSize >= global_.end_k) return Word{};
+      return T::LoadGlobal(reinterpret_cast<const Word*>(Corner() + Panel(index) + Advance(k) + InPanel(deep, word)));
+    });
+  }
+
+  QUILT_DEVICE Staged Load(const Step& step) const {
+    return Gather([&](int deep, int index, int word) QUILT_LAMBDA {
+      const std::int64_t same_in_all_lanes = PreshuffledCopy::InPanel(0, deep, word);
+      const bool exists = step.depth == Problem::kTileK || Byte(deep, word) / Global::kSize < step.depth;
+      return window_.template Load<Word>(index, Advance(step.k) + same_in_all_lanes, exists, global_.Has(step));
+    });
   }
 
  private:
-  // What is `skip` bytes into the run at which `lane` would point in LDS.
-  template <bool kCareful, class Value>
-  QUILT_DEVICE Value LoadRun(int k, int deep, int index, int lane, int skip) const {
-    const FragmentSource source = Atom::Source(Columns::kSlot, lane);
-    const int byte = deep * Wave::kFragmentBytes + source.run * Wave::kLaneBytes + skip;
-    if (kCareful && k + byte / Global::kSize >= global_.end_k) return {};
-    const int panel = global_.Clamp(columns_.Fragment(index)) / PreshuffledFormat::kPanel * PreshuffledFormat::kPanel;
-    const std::byte* const step =
-        global_.data + panel * global_.stride_bytes + std::int64_t{k} * Global::kSize * PreshuffledFormat::kPanel;
-    return T::LoadGlobal(reinterpret_cast<const Value*>(step + PreshuffledFormat::OffsetInPanel(source.row, byte)));
+  static constexpr int kPanel = PreshuffledFormat::kPanel;
+
+  template <class LoadWord>
+  QUILT_DEVICE static Staged Gather(LoadWord load) {
+    std::array<Word, kLoads> words;
+    QUILT_UNROLL
+    for (int i = 0; i < kLoads; ++i)
+      words[i] = load(i / kWords / Columns::kFragments, i / kWords % Columns::kFragments, i % kWords);
+    return std::bit_cast<Staged>(words);
+  }
+
+  // A word's column in its panel, and its byte in the step.
+  static constexpr std::pair<int, int> Locate(int lane, int deep, int word) {
+    const FragmentSource source = Atom::Source(Columns::kSlot, Atom::kMovesMatrices ? word * 8 + lane / 4 : lane);
+    return {source.row, Wave::Byte(deep, source.run, Atom::kMovesMatrices ? lane % 4 * 4 : word * sizeof(Word))};
+  }
+  static constexpr std::int64_t InPanel(int lane, int deep, int word) {
+    const auto [column, byte] = Locate(lane, deep, word);
+    return PreshuffledFormat::OffsetInPanel(column, byte);
+  }
+  QUILT_DEVICE std::int64_t InPanel(int deep, int word) const { return InPanel(columns_.lane, deep, word); }
+  QUILT_DEVICE int Byte(int deep, int word) const { return Locate(columns_.lane, deep, word).second; }
+
+  QUILT_DEVICE static std::int64_t Advance(int k) { return std::int64_t{k} * Global::kSize * kPanel; }
+  QUILT_DEVICE const std::byte* Corner() const { return global_.data + global_.first_row * global_.stride_bytes; }
+  QUILT_DEVICE std::int64_t Panel(int index) const {
+    return (global_.Clamp(columns_.Fragment(index)) - global_.first_row) / kPanel * kPanel * global_.stride_bytes;
   }
 
   Global global_;
   Columns columns_;
+  Window<T, Columns::kFragments> window_;
 };
 
 }  // namespace quilt::detail

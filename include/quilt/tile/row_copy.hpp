@@ -1,4 +1,4 @@
-// Copies an operand whose K is contiguous from global memory, through registers, into LDS.
+// Copies an operand whose K is contiguous from global memory into LDS.
 #pragma once
 
 #include <array>
@@ -8,14 +8,15 @@
 #include "quilt/core/attributes.hpp"
 #include "quilt/core/shape.hpp"
 #include "quilt/core/vector.hpp"
-#include "quilt/problem/packed_formats.hpp"
 #include "quilt/tile/global_tile.hpp"
 #include "quilt/tile/lds_tile.hpp"
+#include "quilt/tile/window.hpp"
 
 namespace quilt::detail {
 
-// Neighbouring threads take neighbouring chunks of a row.
-template <class Wave, Operand kOperand>
+// Neighbouring threads take neighbouring chunks of a row. If kMayGoDirect and the target can, they
+// skip the registers. Each wave then fills a straight run of LDS, so it is the loads that are swizzled.
+template <class Wave, Operand kOperand, bool kMayGoDirect = false>
 class RowCopy {
  protected:
   using Problem = typename Wave::Problem;
@@ -26,95 +27,96 @@ class RowCopy {
   static constexpr int kPasses = CeilDiv(Global::kRows, kPitch);
 
  public:
-  using Tile = LdsTile<T, Wave::kLdsType, Global::kRows, Problem::kTileK>;
-  using Registers = std::array<Chunk, kPasses>;
+  using Tile = typename Wave::template Tile<kOperand>;
   static constexpr int kLoads = kPasses;
+  static constexpr bool kDirect =
+      kMayGoDirect && T::kCopiesToLds && Global::kType == Wave::kLdsType && Global::kRows % kPitch == 0;
+  static constexpr bool kBuffered = T::kHasBuffers;
+  // A direct copy holds only which step it is, and starts when that is written.
+  using Staged = std::conditional_t<kDirect, Step, std::array<Chunk, kPasses>>;
 
-  QUILT_DEVICE RowCopy(const Group& group, const Work& work, const Wave& /*wave*/, int lane_bytes = K() * Global::kSize)
-      : global_(group, work) {
-    QUILT_UNROLL
-    for (int pass = 0; pass < kPasses; ++pass) {
-      lines_[pass] = T::Opaque(global_.data + global_.Clamp(Row() + pass * kPitch) * global_.stride_bytes + lane_bytes);
+  QUILT_DEVICE RowCopy(const Group& group, const Work& work, const Wave& wave)
+      : global_(group, work),
+        thread_(wave.thread),
+        wave_(wave.index),
+        window_(Corner() - kSlack, [&](int pass) QUILT_LAMBDA { return Offset(pass) + kSlack - Skip(pass) * 1024; }) {}
+
+  QUILT_DEVICE bool CanStream() const {
+    const bool whole_words = (reinterpret_cast<std::uintptr_t>(global_.data) | global_.stride_bytes) % 4 == 0;
+    return IsAligned<T, kChunkBytes>(global_.data, global_.stride_bytes) && (!kDirect || whole_words) &&
+           Window<T, kPasses>::Reaches(kSlack + (global_.rows - 1) * global_.stride_bytes +
+                                       std::int64_t{global_.end_k} * Global::kSize);
+  }
+
+  QUILT_DEVICE Staged Load(const Step& step) const {
+    if constexpr (kDirect) {
+      return step;
+    } else {
+      Staged chunks;
+      QUILT_UNROLL
+      for (int pass = 0; pass < kPasses; ++pass)
+        chunks[pass] = window_.template Load<Chunk>(pass, Bytes(step.k), Exists(pass, step), global_.Has(step));
+      return chunks;
     }
   }
 
-  QUILT_DEVICE bool HasWholeChunks() const { return IsAligned<T, kChunkBytes>(global_.data, global_.stride_bytes); }
-
-  // Unless kCareful, there are whole chunks and the step lies within K.
-  template <bool kCareful>
-  QUILT_DEVICE Registers Load(int k) const {
-    constexpr bool kRagged = kCareful && Problem::kOptions.pad_k;
-    const int left = kRagged ? Min(global_.end_k - k, Problem::kTileK) : Problem::kTileK;
-    return Global::template Load<kPasses>(
-        !kCareful || (HasWholeChunks() && left % Global::kChunkElements == 0),
-        [&](int pass) QUILT_LAMBDA { return Line(pass) + static_cast<std::uint32_t>(k) * Global::kSize; },
-        [&](int /*pass*/) QUILT_LAMBDA { return kRagged ? left - K() : Global::kChunkElements; });
-  }
-
-  QUILT_DEVICE static void Write(const Registers& registers, Tile& tile) {
+  QUILT_DEVICE void Write(const Staged& staged, Tile& tile) const {
     QUILT_UNROLL
     for (int pass = 0; pass < kPasses; ++pass) {
-      if (Global::kRows % kPitch != 0 && Row() + pass * kPitch >= Global::kRows) continue;
-      tile.template Write<Global::kType>(pass * kPitch / 8 * 8, Row() + pass * kPitch % 8, K(), registers[pass]);
+      if constexpr (kDirect) {
+        Chunk* const to =
+            reinterpret_cast<Chunk*>(tile.bytes.data()) + (wave_ * kPasses + pass - Skip(pass)) * T::kWaveSize;
+        window_.CopyToLds(pass, Bytes(staged.k), Exists(pass, staged), global_.Has(staged), to, Skip(pass));
+      } else {
+        Put(pass, staged[pass], tile);
+      }
     }
+  }
+
+  QUILT_DEVICE void CopyCarefully(int k, Tile& tile) const {
+    QUILT_NO_UNROLL
+    for (int pass = 0; pass < kPasses; ++pass)
+      Put(pass, Global::LoadCarefully(Line(pass) + Bytes(k + K(pass)), global_.end_k - k - K(pass)), tile);
   }
 
  protected:
-  QUILT_DEVICE static int Row() { return static_cast<int>(T::ThreadId() / kChunks); }
-  QUILT_DEVICE static int K() { return static_cast<int>(T::ThreadId() % kChunks) * Global::kChunkElements; }
-
-  QUILT_DEVICE const std::byte* Line(int pass) const { return lines_[pass]; }
+  QUILT_DEVICE int Row(int pass) const {
+    if constexpr (kDirect)
+      return (wave_ * kPasses + pass) * (T::kWaveSize / kChunks) + thread_ / kChunks % (T::kWaveSize / kChunks);
+    return static_cast<int>(thread_ / kChunks) + pass * kPitch;
+  }
+  QUILT_DEVICE int K(int pass) const {
+    const int byte = static_cast<int>(thread_ % kChunks) * kChunkBytes;
+    if constexpr (kDirect) return Swizzle<Tile::kRowBytes>(Row(pass), byte) % unsigned{Tile::kRowBytes} / Global::kSize;
+    return byte / Global::kSize;
+  }
+  QUILT_DEVICE const std::byte* Line(int pass) const {
+    return global_.data + global_.Clamp(Row(pass)) * global_.stride_bytes;
+  }
 
  private:
+  // A direct copy skips ahead in the buffer as it does in LDS, so the window starts early to make up for that.
+  static constexpr int kSlack = kDirect ? kCopySkips * 1024 : 0;
+  static constexpr int Skip(int pass) { return kDirect ? pass % kCopySkips : 0; }
+
+  QUILT_DEVICE bool Exists(int pass, const Step& step) const {
+    return step.depth == Problem::kTileK || K(pass) < step.depth;
+  }
+  QUILT_DEVICE void Put(int pass, const Chunk& chunk, Tile& tile) const {
+    if (Global::kRows % kPitch != 0 && Row(pass) >= Global::kRows) return;
+    const int base = kDirect ? 0 : pass * kPitch / 8 * 8;
+    tile.template Write<Global::kType>(base, Row(pass) - base, K(pass), chunk);
+  }
+  QUILT_DEVICE static std::uint32_t Bytes(std::uint32_t elements) { return elements * Global::kSize; }
+  QUILT_DEVICE const std::byte* Corner() const { return global_.data + global_.first_row * global_.stride_bytes; }
+  QUILT_DEVICE std::int64_t Offset(int pass) const {
+    return (global_.Clamp(Row(pass)) - global_.first_row) * global_.stride_bytes + Bytes(K(pass));
+  }
+
   Global global_;
-  std::array<const std::byte*, kPasses> lines_;
-};
-
-// The same for a 2:4 sparse A. A chunk of eight elements travels as its four kept values and their places. It stays
-// so in LDS if the target has sparse instructions, and is expanded otherwise.
-template <class Wave>
-class SparseCopy : public RowCopy<Wave, kA> {
-  using Base = RowCopy<Wave, kA>;
-  using T = typename Base::T;
-
- public:
-  using typename Base::Registers;
-  using typename Base::Tile;
-
-  QUILT_DEVICE SparseCopy(const Group& group, const Work& work, const Wave& wave) : Base(group, work, wave, 0) {}
-
-  // The format pads K with zeros, so no step is ragged.
-  template <bool kCareful>
-  QUILT_DEVICE Registers Load(int k) const {
-    Registers registers;
-    QUILT_UNROLL
-    for (int pass = 0; pass < Base::kPasses; ++pass) {
-      const std::byte* const line = this->Line(pass);
-      const auto kept =
-          T::LoadGlobal(reinterpret_cast<const Packed<8>*>(line + SparseFormat::ValuesOffset(k + Base::K())));
-      const auto places =
-          T::LoadGlobal(reinterpret_cast<const std::uint8_t*>(line + SparseFormat::PlacesOffset(k + Base::K())));
-      registers[pass] = {{kept[0], kept[1], places, 0}};
-    }
-    return registers;
-  }
-
-  QUILT_DEVICE static void Write(Registers registers, Tile& tile) {
-    if constexpr (!T::kHasSparse) {
-      QUILT_UNROLL
-      for (int pass = 0; pass < Base::kPasses; ++pass) {
-        const Chunk& chunk = registers[pass];
-        registers[pass] = std::bit_cast<Chunk>(
-            std::array<std::uint64_t, 2>{Expand(chunk[0], chunk[2]), Expand(chunk[1], chunk[2] >> 4)});
-      }
-    }
-    Base::Write(registers, tile);
-  }
-
- private:
-  QUILT_DEVICE static std::uint64_t Expand(std::uint32_t pair, std::uint32_t places) {
-    return std::uint64_t{pair & 0xFFFF} << 16 * (places & 3) | std::uint64_t{pair >> 16} << 16 * (places >> 2 & 3);
-  }
+  int thread_;
+  int wave_;
+  Window<T, kPasses> window_;
 };
 
 }  // namespace quilt::detail

@@ -71,10 +71,11 @@ struct Scaling {
   static constexpr bool kValid = kKnownBlocks && kWholeBlocks && kFloatOutput;
 
   // The factors of kCount consecutive blocks, in LDS. The padding spreads the blocks over the banks.
-  template <int kCount>
+  template <int kCount, int kMultiple>
   struct alignas(16) Table {
-    std::array<std::array<float, Problem::kTileM + 4>, kByRow ? kFolds * kCount : 0> by_row;
-    alignas(16) std::array<std::array<float, Problem::kTileN + 4>, kByColumn ? kCount : 0> by_column;
+    std::array<std::array<float, RoundUp(Problem::kTileM, kMultiple) + 4>, kByRow ? kFolds * kCount : 0> by_row;
+    alignas(
+        16) std::array<std::array<float, RoundUp(Problem::kTileN, kMultiple) + 4>, kByColumn ? kCount : 0> by_column;
   };
 
   // One block's factors for one lane's sums.
@@ -86,8 +87,8 @@ struct Scaling {
     std::array<float, kByColumn ? Columns::kCount : 0> by_column;
 
     // `first_row` is where the accumulator's rows start in the table.
-    template <int kCount>
-    QUILT_DEVICE void Fetch(const Table<kCount>& table, int block, const Rows& rows, const Columns& columns,
+    template <int kCount, int kMultiple>
+    QUILT_DEVICE void Fetch(const Table<kCount, kMultiple>& table, int block, const Rows& rows, const Columns& columns,
                             int first_row = 0) {
       if constexpr (kByRow) {
         const int fold = kFolds == 1 ? 0 : columns.origin / kFoldedColumns;

@@ -10,15 +10,15 @@
 #include "quilt/tile/factor_copy.hpp"
 #include "quilt/tile/preshuffled_copy.hpp"
 #include "quilt/tile/row_copy.hpp"
+#include "quilt/tile/sparse_copy.hpp"
 #include "quilt/tile/transposing_copy.hpp"
 #include "quilt/tile/wave_tile.hpp"
 
 namespace quilt::detail {
 
-// A pipeline runs through a stretch of steps, of which only the first is loaded with care; so its main loop has no
-// tests. Usually one stretch is all of K, with a ragged last step served first. But if the operands cannot be read
-// in whole chunks, each step is a stretch of its own.
-template <class Scaling>
+// A pipeline runs through the steps that can be streamed in whole chunks, which is usually all. A ragged last step
+// is served first, so that its main loop has no tests. Any other steps are left over, to be copied carefully.
+template <class Scaling, bool kMayGoDirect>
 class StepSource {
   using Problem = typename Scaling::Problem;
   using T = typename Problem::Target;
@@ -26,16 +26,16 @@ class StepSource {
   static constexpr int kStep = Problem::kTileK;
   static constexpr bool kPreshuffled = Problem::kOptions.preshuffled_b;
 
-  template <Operand kOperand, bool kContiguousK>
-  using Dense = std::conditional_t<kContiguousK, RowCopy<Wave, kOperand>, TransposingCopy<Wave, kOperand>>;
-  using ACopy = std::conditional_t<Problem::kOptions.sparse_a, SparseCopy<Wave>,
-                                   Dense<kA, Problem::kOptions.a_layout == Layout::kRowMajor>>;
-  using BCopy = std::conditional_t<kPreshuffled, PreshuffledCopy<Wave>,
-                                   Dense<kB, Problem::kOptions.b_layout == Layout::kColumnMajor>>;
+  template <Operand kOperand>
+  using Dense = std::conditional_t<Wave::template kContiguousK<kOperand>, RowCopy<Wave, kOperand, kMayGoDirect>,
+                                   TransposingCopy<Wave, kOperand>>;
+  using ACopy = std::conditional_t<Problem::kOptions.sparse_a, SparseCopy<Wave>, Dense<kA>>;
+  using BCopy = std::conditional_t<kPreshuffled, PreshuffledCopy<Wave>, Dense<kB>>;
   using Factors = FactorCopy<Scaling, Wave::kThreads, kStep / Scaling::kDepth, Max(Problem::kTileM, Problem::kTileN)>;
 
  public:
-  static constexpr int kLoads = ACopy::kLoads + BCopy::kLoads;  // by each thread, in a step
+  static constexpr int kLoads = ACopy::kLoads + BCopy::kLoads + Factors::kLoads;  // by each thread, in a step
+  static constexpr bool kDirect = ACopy::kDirect || BCopy::kDirect;
 
   // Two structs, because [[no_unique_address]] makes nvcc 13 miscompute the size of an array of these.
   struct Tiles {
@@ -49,61 +49,76 @@ class StepSource {
 
   // A thread's handle on a buffer in LDS. What skips LDS waits beside it, in registers.
   struct Stage {
-    Lds& lds;
-    std::conditional_t<kPreshuffled, typename BCopy::Registers, std::false_type> b{};
+    Lds* lds;
+    std::conditional_t<kPreshuffled, typename BCopy::Staged, std::false_type> b{};
   };
 
   struct Staged {
-    typename ACopy::Registers a;
-    typename BCopy::Registers b;
+    typename ACopy::Staged a;
+    typename BCopy::Staged b;
     typename Factors::Registers factors;
   };
 
-  QUILT_DEVICE StepSource(const Group& group, const Work& work, const Wave& wave, bool overlap)
-      : a_(group, work, wave), b_(group, work, wave), factors_(group, work, T::ThreadId()) {
-    const int steps = CeilDiv(work.depth, kStep);
-    const bool ragged = Problem::kOptions.pad_k && work.depth % kStep != 0;
-    steps_ = overlap && a_.HasWholeChunks() && b_.HasWholeChunks() ? steps : 1;
-    stretches_ = steps - steps_ + 1;
-    first_k_ = ragged ? work.k + (steps - 1) * kStep : work.k;
+  QUILT_DEVICE StepSource(const Group& group, const Work& work, const Wave& wave)
+      : a_(group, work, wave), b_(group, work, wave), factors_(group, work, wave.thread) {
+    const int tail = Problem::kOptions.pad_k ? work.depth % kStep : 0;
+    const bool ragged = tail != 0 && tail * SizeOf(Problem::kBType) % kChunkBytes == 0;
+    steps_ = a_.CanStream() && b_.CanStream() ? work.depth / kStep + (ragged ? 1 : 0) : 0;
+    first_ = ragged ? Step{work.k + work.depth - tail, tail} : Step{work.k, kStep};
     base_k_ = ragged ? work.k - kStep : work.k;
   }
 
   QUILT_DEVICE int steps() const { return steps_; }
 
-  // False if there is none.
-  QUILT_DEVICE bool NextStretch() {
-    first_k_ = base_k_ += kStep;
-    return --stretches_ > 0;
+  QUILT_DEVICE Staged LoadFirst() const { return Load(first_); }
+
+  // Loads a later step, if there are at least two. Past the end, buffers load nothing and pointers repeat the last.
+  QUILT_DEVICE Staged Load(int index) const {
+    return Load(Step{base_k_ + (kBuffered ? index : Min(index, steps_ - 1)) * kStep, kStep});
+  }
+  // The same for any number of steps. Where waits count loads, a test that depends on the index would spoil them.
+  QUILT_DEVICE void Reload(Staged& staged, int index) const {
+    if (kBuffered || (T::kHasBuffers ? steps_ > 1 : index < steps_)) staged = Load(index);
   }
 
-  QUILT_DEVICE Staged LoadFirst() const { return LoadAt<true>(first_k_); }
-
-  // Loads a later step of a stretch that has at least two. Past the end it repeats the last, from the cache.
-  QUILT_DEVICE Staged Load(int step) const { return LoadAt<false>(base_k_ + Min(step, steps_ - 1) * kStep); }
-
   QUILT_DEVICE void Write(const Staged& staged, Stage& stage) const {
-    ACopy::Write(staged.a, stage.lds.a);
+    // The factors come last, as they were loaded; but after a direct copy the wait for them would be one for it.
+    if constexpr (Scaling::kBlocks && kDirect) factors_.Write(staged.factors, stage.lds->factors);
+    a_.Write(staged.a, stage.lds->a);
     if constexpr (kPreshuffled) {
       stage.b = staged.b;
     } else {
-      BCopy::Write(staged.b, stage.lds.b);
+      b_.Write(staged.b, stage.lds->b);
     }
-    if constexpr (Scaling::kBlocks) factors_.Write(staged.factors, stage.lds.factors);
+    if constexpr (Scaling::kBlocks && !kDirect) factors_.Write(staged.factors, stage.lds->factors);
+  }
+
+  // Waits until what this thread has written is in LDS.
+  QUILT_DEVICE static void Settle() {
+    if constexpr (kDirect) T::AwaitCopies();
+  }
+
+  // Fills a stage with the step from `k`, whatever its alignment and length. This is slow.
+  QUILT_DEVICE void CopyCarefully(int k, Stage& stage) const {
+    a_.CopyCarefully(k, stage.lds->a);
+    if constexpr (kPreshuffled) {
+      stage.b = b_.LoadCarefully(k);
+    } else {
+      b_.CopyCarefully(k, stage.lds->b);
+    }
+    if constexpr (Scaling::kBlocks) factors_.Write(factors_.Load(k), stage.lds->factors);
   }
 
  private:
-  template <bool kCareful>
-  QUILT_DEVICE Staged LoadAt(int k) const {
-    return {a_.template Load<kCareful>(k), b_.template Load<kCareful>(k), factors_.Load(k)};
-  }
+  static constexpr bool kBuffered = ACopy::kBuffered && BCopy::kBuffered;
+
+  QUILT_DEVICE Staged Load(const Step& step) const { return {a_.Load(step), b_.Load(step), factors_.Load(step.k)}; }
 
   ACopy a_;
   BCopy b_;
   Factors factors_;
-  int stretches_;
   int steps_;
-  int first_k_;
+  Step first_{};
   int base_k_;
 };
 

@@ -21,7 +21,7 @@ template <class Scaling, int kRows>
 class TeamMultiply {
   using Problem = typename Scaling::Problem;
   using T = typename Problem::Target;
-  using Atom = typename T::template Atom<Problem::kAType>;
+  using Atom = typename T::template Atom<Problem::kAType, Scaling::kDepth>;
   static constexpr int kSlab = 64;
   static constexpr int kRowChunks = kBoxRowBytes / kChunkBytes;
   static constexpr bool kTransposed = Problem::kShape.transpose_c == TransposeC::kAuto

@@ -1,4 +1,4 @@
-// Copies an operand whose M or N is contiguous into LDS, transposing it in registers on the way.
+// Copies an operand whose M or N is contiguous into LDS, so that it can be read along K.
 #pragma once
 
 #include <array>
@@ -16,49 +16,72 @@
 namespace quilt::detail {
 
 // A thread takes patches of one chunk of rows by kDepth elements of K. Neighbouring threads take neighbouring
-// patches along K, so that their writes spread over the banks.
+// patches along K, so that their writes spread over the banks. If the target transposes as it reads LDS, a patch is
+// a single chunk that stays as it is, and neighbours lie along the rows.
 template <class Wave, Operand kOperand>
 class TransposingCopy {
   using Problem = typename Wave::Problem;
   using T = typename Problem::Target;
   using Global = GlobalTile<Problem, kOperand>;
+  static constexpr bool kAsItIs = T::kReadsTransposed;
   static constexpr int kSpan = Global::kChunkElements;
-  static constexpr unsigned kChunksEach = Global::kRows / kSpan * Problem::kTileK / Wave::kThreads;
-  static constexpr int kDepth = Max(4 / Global::kSize, Min<int>(kSpan, std::bit_floor(kChunksEach)));
+  static constexpr unsigned kPatchesAcross = Global::kRows / kSpan;
+  static constexpr unsigned kChunksEach = kPatchesAcross * Problem::kTileK / Wave::kThreads;
+  static constexpr int kDepth = kAsItIs ? 1 : Max(4 / Global::kSize, Min<int>(kSpan, std::bit_floor(kChunksEach)));
   static constexpr unsigned kPatchesDeep = Problem::kTileK / kDepth;
-  static constexpr int kPatches = Global::kRows / kSpan * kPatchesDeep;
+  static constexpr int kPatches = kPatchesAcross * kPatchesDeep;
   static constexpr int kPasses = CeilDiv(kPatches, Wave::kThreads);
 
  public:
-  using Tile = LdsTile<T, Wave::kLdsType, Global::kRows, Problem::kTileK>;
-  using Registers = std::array<RegisterMatrix<kDepth, kChunkBytes / 4>, kPasses>;
+  using Tile = typename Wave::template Tile<kOperand>;
+  using Staged = std::array<RegisterMatrix<kDepth, kChunkBytes / 4>, kPasses>;
   static constexpr int kLoads = kPasses * kDepth;
+  static constexpr bool kDirect = false;
+  static constexpr bool kBuffered = false;
 
-  QUILT_DEVICE TransposingCopy(const Group& group, const Work& work, const Wave& /*wave*/) : global_(group, work) {}
+  QUILT_DEVICE TransposingCopy(const Group& group, const Work& work, const Wave& wave)
+      : global_(group, work), thread_(wave.thread) {}
 
-  QUILT_DEVICE bool HasWholeChunks() const {
+  QUILT_DEVICE bool CanStream() const {
     return IsAligned<T, kChunkBytes>(Corner(), global_.stride_bytes) && Rows() % kSpan == 0;
   }
 
-  // Chunks past the tile's last row repeat the last; their results are never stored.
-  template <bool kCareful>
-  QUILT_DEVICE Registers Load(int first_k) const {
-    const auto k = [&](int i) QUILT_LAMBDA { return first_k + K(i / kDepth) + i % kDepth; };
-    const auto row = [&](int i) QUILT_LAMBDA { return Min(Row(i / kDepth), (Rows() - 1) / kSpan * kSpan); };
-    return std::bit_cast<Registers>(Global::template Load<kLoads>(
-        !kCareful || HasWholeChunks(),
-        [&](int i) QUILT_LAMBDA { return Corner() + k(i) * global_.stride_bytes + row(i) * Global::kSize; },
-        [&](int i) QUILT_LAMBDA {
-          if constexpr (!kCareful) return kSpan;
-          return k(i) < global_.end_k ? Rows() - row(i) : 0;
-        }));
+  QUILT_DEVICE Staged Load(const Step& step) const {
+    Staged patches{};
+    QUILT_UNROLL
+    for (int i = 0; i < kLoads; ++i) {
+      const int k = K(i / kDepth) + i % kDepth;
+      if (step.depth != Problem::kTileK && k >= step.depth) continue;
+      patches[i / kDepth][i % kDepth] = T::LoadGlobal(reinterpret_cast<const Chunk*>(Address(i / kDepth, step.k + k)));
+    }
+    return patches;
   }
 
-  QUILT_DEVICE static void Write(const Registers& registers, Tile& tile) {
+  QUILT_DEVICE void Write(const Staged& patches, Tile& tile) const {
     QUILT_UNROLL
+    for (int pass = 0; pass < kPasses; ++pass) Put(pass, patches[pass], tile);
+  }
+
+  QUILT_DEVICE void CopyCarefully(int first_k, Tile& tile) const {
+    QUILT_NO_UNROLL
     for (int pass = 0; pass < kPasses; ++pass) {
-      if (Idle(pass)) continue;
-      const auto rows = TransposeInRegisters<T, Global::kSize>(registers[pass]);
+      typename Staged::value_type patch;
+      QUILT_UNROLL
+      for (int i = 0; i < kDepth; ++i) {
+        const int k = first_k + K(pass) + i;
+        patch[i] = Global::LoadCarefully(Address(pass, k), k < global_.end_k ? Rows() - SourceRow(pass) : 0);
+      }
+      Put(pass, patch, tile);
+    }
+  }
+
+ private:
+  QUILT_DEVICE void Put(int pass, const typename Staged::value_type& patch, Tile& tile) const {
+    if (kPatches % Wave::kThreads != 0 && Patch(pass) >= kPatches) return;
+    if constexpr (kAsItIs) {
+      tile.template Write<Global::kType>(Row(pass), K(pass), Chunk{patch[0]});
+    } else {
+      const auto rows = TransposeInRegisters<T, Global::kSize>(patch);
       QUILT_UNROLL
       for (int i = 0; i < kSpan; ++i) {
         tile.template Write<Global::kType>(Row(pass), i, K(pass), Packed<kDepth * Global::kSize>{rows[i]});
@@ -66,17 +89,25 @@ class TransposingCopy {
     }
   }
 
- private:
+  // Chunks past the tile's last row repeat the last; their results are never stored.
+  QUILT_DEVICE int SourceRow(int pass) const { return Min(Row(pass), (Rows() - 1) / kSpan * kSpan); }
+  QUILT_DEVICE const std::byte* Address(int pass, int k) const {
+    return Corner() + k * global_.stride_bytes + SourceRow(pass) * Global::kSize;
+  }
   QUILT_DEVICE const std::byte* Corner() const {
     return global_.data + std::int64_t{global_.first_row} * Global::kSize;
   }
   QUILT_DEVICE int Rows() const { return Global::kPadded ? global_.rows : Global::kRows; }
-  QUILT_DEVICE static int Patch(int pass) { return T::ThreadId() + pass * Wave::kThreads; }
-  QUILT_DEVICE static bool Idle(int pass) { return kPatches % Wave::kThreads != 0 && Patch(pass) >= kPatches; }
-  QUILT_DEVICE static int Row(int pass) { return static_cast<int>(Patch(pass) / kPatchesDeep) * kSpan; }
-  QUILT_DEVICE static int K(int pass) { return static_cast<int>(Patch(pass) % kPatchesDeep) * kDepth; }
+  QUILT_DEVICE int Patch(int pass) const { return thread_ + pass * Wave::kThreads; }
+  QUILT_DEVICE int Row(int pass) const {
+    return static_cast<int>(kAsItIs ? Patch(pass) % kPatchesAcross : Patch(pass) / kPatchesDeep) * kSpan;
+  }
+  QUILT_DEVICE int K(int pass) const {
+    return static_cast<int>((kAsItIs ? Patch(pass) / kPatchesAcross : Patch(pass)) % kPatchesDeep) * kDepth;
+  }
 
   Global global_;
+  int thread_;
 };
 
 }  // namespace quilt::detail

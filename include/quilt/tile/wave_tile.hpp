@@ -2,11 +2,15 @@
 #pragma once
 
 #include <array>
+#include <bit>
+#include <cstddef>
+#include <type_traits>
 
 #include "quilt/core/attributes.hpp"
 #include "quilt/core/numbers.hpp"
 #include "quilt/core/shape.hpp"
 #include "quilt/core/vector.hpp"
+#include "quilt/problem/footprint.hpp"
 #include "quilt/target/target.hpp"
 #include "quilt/tile/accumulator.hpp"
 #include "quilt/tile/lds_tile.hpp"
@@ -14,21 +18,40 @@
 namespace quilt::detail {
 
 // A sum does not depend on the order of K, as long as A and B agree on it. So a lane reads one wide run of
-// each row, a fragment, and spends it on as many instructions as it lasts.
+// each row, or two for the deepest instructions, and spends this fragment on as many instructions as it lasts.
 template <class Scaling>
 struct WaveTile {
   using Problem = typename Scaling::Problem;
   using T = typename Problem::Target;
   static constexpr int kThreads = Problem::kWaves * T::kWaveSize;
 
-  // Both tiles have A's type in LDS. A chip without FP8 instructions decodes its fragments.
-  static constexpr DataType kLdsType = Problem::kAType;
-  using Atom = typename T::template Atom<IsFloat8(kLdsType) && !T::kHasFp8 ? DataType::kFp16 : kLdsType>;
+  // Both tiles have one type in LDS. A chip without FP8 instructions decodes each element once, on its way there, if
+  // a stage then takes at most half of LDS. Otherwise every wave decodes its fragments.
+  static constexpr DataType kMatrixType = IsFloat8(Problem::kAType) && !T::kHasFp8 ? DataType::kFp16 : Problem::kAType;
+  static constexpr bool kDecodesEarly =
+      !Problem::kOptions.preshuffled_b && (Problem::kTileM + Problem::kTileN) * Problem::kTileK * 2 <= T::kLdsBytes / 2;
+  static constexpr DataType kLdsType = kDecodesEarly ? kMatrixType : Problem::kAType;
+  static constexpr bool kSparse = Problem::kOptions.sparse_a && T::kHasSparse;
+  using Atom = typename T::template Atom<kMatrixType, kSparse ? 16 : Scaling::kDepth>;
 
-  static constexpr int kLaneBytes = Min(kChunkBytes, Scaling::kDepth* SizeOf(kLdsType) / Atom::kRuns);
-  static constexpr int kFragmentBytes = kLaneBytes * Atom::kRuns;  // of each row
-  static constexpr int kFragmentsDeep = Problem::kTileK * SizeOf(kLdsType) / kFragmentBytes;
+  template <Operand kOperand>
+  static constexpr bool kContiguousK = kOperand == kA ? Problem::kOptions.a_layout == Layout::kRowMajor
+                                                      : Problem::kOptions.b_layout == Layout::kColumnMajor;
+  template <Operand kOperand, int kRows = kOperand == kA ? Problem::kTileM : Problem::kTileN>
+  using Tile =
+      std::conditional_t<T::kReadsTransposed && !kContiguousK<kOperand>, PanelTile<T, kLdsType, kRows, Problem::kTileK>,
+                         LdsTile<T, kLdsType, kRows, Problem::kTileK>>;
+
+  static constexpr int kInstructionBytes = Atom::kOperandBytes / SizeOf(Atom::kType) * SizeOf(kLdsType);  // a lane's
+  static constexpr int kRunBytes = Min(kChunkBytes, Scaling::kDepth* SizeOf(kLdsType) / Atom::kRuns);
+  static constexpr int kLaneBytes = Max(kRunBytes, kInstructionBytes);
+  static constexpr int kFragmentsDeep = Problem::kTileK * SizeOf(kLdsType) / (kLaneBytes * Atom::kRuns);
   using Fragment = Packed<kLaneBytes>;
+
+  // Which byte of a row's step is byte `at` of a lane's `deep`-th fragment.
+  static constexpr int Byte(int deep, int run, int at) {
+    return ((deep * kLaneBytes + at) / kRunBytes * Atom::kRuns + run) * kRunBytes + at % kRunBytes;
+  }
 
   static constexpr bool kTransposed =
       Problem::kShape.transpose_c == TransposeC::kAuto
@@ -39,41 +62,54 @@ struct WaveTile {
   using Columns = Axis<Atom, kTransposed ? Slot::kFirst : Slot::kSecond, Problem::kTileN / kWavesAcross / 16>;
   using Sums = Accumulator<Atom, typename Scaling::Sum, Rows, Columns>;
 
-  static constexpr int kRowBytes = kFragmentsDeep * kFragmentBytes;
-  // For each place along K, where in an operand's tile this lane reads its wave's first fragment.
-  using Offsets = std::array<int, kFragmentsDeep>;
-
   Rows rows;
   Columns columns;
+  int thread;
+  int index;
 
   QUILT_DEVICE static WaveTile Mine() {
-    const int wave = T::WaveId();
-    return {{wave / kWavesAcross * 16 * Rows::kFragments, T::LaneId()},
-            {wave % kWavesAcross * 16 * Columns::kFragments, T::LaneId()}};
+    // Opaque, or every address that depends on the thread alone would be computed once and held through all tiles.
+    const unsigned thread = static_cast<unsigned>(T::Opaque(T::ThreadId())) % std::bit_ceil<unsigned>(kThreads);
+    const int lane = static_cast<int>(thread % T::kWaveSize);
+    const int wave = T::Uniform(static_cast<int>(thread / T::kWaveSize));
+    return {{wave / kWavesAcross * 16 * Rows::kFragments, lane},
+            {wave % kWavesAcross * 16 * Columns::kFragments, lane},
+            static_cast<int>(thread),
+            wave};
   }
+};
+
+// Reads a lane's fragments of one operand from LDS.
+template <class Wave, Operand kOperand>
+class FragmentReader {
+  using Tile = typename Wave::template Tile<kOperand>;
+  using Run = Packed<Min(Wave::kRunBytes, Tile::kWidestRead)>;
+
+ public:
+  static constexpr int kReads = Wave::kLaneBytes / sizeof(Run);  // for each fragment
 
   template <class Axis>
-  QUILT_DEVICE static Offsets OffsetsAlong(const Axis& axis) {
-    const FragmentSource source = Atom::Source(Axis::kSlot, axis.lane);
-    Offsets offsets;
+  QUILT_DEVICE explicit FragmentReader(const Axis& axis) {
+    const FragmentSource source = Wave::Atom::Source(Axis::kSlot, axis.lane);
     QUILT_UNROLL
-    for (int deep = 0; deep < kFragmentsDeep; ++deep) {
-      offsets[deep] = T::Opaque(axis.origin * kRowBytes +
-                                Swizzle<kRowBytes>(source.row, deep * kFragmentBytes + source.run * kLaneBytes));
+    for (int i = 0; i < Wave::kFragmentsDeep * kReads; ++i) {
+      const int byte = Wave::Byte(i / kReads, source.run, i % kReads * sizeof(Run));
+      offsets_[i] = Wave::T::Opaque(axis.origin * (Tile::kFragmentPitch / 16) + Tile::Locate(source.row, byte));
     }
-    return offsets;
   }
 
-  // The `index`-th fragment from `offset`.
-  template <class Tile>
-  QUILT_DEVICE static Fragment Read(const Tile& tile, int offset, int index) {
-    const auto* const run = reinterpret_cast<const Fragment*>(tile.bytes.data() + offset + index * 16 * kRowBytes);
-    if constexpr (Atom::kMovesMatrices) {
-      return T::LoadMatrices(run);
-    } else {
-      return T::LoadLds(run);
+  QUILT_DEVICE typename Wave::Fragment Read(const Tile& tile, int deep, int index) const {
+    std::array<Run, kReads> runs;
+    QUILT_UNROLL
+    for (int i = 0; i < kReads; ++i) {
+      runs[i] =
+          tile.template Read<typename Wave::Atom, Run>(offsets_[deep * kReads + i] + index * Tile::kFragmentPitch);
     }
+    return std::bit_cast<typename Wave::Fragment>(runs);
   }
+
+ private:
+  std::array<int, std::size_t{Wave::kFragmentsDeep} * kReads> offsets_;  // of the wave's first fragments
 };
 
 }  // namespace quilt::detail

@@ -13,6 +13,7 @@ namespace quilt::detail {
 template <DataType kOperandType, int kWaveSize, int kInstructionDepth>
 struct AmdAtom {
   static constexpr DataType kType = kOperandType;
+  static constexpr int kDepth = kInstructionDepth;
   static constexpr int kRuns = kWaveSize / 16;
   static constexpr int kOperandBytes = kInstructionDepth * SizeOf(kType) / kRuns;  // a lane's, for one instruction
   static constexpr bool kMovesMatrices = false;
@@ -34,6 +35,26 @@ struct Cdna2Atom : AmdAtom<kType, 64, 16> {
 template <DataType kType>
 struct Cdna3Atom : AmdAtom<kType, 64, 32 / SizeOf(kType)> {
   static constexpr std::string_view kFamily = "cdna3";
+};
+
+// The same shapes twice as deep, and for 8-bit floats the f8f6f4 instruction.
+template <DataType kType>
+struct Cdna4Atom : AmdAtom<kType, 64, IsFloat8(kType) ? 128 : 64 / SizeOf(kType)> {
+  static constexpr std::string_view kFamily = IsFloat8(kType) ? "cdna4 f8f6f4" : "cdna4";
+};
+
+// The exception: both halves of a wave hold all of K, and they take the rows of the first operand in turn.
+template <DataType kType>
+struct Rdna3Atom : AmdAtom<kType, 32, 16> {
+  static constexpr std::string_view kFamily = "rdna3";
+  static constexpr int kRuns = 1;
+  static constexpr int kOperandBytes = 16 * SizeOf(kType);
+  static constexpr FragmentSource Source(Slot /*slot*/, int lane) { return {lane % 16, 0}; }
+
+  static constexpr int Adjacent(Slot /*slot*/) { return 1; }
+  static constexpr int Row(Slot slot, int lane, int index) {
+    return slot == Slot::kFirst ? 2 * index + lane / 16 : lane % 16;
+  }
 };
 
 template <DataType kType>

@@ -13,10 +13,18 @@
 #include "quilt/target/amdgpu/matrix.hpp"
 #include "quilt/target/target.hpp"
 
+#if __clang_major__ >= 19
+#define QUILT_LDS_SCOPE "workgroup", "local"
+#else
+#define QUILT_LDS_SCOPE "workgroup"
+#endif
+
 namespace quilt::detail {
 
-template <int kLanes>
+template <class Chip>
 struct AmdDevice : AmdMatrixUnit {
+  static constexpr int kLanes = Chip::kWaveSize;
+
   QUILT_DEVICE static int ThreadId() { return static_cast<int>(__builtin_amdgcn_workitem_id_x()); }
   QUILT_DEVICE static int LaneId() { return ThreadId() % kLanes; }
   QUILT_DEVICE static int WaveId() { return Uniform(ThreadId() / kLanes); }
@@ -32,16 +40,36 @@ struct AmdDevice : AmdMatrixUnit {
     return __builtin_popcountll(__builtin_amdgcn_uicmp(vote ? 1 : 0, 0, kNotEqual));
   }
 
+  // The same value, whose making the compiler will neither repeat in loops nor move out of them.
+  QUILT_DEVICE static int Opaque(int value) {
+    asm volatile("" : "+v"(value));
+    return value;
+  }
   template <class Value>
-  QUILT_DEVICE static Value Opaque(Value value) {
+  QUILT_DEVICE static Value* Opaque(Value* value) {
     return value;
   }
 
-  QUILT_DEVICE static void SyncWorkgroup() {
-    __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
-    __builtin_amdgcn_s_barrier();
-    __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+  // One wait for all reads of LDS, where the compiler would put one before each use.
+  QUILT_DEVICE static void AwaitLds() {
+    constexpr int kNoLdsLeft = 0xC07F;
+    if constexpr (kLanes == 64) __builtin_amdgcn_s_waitcnt(kNoLdsLeft);
   }
+  // It orders only LDS, so that loads from global memory stay in flight across it.
+  QUILT_DEVICE static void SyncWorkgroup() {
+    if constexpr (kLanes == 64) {  // A fence would also wait for copies to LDS.
+      __builtin_amdgcn_fence(__ATOMIC_RELEASE, "singlethread");
+      AwaitLds();
+      __builtin_amdgcn_s_barrier();
+      __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "singlethread");
+    } else {
+      __builtin_amdgcn_fence(__ATOMIC_RELEASE, QUILT_LDS_SCOPE);
+      __builtin_amdgcn_s_barrier();
+      __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, QUILT_LDS_SCOPE);
+    }
+  }
+  // The same, for waves that come from different places in the code.
+  QUILT_DEVICE static void SyncStaggered() { SyncWorkgroup(); }
   QUILT_DEVICE static void FenceDevice() { __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "agent"); }
   QUILT_DEVICE static void ReleaseSuccessor() {}
   QUILT_DEVICE static void AwaitPredecessor() {}
@@ -52,13 +80,28 @@ struct AmdDevice : AmdMatrixUnit {
     __attribute__((shared)) Storage storage;
     return storage;
   }
+  // Without the alias scope that `restrict` gives it, an access would wait for all direct copies, to whichever buffer.
   template <class Value>
-  QUILT_DEVICE static Value LoadLds(const Value* from) {
-    return std::bit_cast<Value>(*reinterpret_cast<const Raw<Value>*>(from));
+  QUILT_DEVICE static Value LoadLds(const Value* __restrict__ from) {
+    const Raw<Value> raw = *reinterpret_cast<const Raw<Value>*>(from);
+    return std::bit_cast<Value>(raw);
   }
   template <class Value>
-  QUILT_DEVICE static void StoreLds(Value* to, const Value& value) {
+  QUILT_DEVICE static void StoreLds(Value* __restrict__ to, const Value& value) {
     *reinterpret_cast<Raw<Value>*>(to) = std::bit_cast<Raw<Value>>(value);
+  }
+
+  // Each 16 lanes point, in order, at a matrix of 16 columns of kSize bytes, and each lane gets one column.
+  template <int kSize>
+  QUILT_DEVICE static Packed<8> LoadTransposed(const Packed<8>* __restrict__ from) {
+    using Element = std::conditional_t<kSize == 1, int, std::int16_t>;
+    auto* const words =
+        InSpace<kLds>(reinterpret_cast<Native<Element, 8 / sizeof(Element)>*>(const_cast<Packed<8>*>(from)));
+    if constexpr (kSize == 1) {
+      return std::bit_cast<Packed<8>>(__builtin_amdgcn_ds_read_tr8_b64_v2i32(words));
+    } else {
+      return std::bit_cast<Packed<8>>(__builtin_amdgcn_ds_read_tr16_b64_v4i16(words));
+    }
   }
 
   // Global accesses need no alignment here.
@@ -121,6 +164,11 @@ struct AmdDevice : AmdMatrixUnit {
       return PermuteBytes<2, 3, 6, 7>(round(low), round(high));
     }
   }
+  // Multiplies two fp16 values by kFactor.
+  template <int kFactor>
+  QUILT_DEVICE static std::uint32_t MultiplyHalves(std::uint32_t pair) {
+    return std::bit_cast<std::uint32_t>(std::bit_cast<Native<_Float16, 2>>(pair) * static_cast<_Float16>(kFactor));
+  }
   // Picks four of eight bytes; 0 to 3 are those of `low`.
   template <int k0, int k1, int k2, int k3>
   QUILT_DEVICE static std::uint32_t PermuteBytes(std::uint32_t low, std::uint32_t high) {
@@ -138,6 +186,11 @@ struct AmdDevice : AmdMatrixUnit {
   }
   // No instruction is moved across this.
   QUILT_DEVICE static void ScheduleFence() { __builtin_amdgcn_sched_barrier(0); }
+  // No vector or matrix instruction is.
+  QUILT_DEVICE static void KeepArithmeticInOrder() {
+    constexpr int kScalarAndMemory = 0x3F4;
+    __builtin_amdgcn_sched_barrier(kScalarAndMemory);
+  }
   template <int kPriority>
   QUILT_DEVICE static void SetPriority() {
     ScheduleFence();
@@ -147,6 +200,7 @@ struct AmdDevice : AmdMatrixUnit {
 
  private:
   static constexpr int kGlobal = 1;
+  static constexpr int kLds = 3;
   static constexpr int kConstant = 4;
 
   template <class Value>

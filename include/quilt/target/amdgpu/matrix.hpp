@@ -16,6 +16,12 @@ namespace quilt::detail {
 template <class Value, int kCount>
 using Native = Value __attribute__((ext_vector_type(kCount)));
 
+#if __clang_major__ >= 17
+using NativeBf16 = __bf16;
+#else
+using NativeBf16 = std::int16_t;  // never used: these compilers do not know gfx950
+#endif
+
 struct AmdMatrixUnit {
   template <DataType kType, class Operand, class Sums>
   QUILT_DEVICE static void Multiply(Cdna2Atom<kType> /*atom*/, const Operand& a, const Operand& b, Sums& sums) {
@@ -36,13 +42,40 @@ struct AmdMatrixUnit {
     } else {
       const auto x = std::bit_cast<std::int64_t>(a);
       const auto y = std::bit_cast<std::int64_t>(b);
-      if constexpr (kType == DataType::kFp8Fnuz) {
+      if constexpr (kType == DataType::kFp8Fnuz || kType == DataType::kFp8Ocp) {  // each chip reads its own flavour
         Keep(__builtin_amdgcn_mfma_f32_16x16x32_fp8_fp8(x, y, Of(sums), 0, 0, 0), sums);
-      } else if constexpr (kType == DataType::kBf8Fnuz) {
+      } else if constexpr (IsFloat8(kType)) {
         Keep(__builtin_amdgcn_mfma_f32_16x16x32_bf8_bf8(x, y, Of(sums), 0, 0, 0), sums);
       } else {
         Keep(__builtin_amdgcn_mfma_i32_16x16x32_i8(x, y, Of(sums), 0, 0, 0), sums);
       }
+    }
+  }
+
+  template <DataType kType, class Operand, class Sums>
+  QUILT_DEVICE static void Multiply(Cdna4Atom<kType> /*atom*/, const Operand& a, const Operand& b, Sums& sums) {
+    if constexpr (kType == DataType::kFp16) {
+      Keep(__builtin_amdgcn_mfma_f32_16x16x32_f16(As<_Float16>(a), As<_Float16>(b), Of(sums), 0, 0, 0), sums);
+    } else if constexpr (kType == DataType::kBf16) {
+      Keep(__builtin_amdgcn_mfma_f32_16x16x32_bf16(As<NativeBf16>(a), As<NativeBf16>(b), Of(sums), 0, 0, 0), sums);
+    } else if constexpr (kType == DataType::kInt8) {
+      Keep(__builtin_amdgcn_mfma_i32_16x16x64_i8(As<int>(a), As<int>(b), Of(sums), 0, 0, 0), sums);
+    } else {  // Scales that are the constant 0 ask for the form that has none.
+      constexpr int kFormat = kType == DataType::kFp8Ocp ? 0 : 1;
+      Keep(__builtin_amdgcn_mfma_scale_f32_16x16x128_f8f6f4(As<int>(a), As<int>(b), Of(sums), kFormat, kFormat, 0, 0, 0,
+                                                            0),
+           sums);
+    }
+  }
+
+  template <DataType kType, class Operand, class Sums>
+  QUILT_DEVICE static void Multiply(Rdna3Atom<kType> /*atom*/, const Operand& a, const Operand& b, Sums& sums) {
+    if constexpr (kType == DataType::kFp16) {
+      Keep(__builtin_amdgcn_wmma_f32_16x16x16_f16_w32(As<_Float16>(a), As<_Float16>(b), Of(sums)), sums);
+    } else if constexpr (kType == DataType::kBf16) {
+      Keep(__builtin_amdgcn_wmma_f32_16x16x16_bf16_w32(As<std::int16_t>(a), As<std::int16_t>(b), Of(sums)), sums);
+    } else {
+      Keep(__builtin_amdgcn_wmma_i32_16x16x16_iu8_w32(true, As<int>(a), true, As<int>(b), Of(sums), false), sums);
     }
   }
 

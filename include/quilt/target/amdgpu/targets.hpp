@@ -1,10 +1,12 @@
-// The AMD targets: Gfx90a (MI200), Gfx942 (MI300) and Gfx1201 (Radeon RX 9070).
+// The AMD targets: Gfx90a (MI200), Gfx942 (MI300), Gfx950 (MI350), Gfx1100 (Radeon RX 7900) and Gfx1201 (RX 9070).
 #pragma once
 
 #include <string_view>
+#include <type_traits>
 
 #include "quilt/core/numbers.hpp"
 #include "quilt/target/amdgpu/atoms.hpp"
+#include "quilt/target/amdgpu/buffers.hpp"
 #include "quilt/target/amdgpu/device.hpp"
 #include "quilt/target/hip_runtime.hpp"
 #include "quilt/target/target.hpp"
@@ -14,10 +16,11 @@ namespace detail {
 
 struct AmdTraits {
   static constexpr int kLdsBytes = 64 * 1024;
-  static constexpr int kLdsBanks = 32;
   static constexpr int kMaxArgumentBytes = 3584;  // the runtime keeps some of the 4 KiB for itself
   static constexpr bool kUnalignedAccess = true;
-  static constexpr bool kCountsLoads = true;  // waits count loads, so a load under a branch makes them pessimistic
+  static constexpr bool kHasBuffers = true;
+  static constexpr bool kCopiesToLds = false;  // 16 bytes a lane, past the registers
+  static constexpr bool kReadsTransposed = false;
   static constexpr bool kAsyncUnits = false;
   static constexpr bool kHasFp8 = true;
   static constexpr bool kFnuz = false;
@@ -25,27 +28,64 @@ struct AmdTraits {
   static constexpr bool kPrefersTransposeC = true;  // then a lane's sums are adjacent in a row of C
 };
 
+// kMatrixRate is the 16-bit multiply-adds of a compute unit in a cycle; a unit of RDNA is a workgroup processor.
+// Atom is the deepest instruction that kDepth elements fill.
+
 struct Gfx90aTraits : AmdTraits {
   static constexpr std::string_view kName = "gfx90a";
   static constexpr int kWaveSize = 64;
+  static constexpr int kDies = 1;
+  static constexpr int kMatrixRate = 512;
+  static constexpr LdsBanks kLdsBanks = {32, {0, 1, 2, 3, 1, 0, 3, 2}};
   static constexpr bool kHasFp8 = false;
-  template <DataType kType>
+  template <DataType kType, int kDepth>
   using Atom = Cdna2Atom<kType>;
 };
 
 struct Gfx942Traits : AmdTraits {
   static constexpr std::string_view kName = "gfx942";
   static constexpr int kWaveSize = 64;
+  static constexpr int kDies = 8;
+  static constexpr int kMatrixRate = 1024;
+  static constexpr LdsBanks kLdsBanks = Gfx90aTraits::kLdsBanks;
   static constexpr bool kFnuz = true;
   static constexpr bool kHasSparse = true;
-  template <DataType kType>
+  template <DataType kType, int kDepth>
   using Atom = Cdna3Atom<kType>;
+};
+
+struct Gfx950Traits : AmdTraits {
+  static constexpr std::string_view kName = "gfx950";
+  static constexpr int kWaveSize = 64;
+  static constexpr int kDies = 8;
+  static constexpr int kMatrixRate = 2048;
+  static constexpr int kLdsBytes = 160 * 1024;
+  static constexpr LdsBanks kLdsBanks = {64, {0, 1, 1, 0, 1, 0, 0, 1}};
+  static constexpr bool kCopiesToLds = true;
+  static constexpr bool kReadsTransposed = true;
+  static constexpr bool kHasSparse = true;
+  template <DataType kType, int kDepth>
+  using Atom = std::conditional_t<(kDepth >= Cdna4Atom<kType>::kDepth), Cdna4Atom<kType>, Cdna3Atom<kType>>;
+};
+
+struct Gfx1100Traits : AmdTraits {
+  static constexpr std::string_view kName = "gfx1100";
+  static constexpr int kWaveSize = 32;
+  static constexpr int kDies = 1;
+  static constexpr int kMatrixRate = 512;
+  static constexpr LdsBanks kLdsBanks{};
+  static constexpr bool kHasFp8 = false;
+  template <DataType kType, int kDepth>
+  using Atom = Rdna3Atom<kType>;
 };
 
 struct Gfx1201Traits : AmdTraits {
   static constexpr std::string_view kName = "gfx1201";
   static constexpr int kWaveSize = 32;
-  template <DataType kType>
+  static constexpr int kDies = 1;
+  static constexpr int kMatrixRate = 1024;
+  static constexpr LdsBanks kLdsBanks{};
+  template <DataType kType, int kDepth>
   using Atom = Rdna4Atom<kType>;
 };
 
@@ -72,7 +112,7 @@ struct AmdVendor {
 };
 
 template <class Chip>
-struct AmdTarget : Chip, AmdDevice<Chip::kWaveSize>, HipRuntime<AmdVendor<Chip>> {
+struct AmdTarget : Chip, AmdDevice<Chip>, AmdBuffers<Chip>, HipRuntime<AmdVendor<Chip>> {
   using Traits = Chip;
   static constexpr bool kCompiling = kAmdPass == Chip::kName;
 };
@@ -90,6 +130,8 @@ struct AmdTarget : Chip, NoRuntime {
 
 struct Gfx90a : detail::AmdTarget<detail::Gfx90aTraits> {};
 struct Gfx942 : detail::AmdTarget<detail::Gfx942Traits> {};
+struct Gfx950 : detail::AmdTarget<detail::Gfx950Traits> {};
+struct Gfx1100 : detail::AmdTarget<detail::Gfx1100Traits> {};
 struct Gfx1201 : detail::AmdTarget<detail::Gfx1201Traits> {};
 
 }  // namespace quilt

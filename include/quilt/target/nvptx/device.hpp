@@ -42,6 +42,7 @@ struct PtxDevice {
   }
 
   QUILT_DEVICE static void SyncWorkgroup() { __syncthreads(); }
+  QUILT_DEVICE static void SyncStaggered() { asm volatile("barrier.sync 0;" ::: "memory"); }
   QUILT_DEVICE static void SyncWave() { __syncwarp(); }
   QUILT_DEVICE static void FenceDevice() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
   QUILT_DEVICE static void ReleaseSuccessor() { asm volatile("griddepcontrol.launch_dependents;"); }
@@ -143,6 +144,12 @@ struct PtxDevice {
     }
     return pair;
   }
+  template <int kFactor>
+  QUILT_DEVICE static std::uint32_t MultiplyHalves(std::uint32_t pair) {
+    constexpr std::uint32_t kFactors = Fp16(kFactor).bits * 0x10001U;
+    asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(kFactors));
+    return pair;
+  }
   template <int k0, int k1, int k2, int k3>
   QUILT_DEVICE static std::uint32_t PermuteBytes(std::uint32_t low, std::uint32_t high) {
     return __byte_perm(low, high, k0 | k1 << 4 | k2 << 8 | k3 << 12);
@@ -153,6 +160,8 @@ struct PtxDevice {
     asm volatile("{.reg .pred p; .reg .u32 n; mov.u32 n, %nctaid.x; setp.eq.u32 p, n, 0x7FFFFFFF; @p trap;}" ::
                      : "memory");
   }
+  QUILT_DEVICE static void KeepArithmeticInOrder() {}
+  QUILT_DEVICE static void AwaitLds() {}
   template <InstructionKind kKind, int kCount>
   QUILT_DEVICE static void ScheduleNext() {}
   template <int kPriority>

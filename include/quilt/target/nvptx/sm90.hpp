@@ -17,17 +17,20 @@ namespace detail {
 struct Sm90Traits {
   static constexpr std::string_view kName = "sm_90a";
   static constexpr int kWaveSize = 32;
+  static constexpr int kDies = 1;
   static constexpr int kLdsBytes = 227 * 1024;
-  static constexpr int kLdsBanks = 32;
+  static constexpr LdsBanks kLdsBanks{};
   static constexpr int kMaxArgumentBytes = 32000;
   static constexpr bool kUnalignedAccess = false;
-  static constexpr bool kCountsLoads = false;
+  static constexpr bool kHasBuffers = false;
+  static constexpr bool kCopiesToLds = false;
+  static constexpr bool kReadsTransposed = false;
   static constexpr bool kAsyncUnits = true;  // TMA and WGMMA
   static constexpr bool kHasFp8 = true;
   static constexpr bool kFnuz = false;
   static constexpr bool kHasSparse = false;
   static constexpr bool kPrefersTransposeC = false;
-  template <DataType kType>
+  template <DataType kType, int kDepth>
   using Atom = PtxAtom<kType>;
 };
 

@@ -1,9 +1,11 @@
-// Barriers in LDS and the tensor copies that complete on them. A copy lands only when someone awaits it.
+// Copies to and from LDS that run by themselves, and the barriers that some complete on. A copy lands only when someone
+// awaits it.
 #pragma once
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <map>
 #include <utility>
 #include <vector>
@@ -106,8 +108,24 @@ class AsyncUnit {
     stores_.erase(agent.thread);
   }
 
+  void StartDirect(const Agent& agent, const Chunk& chunk, Chunk* to, const Place& place) {
+    const int offset = lds_.OffsetOf(to, kChunkBytes, kChunkBytes, place);
+    lds_.Write(agent, Lds::kInFlight, offset, kChunkBytes, place);
+    std::fill_n(lds_.At(offset), kChunkBytes, kPoison);
+    direct_.emplace(agent.thread, Direct{chunk, offset, place});
+  }
+
+  void AwaitDirect(const Agent& agent) {
+    for (auto [copy, end] = direct_.equal_range(agent.thread); copy != end; ++copy) {
+      std::memcpy(lds_.At(copy->second.offset), &copy->second.chunk, kChunkBytes);
+      lds_.Land(agent.Now(), copy->second.offset, kChunkBytes);
+    }
+    direct_.erase(agent.thread);
+  }
+
   // LDS is handed to the next workgroup when this one ends.
   void CheckIdle() const {
+    if (!direct_.empty()) throw Fault("nobody awaited the copy at " + Describe(direct_.begin()->second.place));
     if (!stores_.empty()) throw Fault("nobody awaited the copy at " + Describe(stores_.begin()->second.place));
     for (const auto& [address, barrier] : barriers_) {
       if (!barrier.copies.empty()) throw Fault("nobody awaited the copy at " + Describe(barrier.copies[0].place));
@@ -115,6 +133,12 @@ class AsyncUnit {
   }
 
  private:
+  struct Direct {
+    Chunk chunk;
+    int offset;
+    Place place;
+  };
+
   static void Advance(Barrier& barrier) {
     if (barrier.missing != 0 || barrier.missing_bytes != 0) return;
     barrier.settled = barrier.gathering;
@@ -157,6 +181,7 @@ class AsyncUnit {
   const GlobalMemory& memory_;
   std::map<const LdsBarrier*, Barrier> barriers_;
   std::multimap<int, Copy> stores_;  // by thread
+  std::multimap<int, Direct> direct_;
 };
 
 }  // namespace quilt::detail::sim

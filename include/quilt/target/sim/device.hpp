@@ -45,6 +45,7 @@ struct Device {
   }
 
   static void SyncWorkgroup(Place place = Place::current()) { Here().SyncAll(place); }
+  static void SyncStaggered(Place place = Place::current()) { Here().SyncStaggered(place); }
   static void FenceDevice() {}
   static void ReleaseSuccessor() {}
   static void AwaitPredecessor() {}
@@ -106,6 +107,11 @@ struct Device {
   [[gnu::noinline]] static std::uint32_t Narrow(float low, float high) {
     return std::bit_cast<std::uint32_t>(std::array{Half(low), Half(high)});
   }
+  template <int kFactor>
+  [[gnu::noinline]] static std::uint32_t MultiplyHalves(std::uint32_t pair) {
+    const auto [low, high] = std::bit_cast<std::array<Fp16, 2>>(pair);
+    return Narrow<Fp16>(static_cast<float>(low) * kFactor, static_cast<float>(high) * kFactor);
+  }
   template <int k0, int k1, int k2, int k3>
   static std::uint32_t PermuteBytes(std::uint32_t low, std::uint32_t high) {
     const auto bytes = std::bit_cast<std::array<std::uint8_t, 8>>(std::array{low, high});
@@ -128,6 +134,8 @@ struct Device {
   template <InstructionKind kKind, int kCount>
   static void ScheduleNext() {}
   static void ScheduleFence() {}
+  static void KeepArithmeticInOrder() {}
+  static void AwaitLds() {}
   template <int kPriority>
   static void SetPriority() {}
 

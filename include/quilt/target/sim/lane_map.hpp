@@ -40,7 +40,20 @@ struct LaneMaps {
   LaneMap second;
   LaneMap sums;
   LaneMap positions{};
+  bool mirrored = false;  // lanes 16 to 31 must repeat the operands of lanes 0 to 15
 };
+
+// AMD's tables end at CDNA3. In CDNA4's deeper instructions each 16 lanes take 16 bytes of K in turn.
+inline std::vector<LaneMaps> Cdna4LaneMaps() {
+  const std::vector<RegisterPlace> lines = {{1, 0}, {2, 0}, {4, 0}, {8, 0}};
+  const LaneMap sums = {{{0, 32}, {0, 64}, {16, 0}, {32, 0}}, lines};
+  const auto maps = [&](std::string_view family, int bytes, const std::vector<RegisterPlace>& depth) {
+    return LaneMaps{family, bytes, {lines, depth}, {depth, lines}, sums};
+  };
+  return {maps("cdna4", 2, {{0, 16}, {0, 32}, {0, 64}, {16, 0}, {32, 0}}),
+          maps("cdna4", 1, {{0, 8}, {0, 16}, {0, 32}, {0, 64}, {16, 0}, {32, 0}}),
+          maps("cdna4 f8f6f4", 1, {{0, 8}, {0, 16}, {0, 32}, {0, 64}, {16, 0}, {32, 0}, {0, 128}})};
+}
 
 // The fragments of mma.m16n8k32 and mma.m16n8k16 in the PTX manual, for two instructions side by side.
 inline std::vector<LaneMaps> PtxLaneMaps() {

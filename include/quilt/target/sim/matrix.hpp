@@ -33,11 +33,12 @@ class MatrixInstruction {
   using Operand = std::array<float, std::size_t{16} * kMaxInstructionDepth>;
 
   MatrixInstruction(std::string_view family, DataType type) : type_(type), size_(SizeOf(type)) {
-    for (const std::vector<LaneMaps>& vendor : {AmdLaneMaps(), PtxLaneMaps()}) {
+    for (const std::vector<LaneMaps>& vendor : {AmdLaneMaps(), Cdna4LaneMaps(), PtxLaneMaps()}) {
       for (const LaneMaps& maps : vendor) {
         if (maps.family != family || maps.element_bytes != size_) continue;
         first_ = maps.first.Expand();
         second_ = maps.second.Expand();
+        mirrored_ = maps.mirrored;
         sums_ = maps.sums.Expand();
         if (!maps.positions.by_row_bit.empty()) positions_ = maps.positions.Expand();
       }
@@ -58,6 +59,13 @@ class MatrixInstruction {
     const auto fetch = [&](const void* MatrixRegisters::* operand, RegisterPlace place, int skip = 0) {
       return Decode(static_cast<const std::byte*>(Of(lanes, place).*operand) + place.bit / 8 + skip * size_);
     };
+    for (int lane = 0; lane < 16 && mirrored_; ++lane) {
+      for (const auto operand : {&MatrixRegisters::first, &MatrixRegisters::second}) {
+        if (std::memcmp(Of(lanes, {lane}).*operand, Of(lanes, {lane + 16}).*operand, std::size_t{16} * size_) == 0)
+          continue;
+        throw Fault("the halves of a wave bring different operands to a matrix instruction");
+      }
+    }
     Operand first;
     Operand second;
     for (std::size_t i = 0; i < second_.size(); ++i) second[i] = fetch(&MatrixRegisters::second, second_[i]);
@@ -104,6 +112,7 @@ class MatrixInstruction {
 
   DataType type_;
   int size_;
+  bool mirrored_ = false;
   std::vector<float> values_;  // of every code
   std::vector<RegisterPlace> first_;
   std::vector<RegisterPlace> second_;

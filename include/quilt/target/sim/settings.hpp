@@ -8,7 +8,7 @@ namespace quilt {
 struct SimulatorOptions {
   std::uint32_t seed = 0;  // for the order in which workgroups, waves and lanes run
   int compute_units = 4;   // each holds one workgroup
-  bool count_bank_conflicts = false;
+  bool profile = false;    // take the last two counts too, which is slow
 };
 
 struct SimulatorCounts {
@@ -16,7 +16,8 @@ struct SimulatorCounts {
   std::int64_t global_bytes_written = 0;
   std::int64_t lds_bytes_read = 0;
   std::int64_t lds_bytes_written = 0;
-  std::int64_t bank_conflicts = 0;  // the passes through LDS beyond the least possible
+  std::int64_t global_bytes_fetched = 0;  // by loads, counting once what lanes of one instruction share
+  std::int64_t bank_conflicts = 0;        // the passes through LDS beyond the least possible
 };
 
 // Each host thread has its own simulator. Counts add up over launches until they are reset.

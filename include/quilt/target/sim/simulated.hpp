@@ -5,10 +5,11 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstring>
+#include <string>
 #include <type_traits>
 
 #include "quilt/core/status.hpp"
-#include "quilt/target/sim/device.hpp"
+#include "quilt/target/sim/amd.hpp"
 #include "quilt/target/sim/hopper.hpp"
 #include "quilt/target/sim/memory.hpp"
 #include "quilt/target/sim/settings.hpp"
@@ -21,7 +22,7 @@ namespace quilt {
 template <Target T>
 struct Simulated : T::Traits,
                    std::conditional_t<T::kAsyncUnits, detail::sim::HopperDevice<typename T::Traits>,
-                                      detail::sim::Device<typename T::Traits>> {
+                                      detail::sim::AmdDevice<typename T::Traits>> {
   using Traits = typename T::Traits;
   using Stream = void*;
   using Permit = detail::sim::Permit;
@@ -43,6 +44,10 @@ struct Simulated : T::Traits,
   }
   static Status Synchronize(Stream /*stream*/ = {}) { return {}; }
   static Status CheckDevice() { return {}; }
+  static Status QueryDevice(detail::DeviceFacts& facts) {
+    facts = {std::string(T::kName), std::max(Simulator::options.compute_units, 1)};
+    return {};
+  }
 
   template <class... Arguments>
   static Status Capacity(void (* /*kernel*/)(Arguments...), int /*threads*/, int& workgroups) {

@@ -13,10 +13,10 @@
 
 #include "quilt/core/status.hpp"
 #include "quilt/target/sim/async.hpp"
-#include "quilt/target/sim/banks.hpp"
 #include "quilt/target/sim/fault.hpp"
 #include "quilt/target/sim/lds.hpp"
 #include "quilt/target/sim/memory.hpp"
+#include "quilt/target/sim/profiler.hpp"
 #include "quilt/target/sim/scheduler.hpp"
 #include "quilt/target/sim/settings.hpp"
 
@@ -27,7 +27,7 @@ struct Grid {
   int threads;
   int wave_size;
   int lds_bytes;
-  int lds_banks;
+  LdsBanks lds_banks;
 };
 
 // A thread's WGMMA between its start and its wait.
@@ -49,7 +49,7 @@ struct Workgroup {
         memory(global),
         lds(shape.lds_bytes),
         async(lds, global),
-        banks(shape.wave_size, shape.lds_banks),
+        profiler(shape.wave_size, shape.lds_banks),
         waves(CeilDiv(shape.threads, shape.wave_size)),
         multiplies(shape.threads),
         scheduler(shape.threads, shape.wave_size, seed) {}
@@ -58,8 +58,14 @@ struct Workgroup {
   Meeting& Wave() { return waves[Current().thread / grid.wave_size]; }
 
   [[gnu::noinline]] void SyncAll(const Place& place) {
-    if (everyone.arrived == grid.threads - 1) Simulator::counts.bank_conflicts += banks.Settle();
+    if (everyone.arrived == grid.threads - 1) profiler.Settle();
     scheduler.Synchronize(everyone, grid.threads, place);
+  }
+
+  // Only the lanes of each wave need be at one place.
+  [[gnu::noinline]] void SyncStaggered(const Place& place) {
+    scheduler.Meet(Wave(), grid.wave_size, place, nullptr, [](const std::vector<void*>&) {});
+    SyncAll(Place::current());
   }
 
   // Every lane's `bytes` at `value`, one after the other.
@@ -75,15 +81,16 @@ struct Workgroup {
   }
 
   [[gnu::noinline]] void ReadLds(void* to, const void* from, int bytes, const Place& place) {
-    lds.Read(Current(), Locate(from, bytes, place), bytes, place);
+    lds.Read(Current(), Locate(from, bytes, true, place), bytes, place);
     std::memcpy(to, from, bytes);
   }
   [[gnu::noinline]] void WriteLds(void* to, const void* from, int bytes, const Place& place) {
-    lds.Write(Current(), Current().Now(), Locate(to, bytes, place), bytes, place);
+    lds.Write(Current(), Current().Now(), Locate(to, bytes, false, place), bytes, place);
     std::memcpy(to, from, bytes);
   }
-  [[gnu::noinline]] void ReadGlobal(void* to, const void* from, int bytes, int alignment, const Place& place) const {
+  [[gnu::noinline]] void ReadGlobal(void* to, const void* from, int bytes, int alignment, const Place& place) {
     memory.Check(from, bytes, alignment, "read", place);
+    if (Simulator::options.profile) profiler.RecordFetch(Current().thread, from, bytes, place);
     Simulator::counts.global_bytes_read += bytes;
     std::memcpy(to, from, bytes);
   }
@@ -98,7 +105,7 @@ struct Workgroup {
   const GlobalMemory& memory;
   Lds lds;
   AsyncUnit async;
-  BankCounter banks;
+  Profiler profiler;
   Meeting everyone;
   std::vector<Meeting> waves;
   std::map<int, Meeting> teams;
@@ -106,9 +113,9 @@ struct Workgroup {
   Scheduler scheduler;  // last, so that its fibers unwind while the rest still exists
 
  private:
-  int Locate(const void* pointer, int bytes, const Place& place) {
+  int Locate(const void* pointer, int bytes, bool read, const Place& place) {
     const int offset = lds.OffsetOf(pointer, bytes, bytes, place);
-    if (Simulator::options.count_bank_conflicts) banks.Record(Current().thread, offset, bytes, place);
+    if (Simulator::options.profile) profiler.RecordLds(Current().thread, offset, bytes, read, place);
     return offset;
   }
 };
@@ -130,7 +137,7 @@ inline Status RunGrid(const Grid& grid, const std::function<void()>& body) {
     } catch (const Fault& fault) {
       status = {StatusCode::kKernelFault, Concat("workgroup ", id, ": ", fault.what())};
     }
-    Simulator::counts.bank_conflicts += workgroup.banks.Settle();
+    workgroup.profiler.Settle();
     Workgroup::running = nullptr;
     if (!status) return status;
   }

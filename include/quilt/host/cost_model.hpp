@@ -1,0 +1,76 @@
+// Guesses which preset ends a launch soonest. Only the order of the guesses matters, and never to the result.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <span>
+
+#include "quilt/core/numbers.hpp"
+#include "quilt/core/shape.hpp"
+#include "quilt/host/presets.hpp"
+#include "quilt/problem/footprint.hpp"
+#include "quilt/problem/host_args.hpp"
+
+namespace quilt::detail {
+
+// The mean group of a launch, among those that have rows.
+struct Workload {
+  double groups = 0;
+  double rows = 0;
+  double columns = 0;
+  double depth = 0;
+  double k_batch = 1;
+  bool even = false;  // whether all have just these rows
+};
+
+inline Workload WorkloadOf(const StackedGemmHostArgs& stack, std::int64_t expected_rows) {
+  const auto real = [](std::int64_t value) { return static_cast<double>(Max<std::int64_t>(value, 1)); };
+  const double groups = real(stack.group_count);
+  const bool known = stack.counts == nullptr && (stack.offsets == nullptr || stack.group_count == 1);
+  double rows = real(stack.gemm.M) / (stack.offsets != nullptr ? groups : 1);
+  if (expected_rows > 0) rows = Min(rows, real(expected_rows));
+  return {groups * Min(rows, 1.0), Max(rows, 1.0),           real(stack.gemm.N),
+          real(stack.gemm.K),      real(stack.gemm.k_batch), known};
+}
+
+inline Workload WorkloadOf(std::span<const Group> groups, std::int64_t /*expected_rows*/) {
+  Workload mean;
+  for (const Group& group : groups) {
+    if (group.M <= 0) continue;
+    mean.even = mean.groups == 0 || (mean.even && mean.rows == static_cast<double>(group.M));
+    ++mean.groups;
+    const auto add = [&](double& so_far, std::int64_t value) {
+      so_far += (static_cast<double>(value) - so_far) / mean.groups;
+    };
+    add(mean.rows, group.M);
+    add(mean.columns, group.N);
+    add(mean.depth, group.K);
+    add(mean.k_batch, group.k_batch);
+  }
+  return mean;
+}
+
+// In cycles. Tiles go round the compute units, and each step takes the longer of its arithmetic and its loads.
+template <class T>
+double Cost(const Preset& preset, const GemmFormat& format, const Workload& work, int compute_units) {
+  if constexpr (T::kAsyncUnits) {
+    // Measured: up to 64 rows a launch is bound by reading B, and narrow tiles end more evenly.
+    if (preset.name == "general") return 2;
+    return (preset.name == "decode") == (work.rows < 65) ? 0 : 1;
+  } else {
+    constexpr double kBytesACycle = 32;
+    constexpr double kLatency = 2000;
+    const double m = preset.shape.block.m;
+    const double n = preset.shape.block.n;
+    // Uneven groups leave their last tile half empty.
+    const double tiles_down = work.even ? std::ceil(work.rows / m) : Max(work.rows / m + 0.5, 1.0);
+    const double tiles = work.groups * tiles_down * std::ceil(work.columns / n) * work.k_batch;
+    const double rate = T::kMatrixRate * (SizeOf(format.a) == 1 && T::kHasFp8 ? 2 : 1);
+    const double loads = (Min(m, work.rows) * SizeOf(format.a) + n * SizeOf(format.b)) / kBytesACycle;
+    const double tile =
+        work.depth / work.k_batch * Max(m * n / rate, loads) + m * n * SizeOf(format.c) / kBytesACycle + kLatency;
+    return std::ceil(tiles / compute_units) * tile;
+  }
+}
+
+}  // namespace quilt::detail

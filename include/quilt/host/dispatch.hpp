@@ -1,0 +1,25 @@
+// WithDeviceTarget: picks, in a program built for several chips, the one that the current device is.
+#pragma once
+
+#include <string>
+#include <tuple>
+
+#include "quilt/core/status.hpp"
+#include "quilt/target/target.hpp"
+
+namespace quilt {
+
+// Returns body(T{}), a Status, for the T among Targets whose name the device has.
+//   WithDeviceTarget<Gfx942, Gfx950>([&]<class T>(T) { return Launch<Kernel<T>>(groups, workspace, stream); });
+template <Target... Targets, class Body>
+Status WithDeviceTarget(Body body) {
+  detail::DeviceFacts device;
+  QUILT_TRY(std::tuple_element_t<0, std::tuple<Targets...>>::QueryDevice(device));
+  Status status;
+  if (((device.name == Targets::kName && (status = body(Targets{}), true)) || ...)) return status;
+  const std::string names = (detail::Concat(", ", Targets::kName) + ...);
+  return {StatusCode::kWrongDevice, detail::Concat("target: the device is ", device.name,
+                                                   ", but this program has kernels only for", names.substr(1))};
+}
+
+}  // namespace quilt

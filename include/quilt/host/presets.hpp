@@ -1,0 +1,114 @@
+// The kernels that suit each chip. AMD's follow from its registers, LDS and instruction counts, and were never timed.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+#include <tuple>
+#include <type_traits>
+
+#include "quilt/core/numbers.hpp"
+#include "quilt/core/shape.hpp"
+#include "quilt/epilogue/cshuffle.hpp"
+#include "quilt/kernel/grouped_gemm_kernel.hpp"
+#include "quilt/partition/die_partitioner.hpp"
+#include "quilt/partition/ticket_partitioner.hpp"
+#include "quilt/pipeline/comp_v3.hpp"
+#include "quilt/pipeline/comp_v4.hpp"
+#include "quilt/pipeline/mem.hpp"
+#include "quilt/pipeline/ping_pong.hpp"
+#include "quilt/pipeline/warp_specialized.hpp"
+#include "quilt/problem/gemm_problem.hpp"
+
+namespace quilt {
+
+struct Preset {
+  std::string_view name;
+  std::string_view pipeline;  // its kName
+  TileShape shape;
+  bool split_k = true;
+};
+
+namespace detail {
+
+using Presets = std::array<Preset, 3>;
+
+// A lane has 512 registers if its wave is alone on a SIMD.
+template <class T>
+constexpr Presets CdnaPresets(const GemmFormat& format) {
+  const int k = 128 / SizeOf(format.a);
+  const Preset decode{"decode", "mem", {{16, 128, k}, {1, 4, 1}}};
+  if (IsFloat8(format.a) && !T::kHasFp8) {  // LDS holds fp16
+    return {{{"prefill", "compv3", {{128, 128, 64}, {2, 2, 1}}, false},
+             {"batch", "compv3", {{64, 128, 64}, {2, 2, 1}}},
+             decode}};
+  }
+  if (!T::kCopiesToLds) {
+    return {{{"prefill", "compv3", {{256, 128, k}, {2, 2, 1}}, false},
+             {"batch", "compv3", {{64, 128, k}, {2, 2, 1}}},
+             decode}};
+  }
+  // 192 rows are the most with which the compiler keeps every sum in its place. The 8-bit instruction is so deep that
+  // a wave cannot hide its own reads, so there two take turns.
+  if (SizeOf(format.b) == 2 && !format.quant.a.VariesAlongK() && !format.quant.b.VariesAlongK()) {
+    return {{{"prefill", "compv4", {{192, 256, k}, {2, 2, 1}}, false},
+             {"batch", "compv4", {{64, 128, k}, {2, 2, 1}}},
+             decode}};
+  }
+  return {{{"prefill", "pingpong", {{256, 128, k}, {4, 2, 1}}, false},
+           {"batch", "pingpong", {{64, 128, k}, {2, 4, 1}}},
+           decode}};
+}
+
+// A lane has 256 registers, and twice CDNA's share of each fragment or more.
+template <class T>
+constexpr Presets RdnaPresets(const GemmFormat& format) {
+  const bool wide = SizeOf(format.a) == 2 || (IsFloat8(format.a) && !T::kHasFp8);
+  const int k = wide ? 32 : 64;
+  return {{{"prefill", "compv3", {{128, 128, k}, {4, 2, 1}}, false},
+           {"batch", "compv3", {{64, 128, k}, {2, 4, 1}}},
+           {"decode", "mem", {{16, 128, 2 * k}, {1, 8, 1}}}}};
+}
+
+// A warp-specialised tile is only as high as its rows, so one serves most groups. The last takes what those refuse.
+constexpr Presets HopperPresets(const GemmFormat& format) {
+  const int k = 128 / SizeOf(format.a);
+  const Preset general{"general", "compv3", {{128, 128, k}, {4, 2, 1}}};
+  if (format.a != format.b)
+    return {
+        {{"prefill", "compv4", {{128, 128, k}, {4, 2, 1}}}, {"decode", "mem", {{16, 64, 2 * k}, {1, 4, 1}}}, general}};
+  return {{{"prefill", "specialized", {{256, 128, k}, {4, 2, 1}}, false},
+           {"decode", "specialized", {{256, 64, k}, {4, 2, 1}}, false},
+           general}};
+}
+
+template <class T>
+constexpr Presets PresetsFor(const GemmFormat& format) {
+  if (T::kAsyncUnits) return HopperPresets(format);
+  return T::kWaveSize == 64 ? CdnaPresets<T>(format) : RdnaPresets<T>(format);
+}
+
+template <class T, class A, class B, class C, QuantType kQuant, int kIndex>
+struct PresetParts {
+  static constexpr Preset kPreset =
+      PresetsFor<T>(GemmFormat{kDataTypeOf<A>, kDataTypeOf<B>, kDataTypeOf<C>, kQuant})[kIndex];
+  using Problem = GemmProblem<T, A, B, C, kPreset.shape, GemmOptions{.split_k = kPreset.split_k}>;
+
+  static constexpr int PipelineIndex() {
+    constexpr std::array<std::string_view, 5> kNames = {"mem", "compv3", "compv4", "pingpong", "specialized"};
+    int index = 0;
+    while (kNames[index] != kPreset.pipeline) ++index;
+    return index;
+  }
+  using Pipeline =
+      std::tuple_element_t<PipelineIndex(),
+                           std::tuple<MemPipeline<Problem>, CompV3Pipeline<Problem>, CompV4Pipeline<Problem>,
+                                      PingPongPipeline<Problem>, WarpSpecializedPipeline<Problem>>>;
+  // Tickets pay where a tile's time follows its rows. Elsewhere all tiles take the same, and dies matter more.
+  using Partitioner =
+      std::conditional_t<T::kAsyncUnits, TicketTilePartitioner<Problem>, DieLocalTilePartitioner<Problem>>;
+  using Kernel = QuantGroupedGemmKernel<Partitioner, Pipeline, CShuffleEpilogue<Problem>, kQuant>;
+};
+
+}  // namespace detail
+}  // namespace quilt

@@ -1,0 +1,66 @@
+// AMD's buffer loads, into registers or straight into LDS. Their addresses cost no vector arithmetic.
+#pragma once
+
+#if defined(__HIP__)
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+#include "quilt/core/attributes.hpp"
+#include "quilt/core/vector.hpp"
+#include "quilt/target/amdgpu/matrix.hpp"
+#include "quilt/target/target.hpp"
+
+namespace quilt::detail {
+
+// LLVM's intrinsics, by name, because clang has had builtins for them only since version 19.
+using BufferResource = Native<std::uint32_t, 4>;
+using LdsPointer = __attribute__((address_space(3))) void*;
+__attribute__((device)) Native<std::uint32_t, 2> BufferLoad8(BufferResource, int lane_offset, int offset,
+                                                             int policy) __asm("llvm.amdgcn.raw.buffer.load.v2i32");
+__attribute__((device)) Native<std::uint32_t, 4> BufferLoad16(BufferResource, int lane_offset, int offset,
+                                                              int policy) __asm("llvm.amdgcn.raw.buffer.load.v4i32");
+__attribute__((device)) void BufferLoadLds(BufferResource, LdsPointer, int bytes, int lane_offset, int offset,
+                                           int immediate, int policy) __asm("llvm.amdgcn.raw.buffer.load.lds");
+
+// Only `lane_offset` differs between lanes. A load that is not `live` gives zeros and touches no memory. It is still
+// issued, because waits count loads, and one under a branch would make them wait for all.
+template <class Chip>
+struct AmdBuffers {
+  template <class Value>
+  QUILT_DEVICE static Value LoadBuffer(const std::byte* base, int lane_offset, int offset, bool live) {
+    if constexpr (sizeof(Value) == 8) {
+      return std::bit_cast<Value>(BufferLoad8(Resource(base, live), lane_offset, offset, 0));
+    } else {
+      return std::bit_cast<Value>(BufferLoad16(Resource(base, live), lane_offset, offset, 0));
+    }
+  }
+
+  // Starts to copy a chunk for each lane to to[lane]. Only AwaitCopies makes sure that it has landed. Both addresses
+  // are moved on by `skip` KiB, a constant below kCopySkips; that is free, while a new `to` costs an instruction.
+  template <int kSkip = 0>
+  QUILT_DEVICE static void CopyToLds(const std::byte* base, int lane_offset, int offset, bool live, Chunk* to,
+                                     int skip) {
+    if constexpr (kSkip + 1 < kCopySkips) {
+      if (skip != kSkip) return CopyToLds<kSkip + 1>(base, lane_offset, offset, live, to, skip);
+    }
+    BufferLoadLds(Resource(base, live), (LdsPointer)to, kChunkBytes, lane_offset, offset, kSkip * 1024, 0);
+  }
+  QUILT_DEVICE static void AwaitCopies() {
+    constexpr int kNoLoadsLeft = 0x0F70;
+    __builtin_amdgcn_s_waitcnt(kNoLoadsLeft);
+  }
+
+ private:
+  QUILT_DEVICE static BufferResource Resource(const std::byte* base, bool live) {
+    constexpr std::uint32_t kRawWords = Chip::kWaveSize == 64 ? 0x00020000 : 0x31004000;  // CDNA, RDNA
+    const auto address = reinterpret_cast<std::uintptr_t>(base);
+    return {static_cast<std::uint32_t>(address), static_cast<std::uint32_t>(address >> 32) & 0xFFFF,
+            live ? static_cast<std::uint32_t>(kBufferBytes) : 0, kRawWords};
+  }
+};
+
+}  // namespace quilt::detail
+
+#endif

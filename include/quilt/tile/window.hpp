@@ -1,0 +1,58 @@
+// A lane's places in an operand, which move along K together.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+#include "quilt/core/attributes.hpp"
+#include "quilt/core/vector.hpp"
+#include "quilt/target/target.hpp"
+
+namespace quilt::detail {
+
+// Where the target has buffers, a place is one register and a step costs one scalar addition. Buffer offsets are 32
+// bits wide, so the base is the tile's own corner, to reach past 4 GiB. Elsewhere a place is a pointer.
+template <class T, int kCount>
+class Window {
+ public:
+  // Whether a tile may span this many bytes.
+  static constexpr bool Reaches(std::int64_t bytes) { return !T::kHasBuffers || bytes < kBufferBytes; }
+
+  // Place i is offset(i) bytes from the corner.
+  template <class Offset>
+  QUILT_DEVICE Window(const std::byte* corner, Offset offset) : corner_(corner) {
+    QUILT_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      if constexpr (T::kHasBuffers) {
+        places_[i] = static_cast<int>(offset(i));
+      } else {
+        places_[i] = T::Opaque(corner + offset(i));
+      }
+    }
+  }
+
+  // What is `advance` bytes after place i, if it `exists` for this lane, and else zeros. The result of a load that is
+  // not `live` is never used.
+  template <class Value>
+  QUILT_DEVICE Value Load(int i, std::int64_t advance, bool exists, bool live) const {
+    if constexpr (T::kHasBuffers) {
+      return T::template LoadBuffer<Value>(corner_, exists ? places_[i] : kOutside, static_cast<int>(advance), live);
+    } else {
+      return exists ? T::LoadGlobal(reinterpret_cast<const Value*>(places_[i] + advance)) : Value{};
+    }
+  }
+
+  QUILT_DEVICE void CopyToLds(int i, int advance, bool exists, bool live, Chunk* to, int skip) const {
+    T::CopyToLds(corner_, exists ? places_[i] : kOutside, advance, live, to, skip);
+  }
+
+ private:
+  static constexpr int kOutside = static_cast<int>(kBufferBytes);
+
+  const std::byte* corner_;
+  std::array<std::conditional_t<T::kHasBuffers, int, const std::byte*>, kCount> places_;
+};
+
+}  // namespace quilt::detail

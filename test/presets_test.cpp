@@ -1,0 +1,118 @@
+// Every preset of every AMD chip, and the choice among them.
+#include <gtest/gtest.h>
+
+#include <cstdint>
+#include <string>
+
+#include "support/experiment.hpp"
+
+namespace quilt::test {
+namespace {
+
+using AmdPreset = SubjectTest;
+INSTANTIATE_TEST_SUITE_P(, AmdPreset, ::testing::Range<int>(kFirstPreset, kSubjectCount));
+
+TEST_P(AmdPreset, RaggedGroupsAreExact) {
+  const auto [m, n, k] = subject.tile;
+  const int k_batch = subject.format.options.split_k ? 2 : 1;
+  EXPECT_TRUE(Multiplies(
+      subject, {{3, n + 8, 656, k_batch}, {0, n + 8, 656, k_batch}, {m + 3, n + 8, 656, k_batch}, {5, 33, k + 3}}));
+}
+
+#if !QUILT_TEST_GPU
+
+// For one whole tile.
+SimulatorCounts CountsOf(const Subject& subject, std::int64_t k) {
+  Experiment experiment(subject, {{subject.tile.m, subject.tile.n, k}});
+  Simulator::counts = {};
+  Simulator::options.profile = true;
+  EXPECT_TRUE(experiment.Run());
+  Simulator::options.profile = false;
+  return Simulator::counts;
+}
+
+TEST_P(AmdPreset, MainLoopHasNoBankConflictsAndFetchesLittleExtra) {
+  constexpr int kDepth = 1024;
+  const SimulatorCounts counts = CountsOf(subject, kDepth);
+  EXPECT_EQ(counts.bank_conflicts, CountsOf(subject, subject.tile.k).bank_conflicts);
+
+  const GemmFormat& format = subject.format;
+  const auto bytes = [](DataType type, const ScaleBlock& block, int rows) {
+    return rows * kDepth * SizeOf(type) + (block.Exists() ? detail::CeilDiv(rows, block.rows) *
+                                                                detail::ScalesAlongK(block, kDepth) * SizeOf(block.type)
+                                                          : 0);
+  };
+  const auto required = static_cast<double>(bytes(format.a, format.quant.a, subject.tile.m) +
+                                            bytes(format.b, format.quant.b, subject.tile.n));
+  EXPECT_GE(counts.global_bytes_fetched, required);
+  EXPECT_LE(counts.global_bytes_fetched, 1.05 * required);
+  EXPECT_EQ(counts.global_bytes_written, subject.tile.m * subject.tile.n * 2);
+}
+
+// Only the sizes matter to the choice, so nothing is read at this address.
+alignas(16) constexpr std::int32_t kAnywhere = 0;
+
+template <class Chip>
+class Choice : public ::testing::Test {
+ protected:
+  using Tuned = TunedGemm<Simulated<Chip>, Bf16, Bf16, Bf16, QuantType::NoQuant>;
+
+  void SetUp() override { Simulator::options.compute_units = 100; }
+  void TearDown() override { Simulator::options = {}; }
+
+  static StackedGemmHostArgs Stack(std::int64_t rows, std::int64_t k_batch = 1) {
+    return {.gemm = {.a_ptr = &kAnywhere,
+                     .b_ptr = &kAnywhere,
+                     .e_ptr = const_cast<std::int32_t*>(&kAnywhere),
+                     .k_batch = k_batch,
+                     .M = rows,
+                     .N = 4096,
+                     .K = 7168},
+            .group_count = 32,
+            .offsets = &kAnywhere};
+  }
+  static std::string Chosen(const StackedGemmHostArgs& stack, const TuningOptions& options = {}) {
+    int index = 0;
+    const Status status = Tuned::Choose(stack, options, index);
+    return status ? std::string(Tuned::kPresets[index].name) : status.message();
+  }
+};
+using AmdChips = ::testing::Types<Gfx90a, Gfx942, Gfx950, Gfx1100, Gfx1201>;
+TYPED_TEST_SUITE(Choice, AmdChips);
+
+TYPED_TEST(Choice, FollowsTheRowsOrTheirHint) {
+  EXPECT_EQ(this->Chosen(this->Stack(32 * 4)), "decode");
+  EXPECT_EQ(this->Chosen(this->Stack(32 * 40)), "batch");
+  EXPECT_EQ(this->Chosen(this->Stack(32 * 4096)), "prefill");
+  EXPECT_EQ(this->Chosen(this->Stack(32 * 4096), {.expected_rows = 4}), "decode");
+}
+
+TYPED_TEST(Choice, PassesOverAPresetThatRefusesUnlessItIsForced) {
+  EXPECT_EQ(this->Chosen(this->Stack(32 * 4096, 2)), "batch");
+  EXPECT_EQ(this->Chosen(this->Stack(1), {.preset = "prefill"}), "prefill");
+  EXPECT_EQ(this->Chosen(this->Stack(1, 2), {.preset = "prefill"}), "k_batch (2) is above 1, and split_k is off");
+  EXPECT_EQ(this->Chosen(this->Stack(1), {.preset = "fast"}), "preset (fast) is not one of prefill, batch, decode");
+  EXPECT_EQ(this->Chosen(this->Stack(1), {.expected_rows = -1}), "expected_rows (-1) is less than 0");
+}
+
+// A device of gfx942 that says it is another chip.
+template <bool kKnown>
+struct Posing : Simulated<Gfx942> {
+  static Status QueryDevice(detail::DeviceFacts& facts) {
+    facts = {kKnown ? "gfx950" : "gfx1030", 1};
+    return {};
+  }
+};
+
+TEST(WithDeviceTarget, PicksByNameOrSaysWhatItHas) {
+  const auto name = []<class T>(T) { return Status(StatusCode::kMismatch, std::string(T::kName)); };
+  EXPECT_EQ((WithDeviceTarget<Posing<true>, Simulated<Gfx950>, Simulated<Gfx90a>>(name).message()), "gfx950");
+  const Status status = WithDeviceTarget<Posing<false>, Simulated<Gfx950>>(name);
+  EXPECT_EQ(status.code(), StatusCode::kWrongDevice);
+  EXPECT_EQ(status.message(), "target: the device is gfx1030, but this program has kernels only for gfx942, gfx950");
+}
+
+#endif
+
+}  // namespace
+}  // namespace quilt::test

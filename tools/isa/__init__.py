@@ -1,0 +1,1 @@
+"""Compiles the AMD presets, and reads their machine code."""

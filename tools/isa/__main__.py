@@ -1,0 +1,105 @@
+"""Write each AMD preset's code object and a table of them. Fail on scratch, or on a main loop past its budget."""
+
+import argparse
+import csv
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from isa import machine_code
+from isa.chips import CHIPS
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parent.parent
+OUTPUT = ROOT / "build/isa"
+KINDS = {
+    "blocks": "Fp8<T>, Fp8<T>, Bf16, QuantType::ABQuantGrouped",
+    "rowcol": "Fp8<T>, Fp8<T>, Bf16, QuantType::RowColQuant",
+    "bf16": "Bf16, Bf16, Bf16, QuantType::NoQuant",
+}
+REGIMES = ("prefill", "batch", "decode")
+COMPILE = "clang++-22 -x hip -std=c++20 -O3 --rocm-path=/usr -nogpulib --cuda-device-only --no-gpu-bundle-output -c"
+HEADER = (
+    f"{'chip':<8}{'preset':<16}{'VGPRs':>6}{'SGPRs':>6}{'LDS':>7}{'waves':>6}{'scratch':>8}{'matrix':>7}  "
+    f"{'instruction':<30}{'vector':>7}{'LDS':>7}{'global':>7}{'scalar':>7}{'all':>7}{'budget':>7}"
+)
+LEGEND = "Waves are those on a SIMD. Matrix counts the main loop's; the columns after it are for each of those."
+
+
+@dataclass(frozen=True)
+class Preset:
+    chip: str
+    kind: str
+    regime: str
+    budget: float
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind}_{self.regime}"
+
+
+def presets() -> Iterator[Preset]:
+    rows = csv.DictReader((HERE / "budgets.csv").read_text().splitlines())
+    budgets = {(row["chip"], row["kind"]): row for row in rows}
+    for chip in CHIPS:
+        for kind in KINDS:
+            yield from (Preset(chip, kind, regime, float(budgets[chip, kind][regime])) for regime in REGIMES)
+
+
+def build(preset: Preset) -> Path:
+    path = OUTPUT / preset.chip / f"{preset.name}.co"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    macros = {
+        "TARGET": preset.chip.capitalize(),
+        "TYPES": KINDS[preset.kind],
+        "INDEX": REGIMES.index(preset.regime),
+        "NAME": f'"{preset.regime}"',
+    }
+    flags = [f"-DQUILT_ISA_{name}={value}" for name, value in macros.items()]
+    flags += [f"--offload-arch={preset.chip}", f"-I{ROOT}/include", f"--include={ROOT}/cmake/old_hip_headers.h"]
+    subprocess.run([*COMPILE.split(), *flags, HERE / "preset.cpp", "-o", path], check=True)
+    return path
+
+
+def inspect(preset: Preset) -> tuple[str, list[str]]:
+    """The preset's line of the table, and what is wrong with it."""
+    path = build(preset)
+    kernel = machine_code.resources(path)
+    loop = machine_code.main_loop(machine_code.disassemble(path))
+    path.with_suffix(".loop.s").write_text("".join(f"{instruction}\n" for instruction in loop))
+    counts = machine_code.count(loop)
+    matrix = max(counts["matrix"], 1)
+    opcode = next((line.split()[0] for line in loop if machine_code.classify(line) == "matrix"), "none")
+    others = [counts[name] / matrix for name in machine_code.CLASSES if name != "matrix"]
+    line = (
+        f"{preset.chip:<8}{preset.name:<16}{kernel.vector_registers:6}{kernel.scalar_registers:6}{kernel.lds_bytes:7}"
+        f"{CHIPS[preset.chip].waves_per_simd(kernel):6g}{kernel.scratch_bytes:8}{counts['matrix']:7}  {opcode[2:]:<30}"
+    ) + "".join(f"{value:7.2f}" for value in (*others, sum(others), preset.budget))
+    faults = machine_code.faults(kernel, loop, preset.budget)
+    return line, [f"{preset.chip} {preset.name} {fault}" for fault in faults]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev isa", description=__doc__)
+    parser.add_argument("only", nargs="?", default="", type=re.compile, help='a pattern for "chip preset"')
+    only = parser.parse_args().only
+    if not (chosen := [preset for preset in presets() if only.search(f"{preset.chip} {preset.name}")]):
+        parser.error(f"no preset matches {only.pattern}")
+    print(LEGEND, HEADER, sep="\n", flush=True)
+    lines, faults = [LEGEND, HEADER], []
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for line, found in pool.map(inspect, chosen):
+            print(line, flush=True)
+            lines.append(line)
+            faults += found
+    (OUTPUT / "table.txt").write_text("".join(f"{line}\n" for line in lines))
+    sys.exit("\n".join(faults) or None)
+
+
+if __name__ == "__main__":
+    main()
