@@ -39,7 +39,7 @@ class Kernel:
 KERNELS = (
     Kernel("Mem", "rowcol", (16, 64, 256), (1, 4, 1), "decode"),
     Kernel("CompV3", "bf16", (128, 256, 32), (2, 4, 1), "dense_4096"),
-    Kernel("CompV4", "bf16", (128, 256, 32), (2, 4, 1), "dense_4096"),
+    Kernel("CompV4", "bf16", (128, 256, 64), (2, 4, 1), "dense_4096"),
     Kernel("WarpSpecialized", "blocks", (256, 128, 128), (4, 2, 1)),
 )
 

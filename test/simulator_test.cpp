@@ -236,7 +236,9 @@ TEST(PlantedFaults, EveryRemovedBarrierIsFound) {
   EXPECT_THAT(RemoveEachInTurn<CompV3Pipeline<Problem<LosesABarrier>>>(6), ::testing::IsEmpty());
   EXPECT_THAT(RemoveEachInTurn<CompV4Pipeline<Problem<LosesABarrier>>>(5), ::testing::IsEmpty());
   EXPECT_THAT(RemoveEachInTurn<MemPipeline<Problem<LosesABarrier>>>(5), ::testing::IsEmpty());
-  EXPECT_THAT(RemoveEachInTurn<PingPongPipeline<Problem<LosesABarrier>>>(8), ::testing::IsEmpty());
+  // This loop ends on a barrier of its own, so here the epilogue's first protects nothing.
+  EXPECT_THAT(RemoveEachInTurn<PingPongPipeline<Problem<LosesABarrier>>>(8),
+              ::testing::ElementsAre(HasSubstr("single_role.hpp")));
 }
 
 TEST(PlantedFaults, ADirectCopyThatIsNotAwaitedIsFound) {

@@ -50,7 +50,7 @@ inline Workload WorkloadOf(std::span<const Group> groups, std::int64_t /*expecte
   return mean;
 }
 
-// In cycles. Tiles go round the compute units, and each step takes the longer of its arithmetic and its loads.
+// In cycles. Tiles go round the compute units, and each step's arithmetic and loads mostly hide each other.
 template <class T>
 double Cost(const Preset& preset, const GemmFormat& format, const Workload& work, int compute_units) {
   if constexpr (T::kAsyncUnits) {
@@ -67,8 +67,8 @@ double Cost(const Preset& preset, const GemmFormat& format, const Workload& work
     const double tiles = work.groups * tiles_down * std::ceil(work.columns / n) * work.k_batch;
     const double rate = T::kMatrixRate * (SizeOf(format.a) == 1 && T::kHasFp8 ? 2 : 1);
     const double loads = (Min(m, work.rows) * SizeOf(format.a) + n * SizeOf(format.b)) / kBytesACycle;
-    const double tile =
-        work.depth / work.k_batch * Max(m * n / rate, loads) + m * n * SizeOf(format.c) / kBytesACycle + kLatency;
+    const double tile = work.depth / work.k_batch * std::hypot(m * n / rate, loads) +
+                        m * n * SizeOf(format.c) / kBytesACycle + kLatency;
     return std::ceil(tiles / compute_units) * tile;
   }
 }

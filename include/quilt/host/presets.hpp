@@ -63,9 +63,11 @@ constexpr Presets CdnaPresets(const GemmFormat& format) {
 // A lane has 256 registers, and twice CDNA's share of each fragment or more.
 template <class T>
 constexpr Presets RdnaPresets(const GemmFormat& format) {
-  const bool wide = SizeOf(format.a) == 2 || (IsFloat8(format.a) && !T::kHasFp8);
-  const int k = wide ? 32 : 64;
-  return {{{"prefill", "compv3", {{128, 128, k}, {4, 2, 1}}, false},
+  const bool decodes = IsFloat8(format.a) && !T::kHasFp8;
+  const bool blocks = format.quant.a.VariesAlongK() || format.quant.b.VariesAlongK();
+  // Short steps would fetch and apply each scale many times, so with blocks the waves' shares shrink instead.
+  const int k = SizeOf(format.a) == 2 || (decodes && !blocks) ? 32 : 64;
+  return {{{"prefill", "compv3", {{128, 128, k}, {4, decodes && blocks ? 4 : 2, 1}}, false},
            {"batch", "compv3", {{64, 128, k}, {2, 4, 1}}},
            {"decode", "mem", {{16, 128, 2 * k}, {1, 8, 1}}}}};
 }

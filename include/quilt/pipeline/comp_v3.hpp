@@ -19,6 +19,10 @@ struct CompV3Pipeline : detail::SingleRolePipeline<Problem, CompV3Pipeline<Probl
     using T = typename Problem::Target;
     using Schedule = detail::Schedule<T, kScheduler>;
     using Kind = detail::InstructionKind;
+    // The two barriers come after these eighths of a step's multiplications.
+    constexpr int kRead = 4;
+    constexpr int kWritten = 6;
+    constexpr int kEighth = Mma::kMatrixInstructions / 8;
     typename Source::Stage stage{buffers.data()};
 
     auto staged = source.LoadFirst();
@@ -27,6 +31,7 @@ struct CompV3Pipeline : detail::SingleRolePipeline<Problem, CompV3Pipeline<Probl
     source.Reload(staged, 1);
     T::SyncWorkgroup();
     auto fragments = mma.Fetch(stage);
+    Schedule::Multiply(mma, fragments, 0, kRead);
 
     // Step k is in registers, so its buffer can take step k + 1 while it is multiplied and k + 2 is loaded.
     QUILT_NO_UNROLL
@@ -34,16 +39,18 @@ struct CompV3Pipeline : detail::SingleRolePipeline<Problem, CompV3Pipeline<Probl
       T::SyncWorkgroup();
       source.Write(staged, stage);
       staged = source.Load(k + 2);
-      Schedule::Multiply(mma, fragments, 0, 2);
-      Schedule::template Spread<Source::kLoads, Mma::kMatrixInstructions / 2, Kind::kLdsWrite, Kind::kGlobalRead>();
+      Schedule::Multiply(mma, fragments, kRead, kWritten);
+      Schedule::template Spread<Source::kLoads, (kWritten - kRead) * kEighth, Kind::kLdsWrite, Kind::kGlobalRead>();
       T::ScheduleFence();  // or the barrier would rise, and leave the writes nothing to hide behind
 
       T::SyncWorkgroup();
-      Schedule::Multiply(mma, fragments, 1, 2);
+      Schedule::Multiply(mma, fragments, kWritten, 8);
       fragments = mma.Fetch(stage);
-      Schedule::template Spread<Mma::kLdsReads, Mma::kMatrixInstructions / 2, Kind::kLdsRead>();
+      Schedule::Multiply(mma, fragments, 0, kRead);
+      Schedule::template Spread<Mma::kLdsReads, (8 - kWritten + kRead / 2) * kEighth, Kind::kLdsRead>();
+      T::ScheduleFence();
     }
-    Schedule::Multiply(mma, fragments);
+    Schedule::Multiply(mma, fragments, kRead, 8);
   }
 };
 

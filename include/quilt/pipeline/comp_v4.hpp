@@ -49,12 +49,12 @@ struct CompV4Pipeline : detail::SingleRolePipeline<Problem, CompV4Pipeline<Probl
       }
       source.Settle();
       T::SyncWorkgroup();
-      const auto next = mma.Fetch(next_stage, 0);
       source.Write(staged, stage);
       source.Reload(staged, k + 3);
+      const auto next = mma.Fetch(next_stage, 0);
       Schedule::Multiply(mma, std::exchange(current, next));
-      Schedule::template Spread<kReads, kHalfPart, Kind::kLdsRead>();
       Schedule::template Spread<Source::kLoads, kHalfPart, Kind::kLdsWrite, Kind::kGlobalRead>();
+      Schedule::template Spread<kReads, kHalfPart, Kind::kLdsRead>();
       T::ScheduleFence();
     };
     QUILT_NO_UNROLL

@@ -75,9 +75,9 @@ class BlockMultiply {
 
   QUILT_DEVICE void Multiply(const Part& part) { Multiply(&part, 0, kProducts); }
 
-  // The whole step, or the `share`-th of `shares` equal runs of its instructions.
-  QUILT_DEVICE void Multiply(const Fragments& fragments, int share = 0, int shares = 1) {
-    Multiply(fragments.data(), kParts * kProducts * share / shares, kParts * kProducts * (share + 1) / shares);
+  // The step's instructions between two marks, which count eighths.
+  QUILT_DEVICE void Multiply(const Fragments& fragments, int from = 0, int to = 8) {
+    Multiply(fragments.data(), kParts * kProducts * from / 8, kParts * kProducts * to / 8);
   }
 
  private:

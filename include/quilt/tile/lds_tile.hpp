@@ -43,16 +43,18 @@ struct LdsTile {
     }
   }
 
-  // Stores consecutive elements of type kFrom in row `base + row`, from element `k` on. Keeping apart `base`, a
-  // multiple of 8, leaves the compiler a constant offset.
+  // Where element `k` of a row is. Eight rows further on it is at a constant distance.
+  static constexpr int OffsetOf(int row, int k) { return Swizzle<kRowBytes>(row, k * SizeOf(kType)); }
+
+  // Stores consecutive elements of type kFrom, `base` rows (a multiple of 8) after `offset`.
   template <DataType kFrom, int kWords>
-  QUILT_DEVICE void Write(int base, int row, int k, const Vector<std::uint32_t, kWords>& elements) {
+  QUILT_DEVICE void Write(int base, int offset, const Vector<std::uint32_t, kWords>& elements) {
     const auto decoded = Decode<T, kFrom, kType>(elements);
     constexpr int kBytes = sizeof(decoded);
     constexpr int kPiece = Min(kBytes, kChunkBytes);
     QUILT_UNROLL
     for (int i = 0; i < kBytes / kPiece; ++i) {
-      std::byte* const to = bytes.data() + base * kRowBytes + Swizzle<kRowBytes>(row, k * SizeOf(kType) + i * kPiece);
+      std::byte* const to = bytes.data() + base * kRowBytes + (offset ^ i * kPiece);
       T::StoreLds(reinterpret_cast<Packed<kPiece>*>(to), Piece<kPiece>(decoded, i));
     }
   }

@@ -39,13 +39,14 @@ class RowCopy {
       : global_(group, work),
         thread_(wave.thread),
         wave_(wave.index),
-        window_(Corner() - kSlack, [&](int pass) QUILT_LAMBDA { return Offset(pass) + kSlack - Skip(pass) * 1024; }) {}
+        lds_offset_(T::Opaque(Tile::OffsetOf(Row(0), K(0)))),
+        window_(Corner(), [&](int pass) QUILT_LAMBDA { return Offset(pass); }) {}
 
   QUILT_DEVICE bool CanStream() const {
     const bool whole_words = (reinterpret_cast<std::uintptr_t>(global_.data) | global_.stride_bytes) % 4 == 0;
     return IsAligned<T, kChunkBytes>(global_.data, global_.stride_bytes) && (!kDirect || whole_words) &&
-           Window<T, kPasses>::Reaches(kSlack + (global_.rows - 1) * global_.stride_bytes +
-                                       std::int64_t{global_.end_k} * Global::kSize);
+           decltype(window_)::Reaches((global_.rows - 1) * global_.stride_bytes +
+                                      std::int64_t{global_.end_k} * Global::kSize);
   }
 
   QUILT_DEVICE Staged Load(const Step& step) const {
@@ -64,9 +65,9 @@ class RowCopy {
     QUILT_UNROLL
     for (int pass = 0; pass < kPasses; ++pass) {
       if constexpr (kDirect) {
-        Chunk* const to =
-            reinterpret_cast<Chunk*>(tile.bytes.data()) + (wave_ * kPasses + pass - Skip(pass)) * T::kWaveSize;
-        window_.CopyToLds(pass, Bytes(staged.k), Exists(pass, staged), global_.Has(staged), to, Skip(pass));
+        window_.CopyToLds(pass, Bytes(staged.k), Exists(pass, staged), global_.Has(staged),
+                          reinterpret_cast<Chunk*>(tile.bytes.data()) + wave_ * kPasses * T::kWaveSize,
+                          thread_ % unsigned{T::kWaveSize});
       } else {
         Put(pass, staged[pass], tile);
       }
@@ -95,17 +96,16 @@ class RowCopy {
   }
 
  private:
-  // A direct copy skips ahead in the buffer as it does in LDS, so the window starts early to make up for that.
-  static constexpr int kSlack = kDirect ? kCopySkips * 1024 : 0;
-  static constexpr int Skip(int pass) { return kDirect ? pass % kCopySkips : 0; }
-
   QUILT_DEVICE bool Exists(int pass, const Step& step) const {
     return step.depth == Problem::kTileK || K(pass) < step.depth;
   }
   QUILT_DEVICE void Put(int pass, const Chunk& chunk, Tile& tile) const {
     if (Global::kRows % kPitch != 0 && Row(pass) >= Global::kRows) return;
-    const int base = kDirect ? 0 : pass * kPitch / 8 * 8;
-    tile.template Write<Global::kType>(base, Row(pass) - base, K(pass), chunk);
+    if constexpr (kDirect || kPitch % 8 != 0) {
+      tile.template Write<Global::kType>(0, Tile::OffsetOf(Row(pass), K(pass)), chunk);
+    } else {
+      tile.template Write<Global::kType>(pass * kPitch, lds_offset_, chunk);
+    }
   }
   QUILT_DEVICE static std::uint32_t Bytes(std::uint32_t elements) { return elements * Global::kSize; }
   QUILT_DEVICE const std::byte* Corner() const { return global_.data + global_.first_row * global_.stride_bytes; }
@@ -116,7 +116,8 @@ class RowCopy {
   Global global_;
   int thread_;
   int wave_;
-  Window<T, kPasses> window_;
+  int lds_offset_;
+  Window<T, kPasses, kDirect> window_;
 };
 
 }  // namespace quilt::detail

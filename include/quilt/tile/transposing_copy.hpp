@@ -84,7 +84,8 @@ class TransposingCopy {
       const auto rows = TransposeInRegisters<T, Global::kSize>(patch);
       QUILT_UNROLL
       for (int i = 0; i < kSpan; ++i) {
-        tile.template Write<Global::kType>(Row(pass), i, K(pass), Packed<kDepth * Global::kSize>{rows[i]});
+        tile.template Write<Global::kType>(Row(pass), Tile::OffsetOf(i, K(pass)),
+                                           Packed<kDepth * Global::kSize>{rows[i]});
       }
     }
   }

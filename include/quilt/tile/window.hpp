@@ -14,19 +14,19 @@ namespace quilt::detail {
 
 // Where the target has buffers, a place is one register and a step costs one scalar addition. Buffer offsets are 32
 // bits wide, so the base is the tile's own corner, to reach past 4 GiB. Elsewhere a place is a pointer.
-template <class T, int kCount>
+template <class T, int kCount, bool kDirect = false>
 class Window {
  public:
   // Whether a tile may span this many bytes.
-  static constexpr bool Reaches(std::int64_t bytes) { return !T::kHasBuffers || bytes < kBufferBytes; }
+  static constexpr bool Reaches(std::int64_t bytes) { return !T::kHasBuffers || kSlack + bytes < kBufferBytes; }
 
   // Place i is offset(i) bytes from the corner.
   template <class Offset>
-  QUILT_DEVICE Window(const std::byte* corner, Offset offset) : corner_(corner) {
+  QUILT_DEVICE Window(const std::byte* corner, Offset offset) : corner_(corner - kSlack) {
     QUILT_UNROLL
     for (int i = 0; i < kCount; ++i) {
       if constexpr (T::kHasBuffers) {
-        places_[i] = static_cast<int>(offset(i));
+        places_[i] = static_cast<int>(offset(i) + kSlack - Skip(i) * 1024);
       } else {
         places_[i] = T::Opaque(corner + offset(i));
       }
@@ -44,12 +44,21 @@ class Window {
     }
   }
 
-  QUILT_DEVICE void CopyToLds(int i, int advance, bool exists, bool live, Chunk* to, int skip) const {
-    T::CopyToLds(corner_, exists ? places_[i] : kOutside, advance, live, to, skip);
+  // The same, for a chunk that goes straight to to[i * T::kWaveSize + lane].
+  QUILT_DEVICE void CopyToLds(int i, std::int64_t advance, bool exists, bool live, Chunk* to, int lane) const {
+    if constexpr (T::kHasBuffers) {
+      T::CopyToLds(corner_, exists ? places_[i] : kOutside, static_cast<int>(advance), live,
+                   to + (i - Skip(i)) * T::kWaveSize, Skip(i));
+    } else {
+      T::CopyToLds(reinterpret_cast<const Chunk*>(places_[i] + advance), exists, to + i * T::kWaveSize + lane);
+    }
   }
 
  private:
   static constexpr int kOutside = static_cast<int>(kBufferBytes);
+  // A direct copy skips ahead in the buffer as it does in LDS, so the window starts early to make up for that.
+  static constexpr int kSlack = kDirect && T::kHasBuffers ? kCopySkips * 1024 : 0;
+  static constexpr int Skip(int i) { return kSlack != 0 ? i % kCopySkips : 0; }
 
   const std::byte* corner_;
   std::array<std::conditional_t<T::kHasBuffers, int, const std::byte*>, kCount> places_;

@@ -31,10 +31,8 @@ struct PtxDevice {
   QUILT_DEVICE static int CountLanes(bool vote) { return __popc(__ballot_sync(~0U, vote)); }
 
   // The same value, whose making the compiler will neither repeat in loops nor merge into later arithmetic.
-  QUILT_DEVICE static int Opaque(int value) {
-    asm volatile("" : "+r"(value));
-    return value;
-  }
+  // ptxas sees through empty assembly, but not through a shuffle; so the whole wave must call this.
+  QUILT_DEVICE static int Opaque(int value) { return __shfl_xor_sync(~0U, value, 0); }
   template <class Value>
   QUILT_DEVICE static Value* Opaque(Value* value) {
     asm volatile("" : "+l"(value));
@@ -101,6 +99,13 @@ struct PtxDevice {
   QUILT_DEVICE static void StoreGlobal(Value* to, const Value& value) {
     __stcs(reinterpret_cast<Raw<Value>*>(to), std::bit_cast<Raw<Value>>(value));
   }
+  // Starts to copy a chunk, or zeros unless it `exists`. Only AwaitCopies makes sure that it has landed.
+  QUILT_DEVICE static void CopyToLds(const Chunk* from, bool exists, Chunk* to) {
+    asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16, %2;" ::"r"(LdsAddress(to)), "l"(from),
+                 "r"(exists ? kChunkBytes : 0)
+                 : "memory");
+  }
+  QUILT_DEVICE static void AwaitCopies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
   // Predicated by hand: a branch for each of a lane's sums would double the time to compile a kernel.
   template <class Value>
   QUILT_DEVICE static void StorePartial(Value* line, int index, int length, Value value) {
@@ -155,11 +160,8 @@ struct PtxDevice {
     return __byte_perm(low, high, k0 | k1 << 4 | k2 << 8 | k3 << 12);
   }
 
-  // ptxas takes no hints, but it moves nothing across a branch; this one is never taken. Warps have no priorities.
-  QUILT_DEVICE static void ScheduleFence() {
-    asm volatile("{.reg .pred p; .reg .u32 n; mov.u32 n, %nctaid.x; setp.eq.u32 p, n, 0x7FFFFFFF; @p trap;}" ::
-                     : "memory");
-  }
+  // ptxas takes no hints, and warps have no priorities.
+  QUILT_DEVICE static void ScheduleFence() {}
   QUILT_DEVICE static void KeepArithmeticInOrder() {}
   QUILT_DEVICE static void AwaitLds() {}
   template <InstructionKind kKind, int kCount>

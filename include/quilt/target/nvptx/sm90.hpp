@@ -23,7 +23,7 @@ struct Sm90Traits {
   static constexpr int kMaxArgumentBytes = 32000;
   static constexpr bool kUnalignedAccess = false;
   static constexpr bool kHasBuffers = false;
-  static constexpr bool kCopiesToLds = false;
+  static constexpr bool kCopiesToLds = true;
   static constexpr bool kReadsTransposed = false;
   static constexpr bool kAsyncUnits = true;  // TMA and WGMMA
   static constexpr bool kHasFp8 = true;

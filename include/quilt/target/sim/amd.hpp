@@ -29,7 +29,6 @@ struct AmdDevice : Device<Traits> {
     const auto chunk = LoadBuffer<Chunk>(base, lane_offset + skip * 1024, offset, live, place);
     Here().async.StartDirect(Here().Current(), chunk, to + skip * 1024 / kChunkBytes + AmdDevice::LaneId(), place);
   }
-  static void AwaitCopies() { Here().async.AwaitDirect(Here().Current()); }
 
   template <int kSize>
   [[gnu::noinline]] static Packed<8> LoadTransposed(const Packed<8>* from, Place place = Place::current()) {

@@ -85,6 +85,7 @@ struct Device {
   static Value LoadPartial(const Value* line, int index, int length, Place place = Place::current()) {
     return index < length ? LoadGlobal(line + index, place) : 0;
   }
+  static void AwaitCopies() { Here().async.AwaitDirect(Here().Current()); }
   // The scalar cache serves these, so they are not counted.
   template <class Record>
   static Record LoadConstant(const Record* from, Place place = Place::current()) {

@@ -56,6 +56,10 @@ struct HopperDevice : Device<Traits> {
     HopperDevice::StoreLds(row, std::bit_cast<Chunk>(line), place);
   }
 
+  [[gnu::noinline]] static void CopyToLds(const Chunk* from, bool exists, Chunk* to, Place place = Place::current()) {
+    Here().async.StartDirect(Here().Current(), exists ? HopperDevice::LoadGlobal(from, place) : Chunk{}, to, place);
+  }
+
   static void InitBarrier(LdsBarrier* barrier, int arrivals, Place place = Place::current()) {
     Here().async.Init(Here().Current(), barrier, arrivals, place);
   }
