@@ -69,7 +69,7 @@ constexpr Presets RdnaPresets(const GemmFormat& format) {
   const int k = SizeOf(format.a) == 2 || (decodes && !blocks) ? 32 : 64;
   return {{{"prefill", "compv3", {{128, 128, k}, {4, decodes && blocks ? 4 : 2, 1}}, false},
            {"batch", "compv3", {{64, 128, k}, {2, 4, 1}}},
-           {"decode", "mem", {{16, 128, 2 * k}, {1, 8, 1}}}}};
+           {"decode", "mem", {{16, 128, decodes ? 64 : 2 * k}, {1, 8, 1}}}}};
 }
 
 // A warp-specialised tile is only as high as its rows, so one serves most groups. The last takes what those refuse.

@@ -29,8 +29,8 @@ class RowCopy {
  public:
   using Tile = typename Wave::template Tile<kOperand>;
   static constexpr int kLoads = kPasses;
-  static constexpr bool kDirect =
-      kMayGoDirect && T::kCopiesToLds && Global::kType == Wave::kLdsType && Global::kRows % kPitch == 0;
+  static constexpr bool kDirect = kMayGoDirect && T::kCopiesToLds && Global::kType == Wave::kLdsType &&
+                                  Global::kRows % kPitch == 0 && kChunks <= T::kWaveSize;
   static constexpr bool kBuffered = T::kHasBuffers;
   // A direct copy holds only which step it is, and starts when that is written.
   using Staged = std::conditional_t<kDirect, Step, std::array<Chunk, kPasses>>;
@@ -96,11 +96,12 @@ class RowCopy {
   }
 
  private:
+  QUILT_DEVICE bool Idle(int pass) const { return (pass + 1) * kPitch > Global::kRows && Row(pass) >= Global::kRows; }
   QUILT_DEVICE bool Exists(int pass, const Step& step) const {
-    return step.depth == Problem::kTileK || K(pass) < step.depth;
+    return !Idle(pass) && (step.depth == Problem::kTileK || K(pass) < step.depth);
   }
   QUILT_DEVICE void Put(int pass, const Chunk& chunk, Tile& tile) const {
-    if (Global::kRows % kPitch != 0 && Row(pass) >= Global::kRows) return;
+    if (Idle(pass)) return;
     if constexpr (kDirect || kPitch % 8 != 0) {
       tile.template Write<Global::kType>(0, Tile::OffsetOf(Row(pass), K(pass)), chunk);
     } else {
