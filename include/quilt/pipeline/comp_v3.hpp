@@ -20,8 +20,8 @@ struct CompV3Pipeline : detail::SingleRolePipeline<Problem, CompV3Pipeline<Probl
     using Schedule = detail::Schedule<T, kScheduler>;
     using Kind = detail::InstructionKind;
     // The two barriers come after these eighths of a step's multiplications.
-    constexpr int kRead = 4;
-    constexpr int kWritten = 6;
+    constexpr int kRead = 2;
+    constexpr int kWritten = 4;
     constexpr int kEighth = Mma::kMatrixInstructions / 8;
     typename Source::Stage stage{buffers.data()};
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
@@ -28,7 +29,9 @@ class Window {
       if constexpr (T::kHasBuffers) {
         places_[i] = static_cast<int>(offset(i) + kSlack - Skip(i) * 1024);
       } else {
-        places_[i] = T::Opaque(corner + offset(i));
+        // Word by word, because only so is it opaque enough to stay in registers and not be recomputed in the loop.
+        const auto words = std::bit_cast<std::array<int, 2>>(corner + offset(i));
+        places_[i] = std::bit_cast<const std::byte*>(std::array{T::Opaque(words[0]), T::Opaque(words[1])});
       }
     }
   }

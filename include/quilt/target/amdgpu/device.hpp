@@ -188,8 +188,10 @@ struct AmdDevice : AmdMatrixUnit {
   QUILT_DEVICE static void ScheduleFence() { __builtin_amdgcn_sched_barrier(0); }
   // No vector or matrix instruction is.
   QUILT_DEVICE static void KeepArithmeticInOrder() {
+#if __clang_major__ >= 16  // a mask crashes clang 15
     constexpr int kScalarAndMemory = 0x3F4;
     __builtin_amdgcn_sched_barrier(kScalarAndMemory);
+#endif
   }
   template <int kPriority>
   QUILT_DEVICE static void SetPriority() {
