@@ -30,6 +30,9 @@ template <class Chip>
 struct AmdBuffers {
   template <class Value>
   QUILT_DEVICE static Value LoadBuffer(const std::byte* base, int lane_offset, int offset, bool live) {
+#if __clang_major__ < 17  // these may compute a uniform value in a vector register, and then fail to move it
+    offset = __builtin_amdgcn_readfirstlane(offset);
+#endif
     if constexpr (sizeof(Value) == 8) {
       return std::bit_cast<Value>(BufferLoad8(Resource(base, live), lane_offset, offset, 0));
     } else {
