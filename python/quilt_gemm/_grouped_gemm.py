@@ -41,7 +41,7 @@ def grouped_gemm(
         out: where to write, shaped like `a` with N in place of K.
         out_dtype: bfloat16, float16 or float32. The default is the dtype of `out`, or else bfloat16.
         k_batch: the most workgroups that may share one tile's K. The default is 1.
-        expected_rows: a hint of the rows of the mean group, for choosing a kernel. The default is the most there can be.
+        expected_rows: a hint of the mean group's rows, for choosing a kernel. The default is the most there can be.
         preset: the kernel to use, by a name from `presets`.
 
     Returns:

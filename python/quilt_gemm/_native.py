@@ -62,7 +62,7 @@ def _on(device: torch.device) -> contextlib.AbstractContextManager[object]:
 
 
 def presets(dtype: torch.dtype = torch.bfloat16, device: torch.device | str = "cpu") -> dict[str, str]:
-    """Map each name that `grouped_gemm` takes as its `preset` to the target, pipeline and tile, for an `a` of `dtype`."""
+    """Map each name that `grouped_gemm` takes as its `preset` to the target, pipeline and tile for that `dtype`."""
     if dtype not in TYPE_NAMES or dtype == torch.float32:
         raise ValueError(f"dtype ({dtype}) must be FP8, float16 or bfloat16")
     call, device = Call(list_presets=1), torch.device(device)
