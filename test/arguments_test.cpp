@@ -53,7 +53,7 @@ TYPED_TEST(Arguments, OfOneGroupAreRefusedByName) {
       {[](Group& g) { g.QK_B = 1; }, "QK_B (1) is not the number of scales along K (2)"},
       {[](Group& g) { g.M = -1; }, "M (-1) is less than 0"},
       {[](Group& g) { g.K = kHuge; }, "K (9223372036854775807) is above the limit of 1073741824"},
-      {[](Group& g) { g.k_batch = 0; }, "k_batch (0) is less than 1"},
+      {[](Group& g) { g.k_batch = -1; }, "k_batch (-1) is less than 0"},
       {[](Group& g) { g.M = g.N = kMaxExtent; },
        "M, N and k_batch bring the launch above the limit of 1073741824 tiles"},
   };

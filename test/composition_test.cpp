@@ -50,7 +50,7 @@ void RandomValuesAreWithinTheBoundWithAWorkgroupForEachTile(const Subject& subje
 // The bodies are apart so that each is compiled once, and not once for each kernel.
 template <class Index>
 using Composition = KernelTest<Index>;
-using Pairs = ConfigRange<kFirstPair, kConfigCount>;
+using Pairs = ConfigRange<kFirstInt4, kConfigCount>;
 TYPED_TEST_SUITE(Composition, Pairs);
 
 TYPED_TEST(Composition, UnevenGroupsAreExact) { UnevenGroupsAreExact(this->subject); }

@@ -38,9 +38,10 @@ TEST_P(AmdPreset, MainLoopHasNoBankConflictsAndFetchesLittleExtra) {
 
   const GemmFormat& format = subject.format;
   const auto bytes = [](DataType type, const ScaleBlock& block, int rows) {
-    return rows * kDepth * SizeOf(type) + (block.Exists() ? detail::CeilDiv(rows, block.rows) *
-                                                                detail::ScalesAlongK(block, kDepth) * SizeOf(block.type)
-                                                          : 0);
+    return detail::BytesOf(type, rows * kDepth) +
+           (block.Exists()
+                ? detail::CeilDiv(rows, block.rows) * detail::ScalesAlongK(block, kDepth) * SizeOf(block.type)
+                : 0);
   };
   const auto required = static_cast<double>(bytes(format.a, format.quant.a, subject.tile.m) +
                                             bytes(format.b, format.quant.b, subject.tile.n));

@@ -11,13 +11,15 @@ OPTIONS = {
     "chip": "Gfx942 Gfx90a Gfx950 Gfx1100 Gfx1201 Sm90",
     "pipe": "Mem CompV3 CompV4 PingPong Specialized",
     "scheduler": "Intrawave Interwave",
-    "types": "Fp8Ocp Bf8Ocp Fp16 Bf16 Int8 Fp16/Fp8Ocp Bf16/Fp8Ocp",
+    "type": "Fp8Ocp Bf8Ocp Fp16 Bf16 Int8",
+    "narrow": "*/* */Fp8Ocp */Int4 */Fp4 Int4/* Fp4/Fp4",  # A and B, with * for the type
     "c": "Bf16 Fp16 Float32 Int32",
     "quant": "none tensor rowcol a b ab",
     "block_k": "32 64 128",
     "block_n": "1 128",
-    "scale": "Float32 Fp8Ocp Bf8Ocp",
+    "scale": "Float32 Fp8Ocp Bf8Ocp Fp16 Bf16 E8m0",
     "tile": "0 1 2",
+    "waves_k": "1 2",
     "transpose_c": "Auto No Yes",
     "a": "RowMajor ColumnMajor sparse",
     "b": "ColumnMajor RowMajor preshuffled",
@@ -26,11 +28,12 @@ OPTIONS = {
     "pad_n": "true false",
     "pad_k": "true false",
     "store": "Set AtomicAdd",
-    "order": "Rows Grid Local Offsetted Ticket DieLocal",
+    "order": "Rows Grid Local Offsetted Ticket DieLocal StreamK",
     "cshuffle": "true false",
     "operation": "true false",
     "groups": "List Offsets Counts Batch",
 }
+ENTANGLED = ("chip", "pipe", "type", "narrow", "c", "quant", "a", "b", "transpose_c", "tile", "pad_m", "groups")
 VALUES = {name: values.split() for name, values in OPTIONS.items()}
 
 # M, N, bytes of A along K, and waves along M and N.
@@ -38,13 +41,22 @@ PORTABLE_TILES = [(32, 64, 128, 2, 2), (48, 256, 64, 1, 4), (64, 16, 256, 2, 1)]
 SPECIALIZED_TILES = [(64, 64, 128, 4, 1), (128, 128, 128, 4, 2), (128, 64, 128, 2, 2)]
 
 
+def operand_types(c: Choice) -> list[str]:
+    return c["narrow"].replace("*", c["type"]).split("/")
+
+
 def conflicts(c: Choice) -> Iterator[bool]:
     """What the library refuses."""
-    mixed, wide_a = "/" in c["types"], "16" in c["types"]
-    yield c["pipe"] == "Specialized" and (
-        c["chip"] != "Sm90" or mixed or (c["a"], c["b"]) != ("RowMajor", "ColumnMajor")
-    )
-    yield c["c"] == "Int32" and (c["types"], c["quant"]) != ("Int8", "none")
+    mixed, wide_a = c["narrow"] != "*/*", "16" in c["type"]
+    narrow_a, narrow_b = (name.endswith("4") for name in operand_types(c))
+    yield mixed and c["type"] == "Int8"
+    yield narrow_a if wide_a else c["narrow"] == "*/Fp8Ocp"
+    yield c["pipe"] == "Specialized" and (c["chip"] != "Sm90" or (c["a"], c["b"]) != ("RowMajor", "ColumnMajor"))
+    yield c["pipe"] == "Specialized" and (narrow_a or (c["transpose_c"] == "No" if narrow_b else mixed))
+    yield narrow_a and c["a"] != "RowMajor"
+    yield narrow_b and c["b"] != "ColumnMajor"
+    yield c["waves_k"] == "2" and c["tile"] == "1" and wide_a and not narrow_b  # for want of LDS
+    yield c["c"] == "Int32" and (c["type"], c["quant"]) != ("Int8", "none")
     yield c["a"] == "sparse" and (not wide_a or c["transpose_c"] == "Yes")
     yield c["b"] == "preshuffled" and mixed
     yield c["pad_m"] == "false" and c["groups"] in ("Offsets", "Counts")
@@ -54,6 +66,7 @@ def pairs(c: Choice) -> set[Pair]:
     """The pairs of options that bear on this kernel."""
     idle = {
         "scheduler": c["pipe"] in ("PingPong", "Specialized"),
+        "type": "*" not in c["narrow"],
         "scale": c["quant"] == "none",
         "block_k": c["quant"] not in ("a", "b", "ab"),
         "block_n": c["quant"] not in ("b", "ab"),
@@ -66,7 +79,7 @@ def repair(c: Choice, fixed: Choice, draw: random.Random) -> Choice | None:
     for _ in range(2000):
         if not any(conflicts(c)) and tuple(fixed.items()) in pairs(c):
             return c
-        name = draw.choice(["chip", "pipe", "types", "c", "quant", "a", "b", "transpose_c", "tile", "pad_m", "groups"])
+        name = draw.choice(ENTANGLED)
         changed = c | {name: draw.choice(VALUES[name])} | fixed
         c = changed if sum(conflicts(changed)) <= sum(conflicts(c)) else c
     return None
@@ -98,11 +111,15 @@ def cover() -> list[Choice]:
 
 
 def as_cpp(c: Choice, stages: int) -> str:
-    a, b = c["types"].split("/")[0], c["types"].split("/")[-1]
+    a, b = operand_types(c)
     m, n, k_bytes, waves_m, waves_n = (SPECIALIZED_TILES if c["pipe"] == "Specialized" else PORTABLE_TILES)[
         int(c["tile"])
     ]
-    k = k_bytes // (2 if "16" in a else 1)
+    k, waves_k = k_bytes // (2 if "16" in a else 1), int(c["waves_k"])
+    if waves_k > 1 or "4" in c["narrow"]:
+        k = max(k, 64)
+    if c["pipe"] == "Specialized" and waves_k > 1:
+        waves_n = 4 // waves_m
     rows, columns, depth = {"tensor": ("kWhole",) * 3, "rowcol": ("1", "1", "kWhole")}.get(
         c["quant"], ("1", c["block_n"], c["block_k"])
     )
@@ -112,7 +129,7 @@ def as_cpp(c: Choice, stages: int) -> str:
     sparse, preshuffled = (str(flag).lower() for flag in (c["a"] == "sparse", c["b"] == "preshuffled"))
     return (
         f"    {{k{c['chip']}, k{c['pipe']}, k{a}, k{b}, k{c['c']}, {{{{{a_block}}}, {{{b_block}}}}},\n"
-        f"     {{{{{m}, {n}, {k}}}, {{{waves_m}, {waves_n}, 1}}, k{c['transpose_c']}}}, "
+        f"     {{{{{m}, {n}, {k}}}, {{{waves_m}, {waves_n}, {waves_k}}}, k{c['transpose_c']}}}, "
         f"k{c['groups']}, k{c['order']},\n"
         f"     {{k{a_layout}, k{b_layout}, k{c['c_layout']}, {c['pad_m']}, {c['pad_n']}, {c['pad_k']}, true, "
         f"{sparse}, {preshuffled}, k{c['store']}}},\n"

@@ -25,6 +25,9 @@
 #ifndef PIPELINE
 #define PIPELINE CompV3Pipeline
 #endif
+#ifndef PARTITIONER
+#define PARTITIONER GemmTile1DPartitioner
+#endif
 #ifndef QUANT
 #define QUANT QuantType::ABQuantGrouped
 #endif
@@ -34,8 +37,7 @@ namespace quilt {
 using Problem =
     GemmProblem<TARGET, A_TYPE, B_TYPE, C_TYPE, TileShape{.block = {BLOCK}, .waves = {WAVES}}, GemmOptions{OPTIONS}>;
 constexpr QuantType kQuant = QUANT;
-using Kernel =
-    QuantGroupedGemmKernel<GemmTile1DPartitioner<Problem>, PIPELINE<Problem>, CShuffleEpilogue<Problem>, kQuant>;
+using Kernel = QuantGroupedGemmKernel<PARTITIONER<Problem>, PIPELINE<Problem>, CShuffleEpilogue<Problem>, kQuant>;
 
 Status Start(std::span<const QuantGroupedGemmHostArgs> groups) { return Launch<Kernel>(groups, {}); }
 

@@ -11,7 +11,7 @@ namespace quilt::test {
 
 enum Chip { kGfx942, kGfx90a, kGfx950, kGfx1100, kGfx1201, kSm90 };
 enum Pipe { kMem, kCompV3, kCompV4, kPingPong, kSpecialized };
-enum Order { kRows, kGrid, kLocal, kOffsetted, kTicket, kDieLocal };
+enum Order { kRows, kGrid, kLocal, kOffsetted, kTicket, kDieLocal, kStreamK };
 enum Groups { kList, kOffsets, kCounts, kBatch, kAny };
 
 struct Config {
@@ -46,6 +46,10 @@ constexpr Config Ck(Pipe pipe, Layout a, Layout b, Scheduler scheduler) {
 }
 
 inline constexpr QuantType kBlocks = QuantType::ABQuantGrouped;
+
+inline constexpr QuantType kInt4Blocks = {{}, {1, 32, kFloat32}};
+inline constexpr QuantType kInt4Usual = {{}, {1, 128, kFp16}};
+inline constexpr QuantType kMx = QuantType::ABQuantMx;
 
 inline constexpr auto kConfigs = std::to_array<Config>({
     // The main job, on every chip.
@@ -90,6 +94,21 @@ inline constexpr auto kConfigs = std::to_array<Config>({
     Ck(kCompV4, kRowMajor, kColumnMajor, kInterwave),
     Ck(kCompV4, kColumnMajor, kRowMajor, kIntrawave),
     {kSm90, kSpecialized, kFp16, kFp16, kFp16, {}, {{256, 128, 64}, {4, 2, 1}}, kList},
+    // Int4 weights, sliced both ways at once, on every chip and every pipeline.
+    {kGfx942, kMem, kBf16, kInt4, kFloat32, kInt4Blocks, {{16, 32, 256}, {1, 1, 4}}, kAny, kStreamK},
+    {kGfx90a, kCompV3, kFp16, kInt4, kFloat32, kInt4Blocks, {{32, 64, 128}, {1, 2, 2}}, kList, kStreamK},
+    {kGfx950, kPingPong, kFp16, kInt4, kFloat32, kInt4Blocks, {{32, 64, 128}, {1, 2, 2}}, kList, kStreamK},
+    {kGfx1100, kMem, kBf16, kInt4, kFloat32, kInt4Blocks, {{16, 64, 128}, {1, 2, 2}}, kList, kStreamK},
+    {kGfx1201, kCompV4, kFp16, kInt4, kFloat32, kInt4Blocks, {{32, 64, 128}, {1, 2, 2}}, kList, kStreamK},
+    {kSm90, kSpecialized, kBf16, kInt4, kFloat32, kInt4Blocks, {{64, 64, 128}, {4, 1, 2}}, kList, kStreamK},
+    {kSm90, kSpecialized, kFp16, kInt4, kFloat32, kInt4Blocks, {{64, 256, 64}, {1, 8, 1}}, kList, kStreamK},
+    {kSm90, kSpecialized, kFp16, kInt4, kFloat32, kInt4Usual, {{128, 128, 128}, {2, 4, 1}}, kList, kStreamK},
+    // MXFP4 weights, and each way into gfx950's scaled instruction.
+    {kGfx942, kMem, kFp16, kFp4, kFloat32, QuantType::BQuantMx, {{16, 32, 128}, {1, 1, 2}}, kList, kStreamK},
+    {kGfx950, kCompV3, kFp8Ocp, kFp4, kFloat32, kMx, {{32, 64, 256}, {2, 1, 2}}, kList, kStreamK},
+    {kGfx950, kCompV4, kFp4, kFp4, kFloat32, kMx, {{64, 64, 256}, {2, 2, 1}, kNo}, kList, kStreamK},
+    {kGfx950, kMem, kFp8Ocp, kFp8Ocp, kFloat32, kMx, {{32, 32, 128}, {1, 2, 1}}, kList, kStreamK},
+    {kGfx950, kPingPong, kFp4, kBf8Ocp, kFloat32, QuantType::BQuantMx, {{32, 32, 128}, {2, 1, 1}}, kList, kStreamK},
 #include "support/option_pairs.inc"
 });
 
@@ -102,11 +121,15 @@ enum Named {
   kUnpadded,
   kBiasedAQuant,
   kFirstCk,
-  kFirstPair = kFirstCk + 7,
+  kFirstInt4 = kFirstCk + 7,
+  kFirstMx = kFirstInt4 + 8,
+  kFirstPair = kFirstMx + 5,
   kConfigCount = kConfigs.size(),
   // The AMD presets follow: for each chip, each of block-scaled FP8, row/column FP8 and bf16, and each regime.
   kFirstPreset = kConfigCount,
-  kSubjectCount = kFirstPreset + 9 * kSm90,
+  // Then for each chip, each of int4 weights, MXFP4 weights and MXFP8 by MXFP4, and each of two regimes.
+  kFirstNarrowPreset = kFirstPreset + 9 * kSm90,
+  kSubjectCount = kFirstNarrowPreset + 6 * kSm90,
 };
 
 }  // namespace quilt::test

@@ -26,7 +26,7 @@ class Arena {
     const int size = tensors.empty() ? 1 : SizeOf(tensors[0].type());
     one_block_ = one_block;
     lead_ = guard + std::size_t{1} * skew * size;
-    pitch_ = tensors.empty() ? 0 : detail::RoundUp(std::span(tensors[0]).size(), 16) + guard;
+    pitch_ = tensors.empty() ? 0 : detail::RoundUp(std::span(tensors[0]).size(), 16 * size) + guard;
     images_.assign(one_block ? 1 : tensors.size(), {});
     for (std::size_t g = 0; g < tensors.size(); ++g) {
       std::vector<std::byte>& image = images_[one_block ? 0 : g];
@@ -82,11 +82,14 @@ Operands MakeOperands(const GemmFormat& format, const Shape& shape, const Condit
                       packed.stride() + conditions.padding);
   };
   const bool flip = conditions.transposed_scales;
+  const HostTensor bq = padded(MakeBScales(format.quant, shape.k, shape.n, flip ? kRowMajor : kColumnMajor));
+  const bool zero_points = conditions.zero_points && detail::HasInt4Weights(format.a, format.b, format.quant.b);
   Operands made{
       padded({format.a, shape.m, shape.k, format.options.a_layout}),
       padded({format.b, shape.k, shape.m == 0 && conditions.groups == kList ? 0 : shape.n, format.options.b_layout}),
       padded(MakeAScales(format.quant, shape.m, shape.k, flip ? kColumnMajor : kRowMajor)),
-      padded(MakeBScales(format.quant, shape.k, shape.n, flip ? kRowMajor : kColumnMajor)),
+      bq,
+      zero_points ? HostTensor(kInt8, bq.rows(), bq.columns(), bq.layout(), bq.stride()) : HostTensor(),
       {kBf16, 1, format.extra_bytes[0] != 0 ? shape.n : 0},
       {kFloat32, shape.m, format.extra_bytes[0] != 0 ? shape.n : 0, kColumnMajor},
       padded({format.c, shape.m, shape.n, format.options.c_layout})};
@@ -99,8 +102,11 @@ Operands MakeOperands(const GemmFormat& format, const Shape& shape, const Condit
       return std::uniform_real_distribution<double>(-reach, reach)(random);
     };
   };
-  made.a.Fill(pick(1, -4, 4, format.a == kInt8 ? 128 : 2));
-  made.b.Fill(pick(1, -4, 4, format.b == kInt8 ? 128 : 2));
+  for (HostTensor* operand : {&made.a, &made.b}) {
+    const DataType type = operand->type();
+    operand->Fill(detail::IsFourBit(type) ? pick(1, -8, 7, 8) : pick(1, -4, 4, type == kInt8 ? 128 : 2));
+  }
+  made.bz.Fill(pick(0, -8, 7, 7));
   const double least_scale = format.a == kInt8 && conditions.values == Values::kRandom ? -3 : 0;
   for (HostTensor* scales : {&made.aq, &made.bq}) {
     scales->Fill([&](std::int64_t i, std::int64_t j) { return std::exp2(pick(0, -1, 1, 1)(i, j) + least_scale); });
@@ -127,15 +133,23 @@ HostTensor RowsOf(const HostTensor& tensor, std::int64_t first, std::int64_t end
   });
 }
 
+HostTensor LessZeroPoints(const QuantType& quant, const Operands& weights) {
+  if (weights.bz.rows() == 0) return weights.b;
+  return HostTensor(kInt8, weights.b.rows(), weights.b.columns()).Fill([&](std::int64_t k, std::int64_t n) {
+    return weights.b(k, n) - weights.bz(k / quant.b.k, n);
+  });
+}
+
 // In float, which is exact for these values and fast enough for the large cases.
 std::vector<float> ExactProduct(const QuantType& quant, const HostTensor& a, const HostTensor& aq,
                                 const Operands& weights) {
   const std::int64_t n = weights.b.columns();
+  const HostTensor values = LessZeroPoints(quant, weights);
   std::vector<float> b(a.columns() * n);
   for (std::int64_t k = 0; k < a.columns(); ++k) {
     for (std::int64_t j = 0; j < n; ++j) {
       b[k * n + j] =
-          static_cast<float>(weights.b(k, j) * (quant.b.Exists() ? weights.bq(k / quant.b.k, j / quant.b.rows) : 1));
+          static_cast<float>(values(k, j) * (quant.b.Exists() ? weights.bq(k / quant.b.k, j / quant.b.rows) : 1));
     }
   }
   std::vector<float> product(a.rows() * n);
@@ -168,13 +182,18 @@ std::string WhyNot(const Subject& subject) {
 }
 
 struct Experiment::Device {
-  Arena a, b, aq, bq, bias, residual, e;
+  Arena a, b, aq, bq, bz, bias, residual, e;
   Buffer table;
   Buffer workspace;
 };
 
 Experiment::Experiment(const Subject& subject, std::vector<Shape> shapes, const Conditions& conditions)
-    : subject_(subject), shapes_(std::move(shapes)), conditions_(conditions), device_(std::make_unique<Device>()) {
+    : subject_(subject),
+      format_(subject.format),
+      shapes_(std::move(shapes)),
+      conditions_(conditions),
+      device_(std::make_unique<Device>()) {
+  if (conditions.weight_scales.Exists()) format_.quant.b = conditions.weight_scales;
   Groups& kind = conditions_.groups;
   if (kind == kAny) kind = subject.groups == kAny ? kList : subject.groups;
   std::int64_t total = 0;
@@ -187,7 +206,7 @@ Experiment::Experiment(const Subject& subject, std::vector<Shape> shapes, const 
   for (std::size_t g = 0; g < shapes_.size(); ++g) {
     if (kind != kList)
       shapes_[g] = {kind != kOffsets ? most : g == 0 ? total : 0, shapes_[0].n, shapes_[0].k, shapes_[0].k_batch};
-    operands.push_back(MakeOperands(subject.format, shapes_[g], conditions_, conditions.seed * 7919 + g));
+    operands.push_back(MakeOperands(format_, shapes_[g], conditions_, conditions.seed * 7919 + g));
   }
   device_->table = Buffer(table);
   Upload();
@@ -214,6 +233,7 @@ void Experiment::Upload() {
   write(device.b, &Operands::b, true);
   write(device.aq, &Operands::aq, false);
   write(device.bq, &Operands::bq, true);
+  write(device.bz, &Operands::bz, true);
   write(device.bias, &Operands::bias, true);
   write(device.residual, &Operands::residual, false);
   write(device.e, &Operands::e, false, kGuardBytes);
@@ -245,7 +265,9 @@ void Experiment::Upload() {
         host.aq.layout(),
         host.bq.layout(),
         {{{device.bias.Pointer(g), 0, 1, device.bias.group_stride()},
-          {device.residual.Pointer(g), 1, host.residual.stride(), device.residual.group_stride()}}}});
+          {device.residual.Pointer(g), 1, host.residual.stride(), device.residual.group_stride()}}},
+        device.bz.Pointer(g),
+        conditions_.weight_scales});
   }
   stack = {list.empty() ? QuantGroupedGemmHostArgs{} : list[0],
            std::ssize(operands),
@@ -266,7 +288,7 @@ void Experiment::Upload() {
 
 Status Experiment::Launch(Stream stream) {
 #if !QUILT_TEST_GPU
-  Simulator::options.seed = conditions_.seed;
+  Simulator::options.seed = conditions_.seed + schedule;
 #endif
   return conditions_.groups == kList ? subject_.list.launch(list, workspace, stream, conditions_.launch)
                                      : subject_.stack.launch(stack, workspace, stream, conditions_.launch);
@@ -312,13 +334,13 @@ AssertionResult Experiment::Verify() {
 AssertionResult Experiment::VerifyRows(int group, std::int64_t first, std::int64_t end, const HostTensor& got,
                                        HostTensor& accepted) const {
   if (first == end || got.columns() == 0) return AssertionSuccess();
-  const GemmFormat& format = subject_.format;
+  const GemmFormat& format = format_;
   const Operands& weights = operands[group];
   const Operands& tokens = operands[conditions_.groups == kOffsets ? 0 : group];
   const HostTensor a = RowsOf(tokens.a, first, end);
   const HostTensor aq = format.quant.a.rows == 1 ? RowsOf(tokens.aq, first, end) : tokens.aq;
   if (conditions_.values == Values::kRandom) {
-    const ReferenceGemm reference(a, weights.b, format.quant, aq, weights.bq,
+    const ReferenceGemm reference(a, LessZeroPoints(format.quant, weights), format.quant, aq, weights.bq,
                                   {shapes_[group].k_batch, subject_.short_fp8_sums});
     if (const Status status = reference.Check(RowsOf(got, first, end)); !status) return AssertionFailure() << status;
   }

@@ -15,7 +15,7 @@ struct Shape {
   std::int64_t m;
   std::int64_t n = 128;
   std::int64_t k = 128;
-  std::int64_t k_batch = 1;
+  std::int64_t k_batch = 0;
 };
 
 enum class Values {
@@ -32,11 +32,13 @@ struct Conditions {
   bool transposed_scales = false;
   LaunchOptions launch{};
   std::uint32_t seed = 1;
+  ScaleBlock weight_scales{};  // for int4 weights, in place of the kernel's
+  bool zero_points = true;     // if the kernel takes them
 };
 
 // One group's operands on the host. With offsets, all groups use the first one's A, AQ, residual and E.
 struct Operands {
-  HostTensor a, b, aq, bq, bias, residual, e;
+  HostTensor a, b, aq, bq, bz, bias, residual, e;
 };
 
 // Outputs start as NaN between guard bytes, unless the kernel adds to them, and the workspace starts dirty.
@@ -55,6 +57,7 @@ class Experiment {
   std::vector<QuantGroupedGemmHostArgs> list;
   StackedGemmHostArgs stack;
   Workspace workspace;
+  std::uint32_t schedule = 0;  // changes the order in which the simulator runs workgroups and waves
 
   Status Launch(Stream stream = {});
   // Launches, and checks the results against the operands and that nothing else changed.
@@ -71,6 +74,7 @@ class Experiment {
                                         HostTensor& accepted) const;
 
   const Subject& subject_;
+  GemmFormat format_;
   std::vector<Shape> shapes_;
   Conditions conditions_;
   std::unique_ptr<Device> device_;

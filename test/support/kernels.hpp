@@ -37,11 +37,12 @@ struct Compose {
   using Problem = GemmProblem<T, ElementOf<Flavour(kConfig.a, T::kFnuz, !T::kHasFp8)>,
                               ElementOf<Flavour(kConfig.b, T::kFnuz, !T::kHasFp8)>, ElementOf<kConfig.c>,
                               Fit(kConfig.shape, T::kWaveSize), kConfig.options>;
-  using Partitioner =
-      std::tuple_element_t<kConfig.order, std::tuple<GemmTile1DPartitioner<Problem>, GemmTile2DPartitioner<Problem>,
-                                                     GemmSpatiallyLocalTilePartitioner<Problem>,
-                                                     OffsettedTile1DPartitioner<GemmTile1DPartitioner<Problem>>,
-                                                     TicketTilePartitioner<Problem>, DieLocalTilePartitioner<Problem>>>;
+  using Partitioner = std::tuple_element_t<
+      kConfig.order,
+      std::tuple<GemmTile1DPartitioner<Problem>, GemmTile2DPartitioner<Problem>,
+                 GemmSpatiallyLocalTilePartitioner<Problem>, OffsettedTile1DPartitioner<GemmTile1DPartitioner<Problem>>,
+                 TicketTilePartitioner<Problem>, DieLocalTilePartitioner<Problem>,
+                 StreamKTilePartitioner<Problem, DieLocalTilePartitioner<Problem>, 64>>>;
   using Pipeline = std::tuple_element_t<
       kConfig.pipe, std::tuple<MemPipeline<Problem, kConfig.scheduler, kConfig.stages>,
                                CompV3Pipeline<Problem, kConfig.scheduler>, CompV4Pipeline<Problem, kConfig.scheduler>,
@@ -83,25 +84,30 @@ template <int kIndex>
 void RegisterPreset() {
   Subject& subject = SubjectAt(kFirstPreset + kIndex);
   subject.absent = "this build has fewer AMD chips";
-  using T = TargetFor<kIndex / 9>;
-  if constexpr (kIndex / 9 < std::tuple_size_v<Targets> && !T::kAsyncUnits) {
-    using Tuned =
-        std::tuple_element_t<kIndex / 3 % 3, std::tuple<TunedGemm<T, Fp8<T>, Fp8<T>, Bf16, QuantType::ABQuantGrouped>,
-                                                        TunedGemm<T, Fp8<T>, Fp8<T>, Bf16, QuantType::RowColQuant>,
-                                                        TunedGemm<T, Bf16, Bf16, Bf16, QuantType::NoQuant>>>;
-    Register<typename Tuned::template Kernel<kIndex % 3>, kOffsets>(subject, 3);
+  constexpr int kNarrow = kFirstPreset + kIndex - kFirstNarrowPreset;
+  constexpr int kChip = kNarrow < 0 ? kIndex / 9 : kNarrow / 6;
+  using T = TargetFor<kChip>;
+  if constexpr (kChip < std::tuple_size_v<Targets> && !T::kAsyncUnits) {
+    using Tuned = std::tuple_element_t<
+        (kNarrow < 0 ? kIndex / 3 % 3 : 3 + kNarrow / 2 % 3),
+        std::tuple<TunedGemm<T, Fp8<T>, Fp8<T>, Bf16, QuantType::ABQuantGrouped>,
+                   TunedGemm<T, Fp8<T>, Fp8<T>, Bf16, QuantType::RowColQuant>,
+                   TunedGemm<T, Bf16, Bf16, Bf16, QuantType::NoQuant>, TunedGemm<T, Fp16, Int4, Fp16, kInt4Usual>,
+                   TunedGemm<T, Bf16, Fp4, Bf16, QuantType::BQuantMx>,
+                   TunedGemm<T, Fp8<T>, Fp4, Bf16, QuantType::ABQuantMx>>>;
+    Register<typename Tuned::template Kernel<(kNarrow < 0 ? kIndex % 3 : kNarrow % 2)>, kOffsets>(subject, 3);
   }
 }
 
-template <int kIndex, int kShards>
+template <int kIndex, int kEnd, int kShards>
 bool RegisterShard() {
-  if constexpr (kIndex < kSubjectCount) {
+  if constexpr (kIndex < kEnd) {
     if constexpr (kIndex < kFirstPreset) {
       RegisterConfig<kIndex>();
     } else {
       RegisterPreset<kIndex - kFirstPreset>();
     }
-    RegisterShard<kIndex + kShards, kShards>();
+    RegisterShard<kIndex + kShards, kEnd, kShards>();
   }
   return true;
 }

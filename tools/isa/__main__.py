@@ -21,6 +21,9 @@ KINDS = {
     "blocks": "Fp8<T>, Fp8<T>, Bf16, QuantType::ABQuantGrouped",
     "rowcol": "Fp8<T>, Fp8<T>, Bf16, QuantType::RowColQuant",
     "bf16": "Bf16, Bf16, Bf16, QuantType::NoQuant",
+    "int4": "Fp16, Int4, Fp16, QuantType{{}, {1, 128, DataType::kFp16}}",
+    "mxfp4": "Bf16, Fp4, Bf16, QuantType::BQuantMx",
+    "mx": "Fp8<T>, Fp4, Bf16, QuantType::ABQuantMx",
 }
 REGIMES = ("prefill", "batch", "decode")
 COMPILE = "clang++-22 -x hip -std=c++20 -O3 --rocm-path=/usr -nogpulib --cuda-device-only --no-gpu-bundle-output -c"
@@ -36,6 +39,7 @@ class Preset:
     chip: str
     kind: str
     regime: str
+    index: int
     budget: float
 
     @property
@@ -48,7 +52,9 @@ def presets() -> Iterator[Preset]:
     budgets = {(row["chip"], row["kind"]): row for row in rows}
     for chip in CHIPS:
         for kind in KINDS:
-            yield from (Preset(chip, kind, regime, float(budgets[chip, kind][regime])) for regime in REGIMES)
+            row = budgets[chip, kind]
+            for index, regime in enumerate(filter(row.get, REGIMES)):
+                yield Preset(chip, kind, regime, index, float(row[regime]))
 
 
 def build(preset: Preset) -> Path:
@@ -57,7 +63,7 @@ def build(preset: Preset) -> Path:
     macros = {
         "TARGET": preset.chip.capitalize(),
         "TYPES": KINDS[preset.kind],
-        "INDEX": REGIMES.index(preset.regime),
+        "INDEX": preset.index,
         "NAME": f'"{preset.regime}"',
     }
     flags = [f"-DQUILT_ISA_{name}={value}" for name, value in macros.items()]

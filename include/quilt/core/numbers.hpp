@@ -22,23 +22,43 @@ enum class DataType : std::uint8_t {
   kBf8Fnuz,  // e5m2: bias 16, largest 57344, no negative zero
   kInt8,
   kInt32,
+  kInt4,  // -8 to 7, stored plus 8
+  kFp4,   // e2m1: 0, 0.5, 1, 1.5, 2, 3, 4 and 6, with a sign
+  kE8m0,  // a scale of 2^(byte - 127); 255 is NaN
 };
 
+// In bytes. Four-bit values come two to a byte, and their strides count those bytes.
 constexpr int SizeOf(DataType type) {
   if (type == DataType::kFloat32 || type == DataType::kInt32) return 4;
   return type == DataType::kFp16 || type == DataType::kBf16 ? 2 : 1;
 }
 
 constexpr std::string_view NameOf(DataType type) {
-  constexpr std::array kNames = {"float32", "fp16", "bf16", "fp8", "fp8_fnuz", "bf8", "bf8_fnuz", "int8", "int32"};
+  constexpr std::array kNames = {"float32",  "fp16", "bf16",  "fp8",  "fp8_fnuz", "bf8",
+                                 "bf8_fnuz", "int8", "int32", "int4", "fp4",      "e8m0"};
   return kNames[static_cast<std::size_t>(type)];
 }
 
 namespace detail {
 
 constexpr bool IsInteger(DataType type) { return type == DataType::kInt8 || type == DataType::kInt32; }
-constexpr bool IsFloat8(DataType type) { return SizeOf(type) == 1 && !IsInteger(type); }
+constexpr bool IsFloat8(DataType type) { return type >= DataType::kFp8Ocp && type <= DataType::kBf8Fnuz; }
+constexpr bool IsFourBit(DataType type) { return type == DataType::kInt4 || type == DataType::kFp4; }
 constexpr bool IsFnuz(DataType type) { return type == DataType::kFp8Fnuz || type == DataType::kBf8Fnuz; }
+
+constexpr int BitsOf(DataType type) { return IsFourBit(type) ? 4 : 8 * SizeOf(type); }
+
+template <class Integer>
+constexpr Integer BytesOf(DataType type, Integer elements) {
+  return IsFourBit(type) ? (elements + 1) >> 1 : elements * SizeOf(type);
+}
+
+constexpr float DecodeNibble(DataType type, unsigned nibble) {
+  if (type == DataType::kInt4) return static_cast<float>(nibble) - 8;
+  const unsigned exponent = nibble >> 1 & 3;
+  const auto halves = static_cast<float>(exponent == 0 ? nibble & 1 : (2 + (nibble & 1)) << (exponent - 1));
+  return nibble < 8 ? halves / 2 : -halves / 2;
+}
 
 // A binary floating-point format. Codes are magnitudes, without the sign bit.
 struct FloatFormat {
@@ -110,23 +130,58 @@ using Fp8Fnuz = SmallFloat<DataType::kFp8Fnuz>;
 using Bf8Ocp = SmallFloat<DataType::kBf8Ocp>;
 using Bf8Fnuz = SmallFloat<DataType::kBf8Fnuz>;
 
+// Two neighbours along K, the even one in the low four bits.
+template <DataType kType>
+struct FourBitPair {
+  std::uint8_t bits;
+};
+
+using Int4 = FourBitPair<DataType::kInt4>;
+using Fp4 = FourBitPair<DataType::kFp4>;
+
+// The scale of the MX formats.
+struct E8m0 {
+  std::uint8_t bits;
+
+  constexpr explicit operator float() const {
+    const bool extreme = bits == 0 || bits == 255;  // the first is subnormal in float, and the last is NaN
+    return std::bit_cast<float>(std::uint32_t{bits} << 23 | (extreme ? 1U << 22 : 0));
+  }
+};
+
 namespace detail {
 
 template <DataType kType>
 constexpr DataType Identify(SmallFloat<kType> /*value*/) {
   return kType;
 }
+template <DataType kType>
+constexpr DataType Identify(FourBitPair<kType> /*value*/) {
+  return kType;
+}
+constexpr DataType Identify(E8m0 /*value*/) { return DataType::kE8m0; }
 constexpr DataType Identify(float /*value*/) { return DataType::kFloat32; }
 constexpr DataType Identify(std::int8_t /*value*/) { return DataType::kInt8; }
 constexpr DataType Identify(std::int32_t /*value*/) { return DataType::kInt32; }
+
+template <DataType kType>
+constexpr auto AnElementOf() {
+  if constexpr (kType == DataType::kFloat32) {
+    return 0.0F;
+  } else if constexpr (IsInteger(kType)) {
+    return std::conditional_t<SizeOf(kType) == 1, std::int8_t, std::int32_t>{};
+  } else if constexpr (kType == DataType::kE8m0) {
+    return E8m0{};
+  } else {
+    return std::conditional_t<IsFourBit(kType), FourBitPair<kType>, SmallFloat<kType>>{};
+  }
+}
 
 }  // namespace detail
 
 // The C++ type of a DataType, and the reverse.
 template <DataType kType>
-using ElementOf =
-    std::conditional_t<detail::IsInteger(kType), std::conditional_t<SizeOf(kType) == 1, std::int8_t, std::int32_t>,
-                       std::conditional_t<kType == DataType::kFloat32, float, SmallFloat<kType>>>;
+using ElementOf = decltype(detail::AnElementOf<kType>());
 
 template <class Element>
 inline constexpr DataType kDataTypeOf = detail::Identify(Element{});

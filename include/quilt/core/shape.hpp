@@ -19,8 +19,9 @@ enum class TransposeC : std::uint8_t { kAuto, kNo, kYes };
 
 struct TileShape {
   Extent block;  // the elements that a workgroup multiplies in one step
-  Extent waves;  // the grid of waves that shares them
+  Extent waves;  // the grid of waves that shares them; those along K add up their sums through LDS
   TransposeC transpose_c = TransposeC::kAuto;
+  int resident = 0;  // the workgroups that a compute unit must have registers for; 0 leaves it to the compiler
 };
 
 namespace detail {

@@ -44,7 +44,8 @@ class CShuffleEpilogue {
       QUILT_UNROLL
       for (int i = 0; i < decltype(lines)::Rows::kFragments; ++i) {
         const int line = lines.rows.Fragment(i) - first;
-        if (kOneBand || (line >= 0 && line < kBand)) Stage<Lines>(lines, i, scratch + line * Lines::kPitch);
+        if ((kOneBand && Problem::kWavesK == 1) || (line >= 0 && line < kBand))
+          Stage<Lines>(lines, i, scratch + line * Lines::kPitch);
       }
       const Output band{output.corner + first * output.stride, output.stride, detail::Min(output.lines - first, kBand),
                         output.length};

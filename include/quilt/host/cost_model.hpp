@@ -8,6 +8,7 @@
 #include "quilt/core/numbers.hpp"
 #include "quilt/core/shape.hpp"
 #include "quilt/host/presets.hpp"
+#include "quilt/partition/last_wave.hpp"
 #include "quilt/problem/footprint.hpp"
 #include "quilt/problem/host_args.hpp"
 
@@ -19,7 +20,7 @@ struct Workload {
   double rows = 0;
   double columns = 0;
   double depth = 0;
-  double k_batch = 1;
+  double k_batch = 0;
   bool even = false;  // whether all have just these rows
 };
 
@@ -29,8 +30,12 @@ inline Workload WorkloadOf(const StackedGemmHostArgs& stack, std::int64_t expect
   const bool known = stack.counts == nullptr && (stack.offsets == nullptr || stack.group_count == 1);
   double rows = real(stack.gemm.M) / (stack.offsets != nullptr ? groups : 1);
   if (expected_rows > 0) rows = Min(rows, real(expected_rows));
-  return {groups * Min(rows, 1.0), Max(rows, 1.0),           real(stack.gemm.N),
-          real(stack.gemm.K),      real(stack.gemm.k_batch), known};
+  return {groups * Min(rows, 1.0),
+          Max(rows, 1.0),
+          real(stack.gemm.N),
+          real(stack.gemm.K),
+          static_cast<double>(stack.gemm.k_batch),
+          known};
 }
 
 inline Workload WorkloadOf(std::span<const Group> groups, std::int64_t /*expected_rows*/) {
@@ -53,23 +58,28 @@ inline Workload WorkloadOf(std::span<const Group> groups, std::int64_t /*expecte
 // In cycles. Tiles go round the compute units, and each step's arithmetic and loads mostly hide each other.
 template <class T>
 double Cost(const Preset& preset, const GemmFormat& format, const Workload& work, int compute_units) {
+  const double m = preset.shape.block.m;
+  const double n = preset.shape.block.n;
+  // Uneven groups leave their last tile half empty.
+  const double tiles_down = work.even ? std::ceil(work.rows / m) : Max(work.rows / m + 0.5, 1.0);
+  const double tiles = work.groups * tiles_down * std::ceil(work.columns / n);
+  const double pieces =
+      preset.streams_k && work.k_batch == 0 ? Max(std::floor(work.depth / kDefaultStreamDepth), 1.0) : 1;
   if constexpr (T::kAsyncUnits) {
     // Measured: up to 64 rows a launch is bound by reading B, and narrow tiles end more evenly.
-    if (preset.name == "general") return 2;
-    return (preset.name == "decode") == (work.rows < 65) ? 0 : 1;
+    if (preset.name == "general") return 3;
+    if (preset.name == "skinny") return tiles < compute_units && pieces > 1 ? -1 : 2;
+    return (preset.name == "decode") == (work.rows < (IsFourBit(format.b) ? 17 : 65)) ? 0 : 1;
   } else {
     constexpr double kBytesACycle = 32;
     constexpr double kLatency = 2000;
-    const double m = preset.shape.block.m;
-    const double n = preset.shape.block.n;
-    // Uneven groups leave their last tile half empty.
-    const double tiles_down = work.even ? std::ceil(work.rows / m) : Max(work.rows / m + 0.5, 1.0);
-    const double tiles = work.groups * tiles_down * std::ceil(work.columns / n) * work.k_batch;
+    const double slices = Max(work.k_batch, 1.0);
     const double rate = T::kMatrixRate * (SizeOf(format.a) == 1 && T::kHasFp8 ? 2 : 1);
-    const double loads = (Min(m, work.rows) * SizeOf(format.a) + n * SizeOf(format.b)) / kBytesACycle;
-    const double tile = work.depth / work.k_batch * std::hypot(m * n / rate, loads) +
-                        m * n * SizeOf(format.c) / kBytesACycle + kLatency;
-    return std::ceil(tiles / compute_units) * tile;
+    const double loads = (Min(m, work.rows) * BitsOf(format.a) + n * BitsOf(format.b)) / 8 / kBytesACycle;
+    const double loop = work.depth / slices * std::hypot(m * n / rate, loads);
+    const double ends = m * n * SizeOf(format.c) / kBytesACycle + kLatency;
+    const double rounds = tiles * slices / compute_units;
+    return std::ceil(rounds * pieces) / pieces * loop + std::ceil(rounds) * ends;
   }
 }
 

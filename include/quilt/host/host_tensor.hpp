@@ -26,13 +26,31 @@ inline double ReadElement(DataType type, const void* data, std::int64_t index) {
   if (type == DataType::kFloat32) return ReadAs<float>(data, index);
   if (type == DataType::kInt32) return ReadAs<std::int32_t>(data, index);
   if (type == DataType::kInt8) return ReadAs<std::int8_t>(data, index);
+  if (type == DataType::kE8m0) return static_cast<float>(ReadAs<E8m0>(data, index));
+  if (IsFourBit(type)) return DecodeNibble(type, ReadAs<std::uint8_t>(data, index / 2) >> index % 2 * 4 & 0xF);
   return DecodeFloat(FormatOf(type),
                      SizeOf(type) == 1 ? ReadAs<std::uint8_t>(data, index) : ReadAs<std::uint16_t>(data, index));
+}
+
+// The nearest, and of two the even one. These formats have no NaN, which becomes zero.
+inline std::uint32_t EncodeNibble(DataType type, double value) {
+  if (type == DataType::kInt4)
+    return static_cast<std::uint32_t>(std::isnan(value) ? 8 : std::lrint(Max(-8.0, Min(value, 7.0))) + 8);
+  std::uint32_t code = 0;
+  for (; code < 7; ++code) {
+    const double middle = (DecodeNibble(type, code) + DecodeNibble(type, code + 1)) / 2;
+    if (std::abs(value) == middle ? code % 2 == 0 : !(std::abs(value) > middle)) break;
+  }
+  return value < 0 ? code | 8 : code;
 }
 
 // Hosts are little-endian, so an element is the first bytes of the result.
 inline std::uint32_t EncodeElement(DataType type, double value) {
   if (type == DataType::kFloat32) return std::bit_cast<std::uint32_t>(static_cast<float>(value));
+  if (IsFourBit(type)) return EncodeNibble(type, value);
+  if (type == DataType::kE8m0) {
+    return value >= 0 ? static_cast<std::uint32_t>(Max(0.0, Min(std::round(std::log2(value)) + 127, 254.0))) : 255;
+  }
   if (!IsInteger(type)) return EncodeFloat(FormatOf(type), static_cast<float>(value));
   const double limit = std::ldexp(1, 8 * SizeOf(type) - 1);
   return static_cast<std::uint32_t>(std::llrint(Max(-limit, Min(value, limit - 1))));
@@ -46,22 +64,18 @@ constexpr std::int64_t DefaultStride(std::int64_t rows, std::int64_t columns, La
 }
 
 // As a range it is the matrix's bytes. Elements and the padding between lines start as NaN, so that a kernel that
-// reads the one or skips the other shows.
+// reads the one or skips the other shows. The stride of a four-bit type counts bytes.
 class HostTensor {
  public:
   HostTensor() = default;
   HostTensor(DataType type, std::int64_t rows, std::int64_t columns, Layout layout = Layout::kRowMajor,
              std::int64_t stride = 0)
-      : type_(type),
-        rows_(rows),
-        columns_(columns),
-        layout_(layout),
-        stride_(stride != 0 ? stride : DefaultStride(rows, columns, layout)) {
-    if (rows < 0 || columns < 0 || stride_ < DefaultStride(rows, columns, layout)) {
+      : type_(type), rows_(rows), columns_(columns), layout_(layout), stride_(stride != 0 ? stride : LineLength()) {
+    if (rows < 0 || columns < 0 || stride_ < LineLength()) {
       throw std::invalid_argument(detail::Concat("a ", rows, " x ", columns, " matrix cannot have stride ", stride));
     }
     const std::int64_t elements = rows == 0 || columns == 0 ? 0 : Index(rows - 1, columns - 1) + 1;
-    bytes_.assign(elements * SizeOf(type), std::byte(detail::IsFnuz(type) ? 0x80 : 0xFF));
+    bytes_.assign(detail::BytesOf(type, elements), std::byte(detail::IsFnuz(type) ? 0x80 : 0xFF));
   }
 
   DataType type() const { return type_; }
@@ -77,9 +91,11 @@ class HostTensor {
   std::byte* end() { return data() + bytes_.size(); }
   const std::byte* end() const { return data() + bytes_.size(); }
 
-  std::byte* At(std::int64_t row, std::int64_t column) { return data() + Index(row, column) * SizeOf(type_); }
+  std::byte* At(std::int64_t row, std::int64_t column) {
+    return data() + Index(row, column) * detail::BitsOf(type_) / 8;
+  }
   const std::byte* At(std::int64_t row, std::int64_t column) const {
-    return data() + Index(row, column) * SizeOf(type_);
+    return data() + Index(row, column) * detail::BitsOf(type_) / 8;
   }
 
   double operator()(std::int64_t row, std::int64_t column) const {
@@ -88,7 +104,11 @@ class HostTensor {
 
   // Rounds to the element type.
   void Set(std::int64_t row, std::int64_t column, double value) {
-    const std::uint32_t bits = detail::EncodeElement(type_, value);
+    std::uint32_t bits = detail::EncodeElement(type_, value);
+    if (detail::IsFourBit(type_)) {
+      const auto shift = Index(row, column) % 2 * 4;
+      bits = (std::to_integer<std::uint32_t>(*At(row, column)) & 0xF0U >> shift) | bits << shift;
+    }
     std::memcpy(At(row, column), &bits, SizeOf(type_));
   }
 
@@ -125,7 +145,11 @@ class HostTensor {
   }
 
   std::int64_t Index(std::int64_t row, std::int64_t column) const {
-    return layout_ == Layout::kRowMajor ? row * stride_ + column : column * stride_ + row;
+    const std::int64_t pitch = detail::IsFourBit(type_) ? 2 * stride_ : stride_;
+    return layout_ == Layout::kRowMajor ? row * pitch + column : column * pitch + row;
+  }
+  std::int64_t LineLength() const {
+    return detail::BytesOf(type_, DefaultStride(rows_, columns_, layout_)) / SizeOf(type_);
   }
 
   DataType type_ = DataType::kFloat32;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <array>
-#include <cstdint>
+#include <cstddef>
 #include <string_view>
 #include <tuple>
 #include <type_traits>
@@ -12,6 +12,7 @@
 #include "quilt/epilogue/cshuffle.hpp"
 #include "quilt/kernel/grouped_gemm_kernel.hpp"
 #include "quilt/partition/die_partitioner.hpp"
+#include "quilt/partition/stream_k_partitioner.hpp"
 #include "quilt/partition/ticket_partitioner.hpp"
 #include "quilt/pipeline/comp_v3.hpp"
 #include "quilt/pipeline/comp_v4.hpp"
@@ -27,11 +28,12 @@ struct Preset {
   std::string_view pipeline;  // its kName
   TileShape shape;
   bool split_k = true;
+  bool streams_k = split_k;  // whether it has a StreamKTilePartitioner
 };
 
 namespace detail {
 
-using Presets = std::array<Preset, 3>;
+using Presets = std::array<Preset, 4>;  // of which the last two may be unnamed and unused
 
 // A lane has 512 registers if its wave is alone on a SIMD.
 template <class T>
@@ -72,28 +74,53 @@ constexpr Presets RdnaPresets(const GemmFormat& format) {
            {"decode", "mem", {{16, 128, decodes ? 64 : 2 * k}, {1, 8, 1}}}}};
 }
 
+// Four-bit and MX operands. Waves lie side by side, so that each value of B is decoded once.
+template <class T>
+constexpr Presets AmdNarrowPresets() {
+  if (T::kWaveSize == 32) {
+    return {{{"prefill", "compv3", {{64, 128, 64}, {2, T::kHasFp8 ? 4 : 8, 1}}},
+             {"decode", "mem", {{16, 128, 128}, {1, 8, 1}}}}};
+  }
+  return {{{"prefill", "compv3", {{128, 128, T::kHasMx ? 128 : 64}, {1, 4, 1}}},
+           {"decode", "mem", {{16, 64, 256}, {1, 2, 2}}}}};
+}
+
 // A warp-specialised tile is only as high as its rows, so one serves most groups. The last takes what those refuse.
 constexpr Presets HopperPresets(const GemmFormat& format) {
   const int k = 128 / SizeOf(format.a);
+  if (IsFourBit(format.a) || IsFourBit(format.b)) {
+    return {{{"prefill", IsFourBit(format.a) ? "compv3" : "specialized", {{128, 128, 128}, {2, 4, 1}}},
+             {"decode", "mem", {{16, 128, 256}, {1, 4, 2}}}}};
+  }
   const Preset general{"general", "compv3", {{128, 128, k}, {4, 2, 1}}};
   if (format.a != format.b)
     return {
         {{"prefill", "compv4", {{128, 128, k}, {4, 2, 1}}}, {"decode", "mem", {{16, 64, 2 * k}, {1, 4, 1}}}, general}};
   return {{{"prefill", "specialized", {{256, 128, k}, {4, 2, 1}}, false},
            {"decode", "specialized", {{256, 64, k}, {4, 2, 1}}, false},
+           {"skinny", "specialized", {{128, 128, k}, {4, 2, 1}}},
            general}};
 }
 
 template <class T>
 constexpr Presets PresetsFor(const GemmFormat& format) {
   if (T::kAsyncUnits) return HopperPresets(format);
+  if (IsFourBit(format.a) || IsFourBit(format.b) || format.quant.b.type == DataType::kE8m0)
+    return AmdNarrowPresets<T>();
   return T::kWaveSize == 64 ? CdnaPresets<T>(format) : RdnaPresets<T>(format);
+}
+
+template <class T, class A, class B, QuantType kQuant>
+constexpr auto NamedPresets() {
+  constexpr Presets kAll = PresetsFor<T>(GemmFormat{kDataTypeOf<A>, kDataTypeOf<B>, DataType::kFloat32, kQuant});
+  std::array<Preset, kAll[2].name.empty() ? 2 : kAll[3].name.empty() ? 3 : 4> named;
+  for (std::size_t i = 0; i < named.size(); ++i) named[i] = kAll[i];
+  return named;
 }
 
 template <class T, class A, class B, class C, QuantType kQuant, int kIndex>
 struct PresetParts {
-  static constexpr Preset kPreset =
-      PresetsFor<T>(GemmFormat{kDataTypeOf<A>, kDataTypeOf<B>, kDataTypeOf<C>, kQuant})[kIndex];
+  static constexpr Preset kPreset = NamedPresets<T, A, B, kQuant>()[kIndex];
   using Problem = GemmProblem<T, A, B, C, kPreset.shape, GemmOptions{.split_k = kPreset.split_k}>;
 
   static constexpr int PipelineIndex() {
@@ -107,8 +134,11 @@ struct PresetParts {
                            std::tuple<MemPipeline<Problem>, CompV3Pipeline<Problem>, CompV4Pipeline<Problem>,
                                       PingPongPipeline<Problem>, WarpSpecializedPipeline<Problem>>>;
   // Tickets pay where a tile's time follows its rows. Elsewhere all tiles take the same, and dies matter more.
+  using Order = std::conditional_t<T::kAsyncUnits, GemmSpatiallyLocalTilePartitioner<Problem, 1, 8>,
+                                   DieLocalTilePartitioner<Problem>>;
   using Partitioner =
-      std::conditional_t<T::kAsyncUnits, TicketTilePartitioner<Problem>, DieLocalTilePartitioner<Problem>>;
+      std::conditional_t<kPreset.streams_k, StreamKTilePartitioner<Problem, Order>,
+                         std::conditional_t<T::kAsyncUnits, TicketTilePartitioner<Problem, Order>, Order>>;
   using Kernel = QuantGroupedGemmKernel<Partitioner, Pipeline, CShuffleEpilogue<Problem>, kQuant>;
 };
 

@@ -27,7 +27,7 @@ class TunedGemm {
   static constexpr GemmFormat kFormat = {kDataTypeOf<A>, kDataTypeOf<B>, kDataTypeOf<C>, kQuant};
 
  public:
-  static constexpr auto kPresets = detail::PresetsFor<T>(kFormat);
+  static constexpr auto kPresets = detail::NamedPresets<T, A, B, kQuant>();
   template <int kIndex>
   using Kernel = typename detail::PresetParts<T, A, B, C, kQuant, kIndex>::Kernel;
 

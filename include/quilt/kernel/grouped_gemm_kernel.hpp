@@ -22,11 +22,13 @@ namespace quilt {
 namespace detail {
 
 template <class Kernel>
-QUILT_GLOBAL(Kernel::kBlockSize)
-void ListEntry(const void* workspace, int group_count) { Kernel{}(workspace, group_count); }
+QUILT_GLOBAL_RESIDENT(Kernel::kBlockSize, Kernel::Target::kWaveSize, Kernel::Problem::kShape.resident)
+void ListEntry(const void* workspace, int group_count) {
+  Kernel{}(workspace, group_count);
+}
 
 template <class Kernel>
-QUILT_GLOBAL(Kernel::kBlockSize)
+QUILT_GLOBAL_RESIDENT(Kernel::kBlockSize, Kernel::Target::kWaveSize, Kernel::Problem::kShape.resident)
 void StackEntry(QUILT_GRID_CONSTANT const typename Kernel::StackedKarg karg, void* workspace) {
   Kernel{}(karg, workspace);
 }
@@ -44,7 +46,7 @@ struct Composition {
   static constexpr GemmFormat kFormat = {Problem::kAType, Problem::kBType,   Problem::kCType,
                                          kQuant,          Problem::kOptions, Epilogue::Elementwise::ExtraBytes()};
   static constexpr Tiling kTiling = {Problem::kShape.block, Numerics::kSliceUnit, Pipeline::kTeams,
-                                     DrawsTickets<Partitioner>};
+                                     DrawsTickets<Partitioner>, StreamingOf<Partitioner>()};
 };
 
 }  // namespace detail
@@ -106,7 +108,7 @@ class QuantGroupedGemmKernel
       const auto finish = [&](const detail::Work& work, auto& sums, auto& team) QUILT_LAMBDA {
         const detail::Group group = groups.View(work.group);
         if constexpr (Problem::kOptions.split_k) {
-          if (!detail::CombineSlices<T>(groups, group, work, sums, team)) return;
+          if (!detail::CombineSlices<Partitioner>(groups, group, work, sums, team)) return;
         }
         Epilogue::Store(group, work, Numerics::Finish(group, work, sums), team);
       };

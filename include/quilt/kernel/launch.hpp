@@ -91,7 +91,8 @@ struct Launcher {
     QUILT_TRY(T::Capacity(entry, Kernel::kBlockSize, workgroups));
     if (!options.persistent) workgroups = kMaxWorkgroups;
     if (options.max_workgroups != 0) workgroups = Min(workgroups, options.max_workgroups);
-    shape = {Min(workgroups, plan.ids()), Kernel::kBlockSize, stream, /*overlaps=*/plan.CounterBytes() != 0};
+    shape = {Min(workgroups, options.persistent ? plan.Workgroups() : plan.ids()), Kernel::kBlockSize, stream,
+             /*overlaps=*/plan.CounterBytes() != 0};
     return {};
   }
 };

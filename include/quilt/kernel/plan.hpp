@@ -1,4 +1,4 @@
-// Counts the work ids of a launch and lays out its workspace: descriptors, then counters, then partial sums.
+// Counts the work ids of a launch and lays out its workspace: descriptors, counters, stream-K's slots, partial sums.
 #pragma once
 
 #include <cstddef>
@@ -7,6 +7,7 @@
 #include "quilt/core/limits.hpp"
 #include "quilt/core/shape.hpp"
 #include "quilt/core/status.hpp"
+#include "quilt/partition/last_wave.hpp"
 #include "quilt/partition/slicing.hpp"
 #include "quilt/problem/footprint.hpp"
 #include "quilt/problem/host_args.hpp"
@@ -21,6 +22,7 @@ struct Tiling {
   int slice_unit;
   int teams;
   bool draws_tickets;
+  Streaming streaming;
 };
 
 class Plan {
@@ -50,16 +52,27 @@ class Plan {
   }
 
   int ids() const { return static_cast<int>(ids_); }
+  // The most that could have work.
+  int Workgroups() const {
+    return static_cast<int>(Max(ids_, Min<std::int64_t>(ids_ * pieces_, tiling_.streaming.max_sharers)));
+  }
   std::int64_t partial_bytes() const { return partial_bytes_; }
   std::size_t CountersOffset() const { return descriptor_bytes_; }
   std::size_t CounterBytes() const {
-    if (partial_bytes_ == 0) return tiling_.draws_tickets && ids_ != 0 ? sizeof(Counters) : 0;
+    if (partial_bytes_ == 0 && SlotBytes() == 0) return tiling_.draws_tickets && ids_ != 0 ? sizeof(Counters) : 0;
     return sizeof(Counters) + RoundUp(ids_ * tiling_.teams * sizeof(int), sizeof(Counters));
   }
-  std::int64_t PartialsOffset() const { return static_cast<std::int64_t>(descriptor_bytes_ + CounterBytes()); }
+  std::int64_t PartialsOffset() const {
+    return static_cast<std::int64_t>(descriptor_bytes_ + CounterBytes()) + SlotBytes();
+  }
   std::size_t Bytes() const { return PartialsOffset() + partial_bytes_; }
 
  private:
+  // A last wave has a slot for each of its tiles and each of its sharers.
+  std::int64_t SlotBytes() const {
+    const std::int64_t most = tiling_.streaming.max_sharers;
+    return pieces_ == 1 ? 0 : (Min(ids_, most) + Min(ids_ * pieces_, most)) * tiling_.tile.m * tiling_.tile.n * 4;
+  }
   std::int64_t Tiles(std::int64_t m, std::int64_t n) const {
     return CeilDiv(m, tiling_.tile.m) * CeilDiv(n, tiling_.tile.n);
   }
@@ -68,6 +81,7 @@ class Plan {
   }
 
   Status Add(const Group& group, std::int64_t times, std::int64_t tiles, std::int64_t outputs) {
+    pieces_ = tiling_.streaming.Pieces(static_cast<int>(group.K), static_cast<int>(group.k_batch));
     if (times == 0 || tiles == 0) return {};
     if (tiles > (kMaxTiles - ids_) / times / Slices(group)) {
       return Invalid("M, N and k_batch bring the launch above the limit of ", kMaxTiles, " tiles");
@@ -81,6 +95,7 @@ class Plan {
   std::size_t descriptor_bytes_;
   std::int64_t ids_ = 0;
   std::int64_t partial_bytes_ = 0;
+  int pieces_ = 1;  // as on the device, the last group decides
 };
 
 inline Status CheckWorkspace(const Workspace& workspace, std::size_t bytes, std::size_t alignment) {

@@ -6,6 +6,7 @@
 
 #include "quilt/core/attributes.hpp"
 #include "quilt/core/shape.hpp"
+#include "quilt/partition/tile_partitioners.hpp"
 #include "quilt/problem/footprint.hpp"
 #include "quilt/problem/work.hpp"
 
@@ -20,24 +21,34 @@ constexpr int SliceStart(int depth, int slices, int slice, int unit) {
   return Min(depth, (units / slices * slice + Min(slice, units % slices)) * unit);
 }
 
-// Each slice leaves its sums in the workspace, as [slice][M][N]. The last to arrive adds them in slice order, so the
-// result does not depend on timing and nobody waits. Returns whether this team now holds the tile's total.
-template <class T, class Groups, class Accumulator, class Team>
+// Each slice leaves its sums in the workspace: as [slice][M][N] of its group, or for stream-K as a tile in one of the
+// slots that go down from the first group's. The last to arrive adds them in slice order, so the result does not depend
+// on timing and nobody waits. Returns whether this team now holds the tile's total.
+template <class Partitioner, class Groups, class Accumulator, class Team>
 QUILT_DEVICE bool CombineSlices(const Groups& groups, const Group& group, const Work& work, Accumulator& sums,
                                 Team& team) {
+  using T = typename Partitioner::Problem::Target;
   using Value = typename Accumulator::Value;
+  constexpr std::int64_t kSlotColumns = Partitioner::Problem::kTileN;
+  constexpr std::int64_t kSlotSums = Partitioner::Problem::kTileM * kSlotColumns;
   if (work.slices == 1) [[likely]]
     return true;
+
+  const bool in_slots = StreamsK<Partitioner> && work.slot >= 0;
+  const std::int64_t row_pitch = in_slots ? kSlotColumns : group.N;
+  const std::int64_t slice_pitch = in_slots ? -kSlotSums : group.M * group.N;
+  const std::int64_t start =
+      in_slots ? -(work.slot + 1) * kSlotSums + team.Index() * Team::kInset : work.row * group.N + work.column;
 
   // A row has one pointer and one length, and its sums are at constant distances from them. Opaque keeps the
   // compiler from holding an address for every sum through the loop over slices.
   const auto for_each_partial = [&](int slice, auto visit) QUILT_LAMBDA {
     const int column = sums.columns[0];
-    Value* const corner = reinterpret_cast<Value*>(groups.Partials(work.group)) +
-                          (slice * group.M + work.row) * group.N + work.column + column;
+    Value* const corner =
+        reinterpret_cast<Value*>(groups.Partials(in_slots ? 0 : work.group)) + start + slice * slice_pitch + column;
     QUILT_UNROLL
     for (int i = 0; i < Accumulator::Rows::kCount; ++i) {
-      Value* const line = T::Opaque(corner + sums.rows[i] * group.N);
+      Value* const line = T::Opaque(corner + sums.rows[i] * row_pitch);
       const int length = T::Opaque(sums.rows[i] < work.rows ? work.columns - column : 0);
       QUILT_UNROLL
       for (int j = 0; j < Accumulator::Columns::kCount; ++j)

@@ -14,6 +14,12 @@ constexpr int PlaceByDie(int index, int count, int dies) {
   return die * (count / dies) + Min(die, count % dies) + index / dies;
 }
 
+template <class Partitioner>
+concept DrawsTickets = Partitioner::kDrawsTickets;
+
+template <class Partitioner>
+concept StreamsK = Partitioner::kStreamDepth > 0;
+
 }  // namespace detail
 
 // A tile's place in the grid of tiles.

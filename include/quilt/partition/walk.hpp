@@ -2,7 +2,9 @@
 #pragma once
 
 #include "quilt/core/attributes.hpp"
+#include "quilt/core/limits.hpp"
 #include "quilt/core/shape.hpp"
+#include "quilt/partition/last_wave.hpp"
 #include "quilt/partition/slicing.hpp"
 #include "quilt/partition/tile_partitioners.hpp"
 #include "quilt/problem/work.hpp"
@@ -10,7 +12,13 @@
 namespace quilt::detail {
 
 template <class Partitioner>
-concept DrawsTickets = Partitioner::kDrawsTickets;
+constexpr Streaming StreamingOf() {
+  if constexpr (StreamsK<Partitioner>) {
+    return {Partitioner::kMaxSharers, Partitioner::kStreamDepth};
+  } else {
+    return {};
+  }
+}
 
 // A launch's ids run through the groups in order. In a group of T tiles, id u is tile u % T and slice u / T.
 // A workgroup starts where the partitioner says, and then steps by the size of the grid or draws tickets.
@@ -27,7 +35,8 @@ class Walk {
   QUILT_DEVICE Work Next(Team& team) {
     int ticket = -1;
     if (id_ < 0) {
-      id_ = Partitioner::FirstId(T::WorkgroupId(), T::WorkgroupCount());
+      id_ = FirstId();
+      if constexpr (StreamsK<Partitioner>) PlanLastWave();
     } else if constexpr (DrawsTickets<Partitioner>) {
       ticket = team.FromLeader([&] {
         T::AwaitPredecessor();
@@ -38,9 +47,25 @@ class Walk {
       id_ += T::WorkgroupCount();
     }
 
-    const GroupSpan span =
-        cursor_.Seek(groups_, id_, [](const GroupSpan& group) { return Tiles(group) * Slices(group); });
-    if (span.rows != 0) return Locate(span, id_);
+    // In a shared last wave, the work of a group that gave its own k_batch goes whole to the first of its sharers.
+    LastWave last;
+    if constexpr (StreamsK<Partitioner>)
+      last = {T::Uniform(last_.first_id), T::Uniform(last_.tiles), T::Uniform(last_.sharers)};
+    const bool shared = last.sharers != 0 && id_ >= last.first_id;
+    GroupSpan span;
+    for (;;) {
+      const int tile = shared ? T::Uniform(tile_++) : 0;
+      if (shared && !last.Meets(FirstId(), tile)) break;
+      const int id = shared ? last.first_id + tile : id_;
+      span = Seek(cursor_, id);
+      if (span.rows == 0) break;
+      Work work = Locate(span, id);
+      if (!shared) return work;
+      Work piece = work;
+      last.Cut(piece, FirstId(), tile, kSliceUnit);
+      if (span.k_batch == 0) return piece;
+      if (piece.slice == 0) return work;
+    }
 
     // Every id that is served draws one ticket, so this is the last draw, and the counter can be left at zero.
     if (ticket >= 0 && ticket == span.first_id - 1 && team.IsLeader()) T::StoreGlobal(&groups_.counters()->ticket, 0);
@@ -49,6 +74,23 @@ class Walk {
   }
 
  private:
+  QUILT_DEVICE static int FirstId() { return Partitioner::FirstId(T::WorkgroupId(), T::WorkgroupCount()); }
+  QUILT_DEVICE GroupSpan Seek(typename Groups::Cursor& cursor, int id) const {
+    return cursor.Seek(groups_, id, [](const GroupSpan& group) { return Tiles(group) * Slices(group); });
+  }
+
+  // Only the device may know how many tiles there are.
+  QUILT_DEVICE void PlanLastWave() {
+    constexpr Streaming kStreaming = StreamingOf<Partitioner>();
+    typename Groups::Cursor scout;
+    const GroupSpan end = Seek(scout, kMaxTiles);
+    const LastWave last = LastWave::Of(end.first_id, T::WorkgroupCount(), kStreaming.max_sharers,
+                                       kStreaming.Pieces(end.depth, end.k_batch));
+    // Opaque keeps these, and all that follows from them, out of the scalar registers that main loops need.
+    last_ = {T::Opaque(last.first_id), T::Opaque(last.tiles), T::Opaque(last.sharers)};
+    tile_ = T::Opaque(last.sharers != 0 ? last.FirstTile(Min(id_, last.sharers)) : 0);
+  }
+
   QUILT_DEVICE static int Tiles(const GroupSpan& span) {
     return static_cast<int>(Partitioner::GridSize(span.rows, span.columns));
   }
@@ -81,6 +123,8 @@ class Walk {
   const Groups& groups_;
   typename Groups::Cursor cursor_;
   int id_ = -1;
+  LastWave last_;
+  int tile_ = 0;  // the next of the last wave's
 };
 
 }  // namespace quilt::detail

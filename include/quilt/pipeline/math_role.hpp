@@ -7,17 +7,20 @@
 #include "quilt/core/shape.hpp"
 #include "quilt/problem/work.hpp"
 #include "quilt/tile/team_multiply.hpp"
+#include "quilt/tile/team_sum.hpp"
 
 namespace quilt::detail {
 
 template <class Lds>
 class MathRole {
   using T = typename Lds::T;
+  using Shares = typename Lds::Shares;
   static constexpr int kUnit = Lds::Boxes::kUnit;
 
  public:
   static constexpr int kCount = Lds::kTeams;
-  static constexpr int kRows = Lds::kTeamRows;
+  static constexpr int kRows = Shares::kRows;
+  static constexpr int kInset = Shares::kAcross == 1 ? kRows * Shares::kColumns : Shares::kColumns;
   static constexpr int kScratchBytes = Lds::Staged::ScratchBytes(kRows);
 
   QUILT_DEVICE MathRole(Lds& lds, int wave) : lds_(lds), wave_(wave) {}
@@ -32,8 +35,8 @@ class MathRole {
   template <class Groups, class Finish>
   QUILT_DEVICE void Process(const Groups& /*groups*/, const Work& work, Finish finish) {
     // A team with no rows of its own repeats the first unit and stores nothing.
-    const int rows = Min(RoundUp(work.rows, kUnit) - Index() * Lds::ShareOf(work), Lds::ShareOf(work));
-    Dispatch<kRows>(T::Uniform(rows), rows > 0 ? Index() * Lds::ShareOf(work) : 0, work, finish);
+    const int rows = Min(RoundUp(work.rows, kUnit) - Down() * Lds::ShareOf(work), Lds::ShareOf(work));
+    Dispatch<kRows>(T::Uniform(rows), rows > 0 ? Down() * Lds::ShareOf(work) : 0, work, finish);
     lds_.jobs[Index()].Send(tiles_, job_, IsLeader());
     lds_.tiles.Release(tiles_++);
   }
@@ -56,25 +59,40 @@ class MathRole {
   }
 
  private:
+  QUILT_DEVICE int Down() const { return Shares::kDown == 1 ? 0 : Index(); }
+
   // The instruction's width is part of its name, so there is one loop for each.
   template <int kWidth, class Finish>
   QUILT_DEVICE void Dispatch(int rows, int first_row, const Work& work, Finish finish) {
     if constexpr (kWidth > kUnit) {
       if (rows < kWidth) return Dispatch<kWidth - kUnit>(rows, first_row, work, finish);
     }
-    TeamMultiply<typename Lds::Numerics, kWidth> mma(wave_ % 4, first_row);
+    TeamMultiply<typename Lds::Numerics, kWidth> mma(Index(), wave_ % 4, first_row);
     Multiply(mma, T::Uniform(Lds::Steps(work)), T::Uniform(Lds::StageChunks(work)));
 
     Work mine = lds_.tiles.Read(tiles_);
     const int share = Lds::ShareOf(mine);
+    typename Lds::Stages::Entry scratch{};
     QUILT_UNROLL
     for (int team = 0; team < kCount; ++team) {
-      const auto scratch = cursor_.Place(Lds::ScratchChunks(mine));
+      scratch = cursor_.Place(Lds::ScratchChunks(mine));
       if (team == Index()) job_ = {.index = scratch.index, .offset = scratch.offset};
     }
     lds_.ring.AwaitFull(job_.index);
-    mine.row += Min(Index() * share, mine.rows - 1);
-    mine.rows = Max(Min(mine.rows - Index() * share, share), 0);
+    if constexpr (Shares::kAlongK > 1) {
+      // Through the last team's scratch, which is released only after the first team's.
+      SumTeams<T, kCount, Lds::kTeamThreads>(mma.sums(), Index(), T::ThreadId() % Lds::kTeamThreads,
+                                             lds_.ring.At(scratch.offset),
+                                             []() QUILT_LAMBDA { T::SyncTeam(kCount, kCount * Lds::kTeamThreads); });
+      if (Index() != 0) return;
+    } else if constexpr (Shares::kAcross > 1) {
+      mine.column += Index() * Shares::kColumns;
+      mine.columns = Min(mine.columns - Index() * Shares::kColumns, Shares::kColumns);
+      if (mine.columns <= 0) return;
+    } else {
+      mine.row += Min(Index() * share, mine.rows - 1);
+      mine.rows = Max(Min(mine.rows - Index() * share, share), 0);
+    }
     if (mine.rows > 0) finish(mine, mma.sums(), *this);
   }
 
@@ -104,7 +122,7 @@ class MathRole {
             offset = cursor.Fit(stage_chunks);
             ready = ring.IsFull(cursor.index);
           };
-          mma.Multiply(base + offset, batch, step++, look_ahead,
+          mma.Multiply(base + offset, ring.At(offset), batch, step++, look_ahead,
                        [&]() QUILT_LAMBDA { ring.Release(index, T::LaneId() == 0); });
         } while (ready && step < count);
       } while (step < count);

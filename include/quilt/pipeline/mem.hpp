@@ -10,6 +10,7 @@
 #include "quilt/core/shape.hpp"
 #include "quilt/pipeline/schedule.hpp"
 #include "quilt/pipeline/single_role.hpp"
+#include "quilt/target/unroll.hpp"
 
 namespace quilt {
 namespace detail {
@@ -18,7 +19,7 @@ namespace detail {
 template <class Problem>
 constexpr int DefaultPrefetchStages() {
   const int step_bytes =
-      (Problem::kTileM * SizeOf(Problem::kAType) + Problem::kTileN * SizeOf(Problem::kBType)) * Problem::kTileK;
+      (BytesOf(Problem::kAType, Problem::kTileM) + BytesOf(Problem::kBType, Problem::kTileN)) * Problem::kTileK;
   return Min(Max(CeilDiv(32 * 1024, Max(4 / Problem::kWaves, 1) * step_bytes), 2), 8);
 }
 
@@ -45,24 +46,22 @@ struct MemPipeline : detail::SingleRolePipeline<Problem, MemPipeline<Problem, kS
     T::SyncWorkgroup();
     source.Write(in_flight[0], stage);
 
-    QUILT_NO_UNROLL
-    for (int k = 0;;) {
+    int k = 0;
+    detail::Cycle<kStages>([&](int slot) QUILT_LAMBDA {
+      source.Reload(in_flight[slot], k + kStages);
+      T::SyncWorkgroup();
       QUILT_UNROLL
-      for (int slot = 0; slot < kStages; ++slot) {
-        source.Reload(in_flight[slot], k + kStages);
-        T::SyncWorkgroup();
-        QUILT_UNROLL
-        for (int index = 0; index < Mma::kParts; ++index) {
-          const auto part = mma.Fetch(stage, index);
-          // Meeting here lines up the waves' bursts, and the last meeting frees the buffer.
-          if constexpr (kScheduler == Scheduler::kInterwave) T::SyncWorkgroup();
-          detail::Schedule<T, kScheduler>::Multiply(mma, part);
-        }
-        if (++k == source.steps()) return;
-        if constexpr (kScheduler == Scheduler::kIntrawave) T::SyncWorkgroup();
-        source.Write(in_flight[(slot + 1) % kStages], stage);
+      for (int index = 0; index < Mma::kParts; ++index) {
+        const auto part = mma.Fetch(stage, index);
+        // Meeting here lines up the waves' bursts, and the last meeting frees the buffer.
+        if constexpr (kScheduler == Scheduler::kInterwave) T::SyncWorkgroup();
+        detail::Schedule<T, kScheduler>::Multiply(mma, part);
       }
-    }
+      if (++k == source.steps()) return false;
+      if constexpr (kScheduler == Scheduler::kIntrawave) T::SyncWorkgroup();
+      source.Write(in_flight[(slot + 1) % kStages], stage);
+      return true;
+    });
   }
 };
 

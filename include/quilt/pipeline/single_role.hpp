@@ -9,6 +9,7 @@
 #include "quilt/problem/work.hpp"
 #include "quilt/tile/block_multiply.hpp"
 #include "quilt/tile/step_source.hpp"
+#include "quilt/tile/team_sum.hpp"
 #include "quilt/tile/wave_tile.hpp"
 
 namespace quilt::detail {
@@ -36,7 +37,9 @@ struct SingleRolePipeline {
     // The one role, which is also the epilogue's team.
     static constexpr int kCount = 1;
     static constexpr int kRows = Problem::kTileM;
-    static constexpr int kScratchBytes = Max<int>(sizeof(Buffers), Staged::kLeastScratchBytes);
+    static constexpr int kInset = 0;  // elements of a row-major tile from one team's part to the next's
+    static constexpr int kScratchBytes = Max(Max<int>(sizeof(Buffers), Staged::kLeastScratchBytes),
+                                             (Problem::kWavesK - 1) * Problem::kTileM * Problem::kTileN * 4);
 
     union Lds {
       Buffers buffers;
@@ -66,6 +69,7 @@ struct SingleRolePipeline {
       }
       QUILT_NO_UNROLL
       for (; k < work.depth; k += Problem::kTileK) MultiplyLeftover(groups.View(work.group), work, work.k + k, mma);
+      if constexpr (Problem::kWavesK > 1) SumAlongK(mma.sums(), wave.Team());
       finish(work, mma.sums(), *this);
     }
 
@@ -95,6 +99,17 @@ struct SingleRolePipeline {
 
    private:
     QUILT_DEVICE explicit Roles(Lds& lds) : lds_(lds) {}
+
+    // Waves that have handed their sums on still meet every barrier, so they move far off the tile and store nothing.
+    template <class Sums>
+    QUILT_DEVICE void SumAlongK(Sums& sums, int team) {
+      constexpr int kTeamThreads = kThreads / Problem::kWavesK;
+      SumTeams<T, Problem::kWavesK, kTeamThreads>(sums, team, T::ThreadId() % kTeamThreads, Scratch(),
+                                                  []() QUILT_LAMBDA { T::SyncWorkgroup(); });
+      if (team == 0) return;
+      sums.rows.origin = 2 * Problem::kTileM;
+      sums.columns.origin = 2 * Problem::kTileN;
+    }
 
     // It makes its own addresses, so that none stays in registers through the main loop.
     QUILT_DEVICE void MultiplyLeftover(const Group& group, const Work& work, int k, BlockMultiply<Numerics>& mma) {

@@ -12,6 +12,7 @@
 #include "quilt/problem/work.hpp"
 #include "quilt/tile/box_copy.hpp"
 #include "quilt/tile/sideband.hpp"
+#include "quilt/tile/team_shares.hpp"
 
 namespace quilt::detail {
 
@@ -24,9 +25,9 @@ struct alignas(1024) SpecializedLds {
   using Side = Sideband<Numerics>;
 
   static constexpr int kTeamThreads = 4 * T::kWaveSize;
-  static constexpr int kTeams = CeilDiv(Problem::kWaves, 4);
-  static constexpr int kTeamRows = Problem::kTileM / kTeams;
-  using Staged = typename Epilogue::template Staged<kTeamRows>;
+  using Shares = TeamShares<Problem>;
+  static constexpr int kTeams = Shares::kTeams;
+  using Staged = typename Epilogue::template Staged<Shares::kRows>;
 
   // A finished part of a tile, in the ring.
   struct alignas(16) Job {
@@ -38,14 +39,18 @@ struct alignas(1024) SpecializedLds {
   static constexpr int kRingBytes = (T::kLdsBytes - 1024 - 2 * sizeof(typename Side::Batch)) / 1024 * 1024;
   using Stages = Ring<T, kRingBytes>;
 
-  // The teams share a tile's rows evenly, in whole units. This is the first team's share, and no other's is larger.
-  static constexpr int ShareOf(const Work& work) { return CeilDiv(work.rows, kTeams * Boxes::kUnit) * Boxes::kUnit; }
+  // Teams that share a tile's rows do so evenly, in whole units. This is the first team's share, and no other's is
+  // larger.
+  static constexpr int ShareOf(const Work& work) {
+    return CeilDiv(work.rows, Shares::kDown * Boxes::kUnit) * Boxes::kUnit;
+  }
 
   // A tile's entries in the ring are a stage for each step, and then scratch for each team.
   static constexpr int Steps(const Work& work) { return CeilDiv(work.depth, Problem::kTileK); }
   static constexpr int StageChunks(const Work& work) { return Boxes::StageBytes(work.rows) / kChunkBytes; }
   static constexpr int ScratchChunks(const Work& work) {
-    return RoundUp(Staged::ScratchBytes(ShareOf(work)), Stages::kAlignment) / kChunkBytes;
+    const int sums = Shares::kAlongK == 1 ? 0 : ShareOf(work) * Problem::kTileN * 4;
+    return RoundUp(Max(Staged::ScratchBytes(ShareOf(work)), sums), Stages::kAlignment) / kChunkBytes;
   }
 
   // One wave calls this.

@@ -12,6 +12,7 @@
 #include "quilt/pipeline/specialized_lds.hpp"
 #include "quilt/pipeline/stepwise.hpp"
 #include "quilt/tile/box_maps.hpp"
+#include "quilt/tile/team_shares.hpp"
 
 namespace quilt {
 
@@ -19,6 +20,7 @@ template <class GemmProblem>
 struct WarpSpecializedPipeline {
   using Problem = GemmProblem;
   using T = typename Problem::Target;
+  using Shares = detail::TeamShares<Problem>;
   static constexpr std::string_view kName = "specialized";
   static constexpr int kTeams = Problem::kWaves / 4;
   static constexpr int kThreads = (Problem::kWaves + 4) * T::kWaveSize;
@@ -26,17 +28,23 @@ struct WarpSpecializedPipeline {
   QUILT_RULE(kHasUnits, "WarpSpecializedPipeline needs TMA and WGMMA, which only Sm90 has; use CompV3Pipeline",
              T::kAsyncUnits);
   QUILT_RULE(kPlainOperands,
-             "WarpSpecializedPipeline multiplies operands as they lie in memory, so A and B must have one type, "
-             "K contiguous and no packing; use CompV3Pipeline",
-             Problem::kAType == Problem::kBType && Problem::kOptions.a_layout == Layout::kRowMajor &&
+             "WarpSpecializedPipeline multiplies A as it lies in memory, so B must have A's type or four bits in the "
+             "first slot, "
+             "and both need K contiguous and no packing; use CompV3Pipeline",
+             !detail::IsFourBit(Problem::kAType) &&
+                 (Problem::kAType == Problem::kBType ||
+                  (detail::IsFourBit(Problem::kBType) && Problem::kShape.transpose_c != TransposeC::kNo)) &&
+                 Problem::kOptions.a_layout == Layout::kRowMajor &&
                  Problem::kOptions.b_layout == Layout::kColumnMajor && !Problem::kOptions.sparse_a &&
                  !Problem::kOptions.preshuffled_b);
   QUILT_RULE(kKnownShape,
-             "WarpSpecializedPipeline needs 4 or 8 waves, and a block of 16 or 32 rows a wave, "
-             "64 or 128 columns and 128 bytes of K",
-             (Problem::kWaves == 4 || Problem::kWaves == 8) && Problem::kTileM % (16 * Problem::kWaves) == 0 &&
-                 Problem::kTileM <= 32 * Problem::kWaves && (Problem::kTileN == 64 || Problem::kTileN == 128) &&
-                 Problem::kTileK * SizeOf(Problem::kAType) == detail::kBoxRowBytes);
+             "WarpSpecializedPipeline needs 4 or 8 waves, 128 bytes of A along K, and for each four waves 64 or 128 "
+             "rows and columns; "
+             "they divide K if waves says so, or else a four-bit B, or else the rows",
+             (Problem::kWaves == 4 || Problem::kWaves == 8) && Shares::kAlongK <= kTeams &&
+                 (Shares::kRows == 64 || Shares::kRows == 128) && (Shares::kColumns == 64 || Shares::kColumns == 128) &&
+                 (Problem::kTileK * SizeOf(Problem::kAType) == detail::kBoxRowBytes ||
+                  (detail::IsFourBit(Problem::kBType) && Problem::kTileK == 128)));
 
   static constexpr bool kValid = kHasUnits && kPlainOperands && kKnownShape;
 

@@ -53,10 +53,10 @@ class DescriptorGroups {
         }
       }
       const QuantGemmTransKernelArg found = groups.Load(group_);
-      if (id >= found.block_end) return {.first_id = found.block_end};
+      const bool past = id >= found.block_end;
       return {.group = group_,
-              .first_id = found.block_start,
-              .rows = static_cast<int>(found.group_karg.M),
+              .first_id = past ? found.block_end : found.block_start,
+              .rows = past ? 0 : static_cast<int>(found.group_karg.M),
               .columns = static_cast<int>(found.group_karg.N),
               .depth = static_cast<int>(found.group_karg.K),
               .k_batch = static_cast<int>(found.group_karg.k_batch)};

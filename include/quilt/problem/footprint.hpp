@@ -45,7 +45,7 @@ struct Footprint {
   std::int64_t Elements() const { return Empty() ? 0 : (lines - 1) * stride + length; }
 };
 
-enum Operand : std::uint8_t { kA, kB, kE, kAq, kBq, kOperandCount };
+enum Operand : std::uint8_t { kA, kB, kE, kAq, kBq, kBz, kOperandCount };
 using Footprints = std::array<Footprint, kOperandCount>;
 using GroupStrides = std::array<std::int64_t, kOperandCount>;
 
@@ -57,6 +57,10 @@ constexpr std::int64_t ScalesAlongK(const ScaleBlock& block, std::int64_t k) {
 // Whether the scales that follow each other along K are adjacent. With only one of them, they are.
 constexpr bool ScalesRunAlongK(const ScaleBlock& block, Layout layout, Operand operand) {
   return !block.VariesAlongK() || (layout == Layout::kRowMajor) == (operand == kAq);
+}
+
+constexpr ScaleBlock BScaleBlock(const GemmFormat& format, const Group& group) {
+  return group.block_BQ.Exists() ? group.block_BQ : format.quant.b;
 }
 
 // The sizes must be within their limits.
@@ -88,9 +92,15 @@ inline Footprints FootprintsOf(const GemmFormat& format, const Group& group) {
 
   const Side m{group.M, "M"};
   const Side n{group.N, "N"};
-  const Side k{group.K, "K"};
-  const Side a_k = options.sparse_a ? Side{SparseFormat::RowElements(group.K), "the compressed K"} : k;
-  const Side b_k = options.preshuffled_b ? Side{RoundUp(group.K, kChunkBytes / SizeOf(format.b)), "the padded K"} : k;
+  const auto k = [&](DataType type) {
+    return IsFourBit(type) ? Side{BytesOf(type, group.K), "the bytes of K"} : Side{group.K, "K"};
+  };
+  const Side a_k = options.sparse_a ? Side{SparseFormat::RowElements(group.K), "the compressed K"} : k(format.a);
+  const Side b_k =
+      options.preshuffled_b ? Side{RoundUp(group.K, kChunkBytes / SizeOf(format.b)), "the padded K"} : k(format.b);
+  const ScaleBlock b_block = BScaleBlock(format, group);
+  const ScaleBlock zero_block{group.bz_ptr != nullptr ? b_block.rows : 0, b_block.k, DataType::kInt8};
+  const bool b_along_k = ScalesRunAlongK(b_block, group.layout_BQ, kBq);
   const Side b_n = options.preshuffled_b ? Side{RoundUp(group.N, PreshuffledFormat::kPanel), "the padded N"} : n;
   Footprints footprints = {
       make("a_ptr", "A", group.a_ptr, format.a, group.stride_A, options.a_layout == Layout::kRowMajor, m, a_k),
@@ -98,25 +108,25 @@ inline Footprints FootprintsOf(const GemmFormat& format, const Group& group) {
       make("e_ptr", "E", group.e_ptr, format.c, group.stride_E, options.c_layout == Layout::kRowMajor, m, n),
       scales("aq_ptr", "AQ", group.aq_ptr, format.quant.a, group.stride_AQ,
              ScalesRunAlongK(format.quant.a, group.layout_AQ, kAq), group.M),
-      scales("bq_ptr", "BQ", group.bq_ptr, format.quant.b, group.stride_BQ,
-             ScalesRunAlongK(format.quant.b, group.layout_BQ, kBq), group.N)};
+      scales("bq_ptr", "BQ", group.bq_ptr, b_block, group.stride_BQ, b_along_k, group.N),
+      scales("bz_ptr", "BQ", group.bz_ptr, zero_block, group.stride_BQ, b_along_k, group.N)};
   if (options.sparse_a) footprints[kA].alignment = kChunkBytes;
   if (options.preshuffled_b) footprints[kB].alignment = kChunkBytes;
   return footprints;
 }
 
 inline std::array<std::optional<std::int64_t>, kOperandCount> GivenGroupStrides(const StackedGemmHostArgs& stack) {
-  return {stack.group_stride_A, stack.group_stride_B, stack.group_stride_E, stack.group_stride_AQ,
-          stack.group_stride_BQ};
+  return {stack.group_stride_A,  stack.group_stride_B,  stack.group_stride_E,
+          stack.group_stride_AQ, stack.group_stride_BQ, stack.group_stride_BQ};
 }
 
 // In elements. Group 0's strides must be valid.
 inline GroupStrides GroupStridesOf(const GemmFormat& format, const StackedGemmHostArgs& stack) {
   const Footprints footprints = FootprintsOf(format, stack.gemm);
   GroupStrides strides{};
-  for (const Operand operand : {kA, kB, kE, kAq, kBq}) {
+  for (const Operand operand : {kA, kB, kE, kAq, kBq, kBz}) {
     const Footprint& footprint = footprints[operand];
-    const bool shared = stack.offsets != nullptr && operand != kB && operand != kBq;
+    const bool shared = stack.offsets != nullptr && (operand == kA || operand == kE || operand == kAq);
     if (footprint.Empty() || stack.group_count == 1) continue;
     strides[operand] = GivenGroupStrides(stack)[operand].value_or(shared ? 0 : footprint.lines * footprint.stride);
   }
@@ -125,7 +135,7 @@ inline GroupStrides GroupStridesOf(const GemmFormat& format, const StackedGemmHo
 
 }  // namespace detail
 
-// The same group, with the packed stride wherever it has 0.
+// The same group, with the packed stride wherever it has 0, and with block_BQ said.
 inline QuantGroupedGemmHostArgs WithDefaultStrides(const GemmFormat& format, QuantGroupedGemmHostArgs group) {
   const detail::Footprints footprints = detail::FootprintsOf(format, group);
   group.stride_A = footprints[detail::kA].stride;
@@ -133,6 +143,7 @@ inline QuantGroupedGemmHostArgs WithDefaultStrides(const GemmFormat& format, Qua
   group.stride_E = footprints[detail::kE].stride;
   group.stride_AQ = footprints[detail::kAq].stride;
   group.stride_BQ = footprints[detail::kBq].stride;
+  group.block_BQ = detail::BScaleBlock(format, group);
   return group;
 }
 

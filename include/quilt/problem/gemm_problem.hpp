@@ -31,6 +31,17 @@ struct GemmOptions {
   StoreMode store = StoreMode::kSet;
 };
 
+namespace detail {
+
+constexpr bool CanMultiply(DataType a, DataType b) {
+  if (SizeOf(a) == 2) return a == b || IsFloat8(b) || IsFourBit(b);
+  if (IsFloat8(a)) return a == b || IsFourBit(b);
+  if (IsFourBit(a) && IsFloat8(b)) return true;
+  return a == b && (a == DataType::kInt8 || a == DataType::kFp4);
+}
+
+}  // namespace detail
+
 template <Target T, class A, class B, class C, TileShape kTileShape, GemmOptions kGemmOptions = GemmOptions{}>
 struct GemmProblem {
   using Target = T;
@@ -48,41 +59,57 @@ struct GemmProblem {
   // At least 1, so that a bad shape gets the message below and no others.
   static constexpr int kWavesM = detail::Max(kTileShape.waves.m, 1);
   static constexpr int kWavesN = detail::Max(kTileShape.waves.n, 1);
-  static constexpr int kWaves = kWavesM * kWavesN;
+  static constexpr int kWavesK = detail::Max(kTileShape.waves.k, 1);
+  static constexpr int kWaves = kWavesM * kWavesN * kWavesK;
+  // What a narrower operand is decoded to.
+  static constexpr DataType kWideType = !detail::IsFourBit(kAType)   ? kAType
+                                        : !detail::IsFourBit(kBType) ? kBType
+                                                                     : kDataTypeOf<Fp8<T>>;
 
  private:
-  static constexpr bool kMixed = SizeOf(kAType) == 2 && detail::IsFloat8(kBType);
+  static constexpr bool kFourBitA = detail::IsFourBit(kAType);
+  static constexpr bool kFourBitB = detail::IsFourBit(kBType);
   static constexpr bool kSparse = kGemmOptions.sparse_a;
   static constexpr bool kPreshuffled = kGemmOptions.preshuffled_b;
-  static constexpr int kStepBytes = kTileK * SizeOf(kBType);
+  static constexpr int kStepBytes = kTileK * detail::Min(detail::BitsOf(kAType), detail::BitsOf(kBType)) / 8;
 
   QUILT_RULE(kBuildable,
              "this compiler cannot build for this GPU; use hipcc for AMD, nvcc for Sm90, or quilt::Simulated<T>",
              T::kLaunchable);
-  QUILT_RULE(kTypesMatch, "A and B must have one type of 8 or 16 bits, or A must be fp16 or bf16 and B an 8-bit float",
-             SizeOf(kAType) <= 2 && (kAType == kBType || kMixed));
+  QUILT_RULE(kTypesMatch,
+             "A and B must have one type of 8 or 16 bits, or both be Fp4; or a float may meet a narrower type: "
+             "8-bit floats or four bits in B, or four bits in A with an 8-bit float in B",
+             detail::CanMultiply(kAType, kBType));
   QUILT_RULE(kRightFlavour,
              "this target has the other flavour of FP8 (gfx942 has FNUZ, the others OCP); use quilt::Fp8<T>",
-             !detail::IsFloat8(kAType) || !T::kHasFp8 || detail::IsFnuz(kAType) == T::kFnuz);
+             !detail::IsFloat8(kWideType) || !T::kHasFp8 || detail::IsFnuz(kWideType) == T::kFnuz);
   QUILT_RULE(kWideOutput, "C must be bf16, fp16 or float, or int32 when A and B are int8",
              SizeOf(kCType) >= 2 && (kCType != DataType::kInt32 || kAType == DataType::kInt8));
-  QUILT_RULE(kWaveGrid, "waves must be {m, n, 1}, with at most 1024 threads in all",
-             kTileShape.waves.m > 0 && kTileShape.waves.n > 0 && kTileShape.waves.k == 1 &&
+  QUILT_RULE(kWaveGrid, "waves must be {m, n, k}, all positive, with at most 1024 threads in all",
+             kTileShape.waves.m > 0 && kTileShape.waves.n > 0 && kTileShape.waves.k > 0 &&
                  kWaves * T::kWaveSize <= 1024);
   QUILT_RULE(kWholeFragments,
              "each wave's share of the block must be a multiple of 16 along M and N; change block or waves",
              kTileM > 0 && kTileM % (16 * kWavesM) == 0 && kTileN > 0 && kTileN % (16 * kWavesN) == 0);
-  QUILT_RULE(kPowerOfTwoStep, "the block's K must be a power of two that spans 32 to 512 bytes of B",
+  QUILT_RULE(kPowerOfTwoStep, "the block's K must be a power of two that spans 32 to 512 bytes of the narrower operand",
              std::has_single_bit(static_cast<unsigned>(kStepBytes)) && kStepBytes >= 32 && kStepBytes <= 512);
+  QUILT_RULE(kWholeShares, "waves along K must be a power of two, and each needs 32 or more of the block's K",
+             kWavesK == 1 || kTileK % (32 * kWavesK) == 0);
+  QUILT_RULE(kEnoughThreads, "the block needs a thread for each 16 bytes along K; use more waves or a smaller K",
+             kTileK* SizeOf(kWideType) <= 16 * kWaves * T::kWaveSize);
+  QUILT_RULE(kPairsAlongK, "a four-bit operand must have K contiguous, as the default layouts do",
+             (!kFourBitA || kGemmOptions.a_layout == Layout::kRowMajor) &&
+                 (!kFourBitB || kGemmOptions.b_layout == Layout::kColumnMajor));
   QUILT_RULE(kCanBeSparse, "sparse_a needs a row-major fp16 or bf16 A, a block K of 32 to 128, and no TransposeC::kYes",
              !kSparse || (SizeOf(kAType) == 2 && kGemmOptions.a_layout == Layout::kRowMajor && kTileK >= 32 &&
                           kTileK <= 128 && kTileShape.transpose_c != TransposeC::kYes));
-  QUILT_RULE(kCanBePreshuffled, "preshuffled_b needs A and B of one type and the default b_layout",
-             !kPreshuffled || (kAType == kBType && kGemmOptions.b_layout == Layout::kColumnMajor));
+  QUILT_RULE(kCanBePreshuffled, "preshuffled_b needs A and B of one type of 8 or 16 bits, and the default b_layout",
+             !kPreshuffled || (kAType == kBType && !kFourBitB && kGemmOptions.b_layout == Layout::kColumnMajor));
 
  public:
   static constexpr bool kValid = kBuildable && kTypesMatch && kRightFlavour && kWideOutput && kWaveGrid &&
-                                 kWholeFragments && kPowerOfTwoStep && kCanBeSparse && kCanBePreshuffled;
+                                 kWholeFragments && kPowerOfTwoStep && kWholeShares && kEnoughThreads && kPairsAlongK &&
+                                 kCanBeSparse && kCanBePreshuffled;
 };
 
 }  // namespace quilt

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "quilt/core/shape.hpp"
+#include "quilt/problem/quant_type.hpp"
 
 namespace quilt {
 
@@ -30,7 +31,7 @@ struct QuantGroupedGemmHostArgs {
   void* e_ptr = nullptr;
   const void* aq_ptr = nullptr;
   const void* bq_ptr = nullptr;
-  std::int64_t k_batch = 1;  // the most workgroups that may share one tile's K
+  std::int64_t k_batch = 0;  // the most workgroups that may share one tile's K; 0 leaves it to the partitioner
   std::int64_t M = 0;
   std::int64_t N = 0;
   std::int64_t K = 0;
@@ -45,6 +46,12 @@ struct QuantGroupedGemmHostArgs {
   Layout layout_AQ = Layout::kRowMajor;
   Layout layout_BQ = Layout::kColumnMajor;
   std::array<ExtraTensor, kMaxExtraTensors> extras{};
+  // These two are for int4 weights with a 16-bit A. Zero points are int8, from -8 to 7, and are subtracted from B.
+  // There is one for each scale, and they lie as the scales do, with the same strides in elements.
+  const void* bz_ptr = nullptr;
+  // The scales, if not just the kernel's: float32, fp16 or bf16 but no wider than its own, and for a power of two times
+  // its block along K.
+  ScaleBlock block_BQ{};
 };
 
 // Groups that share N, K and their buffers, with numbers of rows that only the device need know.
@@ -72,7 +79,7 @@ struct GemmHostArgs {
   const void* a_ptr = nullptr;
   const void* b_ptr = nullptr;
   void* e_ptr = nullptr;
-  std::int64_t k_batch = 1;
+  std::int64_t k_batch = 0;
   std::int64_t M = 0;
   std::int64_t N = 0;
   std::int64_t K = 0;

@@ -34,6 +34,8 @@ struct QuantType {
   static const QuantType AQuantGrouped;   // 1 x 128 blocks of A
   static const QuantType BQuantGrouped;   // 128 x 1 blocks of B
   static const QuantType ABQuantGrouped;  // 1 x 128 blocks of A and 128 x 128 blocks of B, as in DeepSeek-V3
+  static const QuantType BQuantMx;        // an E8m0 for each 32 x 1 block of B, as in MXFP4 weights
+  static const QuantType ABQuantMx;       // the same for both operands
   // NOLINTEND(readability-identifier-naming)
 
   friend constexpr bool operator==(const QuantType&, const QuantType&) = default;
@@ -46,6 +48,8 @@ inline constexpr QuantType QuantType::RowColQuant{{1, ScaleBlock::kWhole}, {1, S
 inline constexpr QuantType QuantType::AQuantGrouped{{1, 128}, {}};
 inline constexpr QuantType QuantType::BQuantGrouped{{}, {1, 128}};
 inline constexpr QuantType QuantType::ABQuantGrouped{{1, 128}, {128, 128}};
+inline constexpr QuantType QuantType::BQuantMx{{}, {1, 32, DataType::kE8m0}};
+inline constexpr QuantType QuantType::ABQuantMx{{1, 32, DataType::kE8m0}, {1, 32, DataType::kE8m0}};
 
 constexpr std::string_view NameOf(const QuantType& quant) {
   if (quant == QuantType::NoQuant) return "none";
@@ -53,7 +57,20 @@ constexpr std::string_view NameOf(const QuantType& quant) {
   if (quant == QuantType::RowColQuant) return "rowcol";
   if (quant == QuantType::AQuantGrouped) return "aquant";
   if (quant == QuantType::BQuantGrouped) return "bquant";
+  if (quant == QuantType::BQuantMx) return "bmx";
+  if (quant == QuantType::ABQuantMx) return "abmx";
   return quant == QuantType::ABQuantGrouped ? "abquant" : "custom";
 }
+
+namespace detail {
+
+constexpr bool IsWideFloat(DataType type) { return type == DataType::kFloat32 || SizeOf(type) == 2; }
+
+// Whether B is int4 weights as checkpoints have them. Each group may then bring zero points and its own ScaleBlock.
+constexpr bool HasInt4Weights(DataType a, DataType b, const ScaleBlock& scales) {
+  return SizeOf(a) == 2 && b == DataType::kInt4 && scales.rows == 1 && IsWideFloat(scales.type);
+}
+
+}  // namespace detail
 
 }  // namespace quilt

@@ -42,6 +42,7 @@ class StackedGroups {
     view.e_ptr = advance(view.e_ptr, stack_.group_bytes[kE]);
     view.aq_ptr = advance(view.aq_ptr, stack_.group_bytes[kAq]);
     view.bq_ptr = advance(view.bq_ptr, stack_.group_bytes[kBq]);
+    view.bz_ptr = advance(view.bz_ptr, stack_.group_bytes[kBz]);
     QUILT_UNROLL
     for (int i = 0; i < kMaxExtraTensors; ++i)
       view.extras[i].ptr = advance(view.extras[i].ptr, view.extras[i].stride_group);
@@ -64,7 +65,8 @@ class StackedGroups {
                      .depth = static_cast<int>(stack.first.K),
                      .k_batch = static_cast<int>(stack.first.k_batch)};
       while (id >= window_end_id_) {
-        if (window_ + kLanes >= stack.count) return {.first_id = window_end_id_};
+        if (window_ + kLanes >= stack.count)
+          return {.first_id = window_end_id_, .depth = span.depth, .k_batch = span.k_batch};
         window_ += kLanes;
         ReadRows(stack);
         span.rows = rows_;

@@ -1,6 +1,7 @@
 // The rules that arguments must meet. Every refusal names the field and the rule; callers add the group.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <string_view>
 #include <tuple>
@@ -48,7 +49,7 @@ inline Status CheckSizes(const Group& group) {
   QUILT_TRY(CheckRange("M", group.M, 0, kMaxExtent));
   QUILT_TRY(CheckRange("N", group.N, 0, kMaxExtent));
   QUILT_TRY(CheckRange("K", group.K, 0, kMaxExtent));
-  return CheckRange("k_batch", group.k_batch, 1, kMaxExtent);
+  return CheckRange("k_batch", group.k_batch, 0, kMaxExtent);
 }
 
 inline Status CheckFootprint(const Footprint& operand) {
@@ -80,11 +81,27 @@ inline Status CheckExtras(const GemmFormat& format, const Group& group, std::int
   return {};
 }
 
+inline Status CheckInt4Weights(const GemmFormat& format, const Group& group) {
+  const ScaleBlock block = BScaleBlock(format, group);
+  if (!HasInt4Weights(format.a, format.b, format.quant.b)) {
+    if (group.bz_ptr == nullptr && block == format.quant.b) return {};
+    return Unsupported(group.bz_ptr != nullptr ? "bz_ptr" : "block_BQ",
+                       " needs a 16-bit A, and an int4 B with float32, fp16 or bf16 scales for each column");
+  }
+  if (block.rows != 1 || !IsWideFloat(block.type))
+    return Invalid("block_BQ must span 1 column, and be float32, fp16 or bf16");
+  if (SizeOf(block.type) > SizeOf(format.quant.b.type))
+    return Unsupported("block_BQ is float32, but the kernel's scales have 16 bits");
+  if (block.k >= format.quant.b.k && std::has_single_bit(static_cast<unsigned>(block.k))) return {};
+  return Unsupported("block_BQ.k (", block.k, ") is not a power of two times the kernel's (", format.quant.b.k, ")");
+}
+
 // The sizes must have been checked. A group with no output needs no operands.
 inline Status CheckOperands(const GemmFormat& format, const Group& group, std::int64_t group_count = 1) {
   if (group.M == 0 || group.N == 0) return {};
+  QUILT_TRY(CheckInt4Weights(format, group));
   for (const auto& [field, given, block] :
-       {std::tuple("QK_A", group.QK_A, format.quant.a), std::tuple("QK_B", group.QK_B, format.quant.b)}) {
+       {std::tuple("QK_A", group.QK_A, format.quant.a), std::tuple("QK_B", group.QK_B, BScaleBlock(format, group))}) {
     if (!block.Exists() || given == 0 || given == ScalesAlongK(block, group.K)) continue;
     return Invalid(field, " (", given, ") is not the number of scales along K (", ScalesAlongK(block, group.K), ")");
   }
@@ -134,7 +151,7 @@ inline Status CheckOptions(const GemmOptions& options, const Extent& tile, const
     return Unsupported(field, " (", size, ") is not a multiple of the tile's (", multiple, "), and ", option,
                        " is off");
   }
-  if (options.split_k || group.k_batch == 1) return {};
+  if (options.split_k || group.k_batch <= 1) return {};
   return Unsupported("k_batch (", group.k_batch, ") is above 1, and split_k is off");
 }
 

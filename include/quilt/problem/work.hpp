@@ -12,7 +12,7 @@ struct GroupSpan {
   int group = 0;
   int first_id = 0;
   int first_row = 0;  // of A and E, when groups share them
-  int rows = 0;       // 0 past the last id, and then first_id is the number of ids
+  int rows = 0;  // 0 past the last id; first_id is then the number of ids, and depth and k_batch are the last group's
   int columns = 0;
   int depth = 0;
   int k_batch = 1;
@@ -30,6 +30,7 @@ struct alignas(16) Work {
   int slices = 1;
   int tile = 0;       // the same in all slices of a tile, and in no other tile
   int only_tile = 0;  // whether no other tile reads these columns of B
+  int slot = -1;      // stream-K's first place for this tile's partial sums; otherwise they go to the group's own
 
   constexpr explicit operator bool() const { return rows != 0; }
 };

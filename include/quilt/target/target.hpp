@@ -22,6 +22,16 @@
 #else
 #define QUILT_GLOBAL(threads)
 #endif
+// The same, with registers left for this many workgroups on a compute unit; AMD counts waves on each of four SIMDs.
+#if defined(__HIP__)
+#define QUILT_GLOBAL_RESIDENT(threads, lanes, count) \
+  QUILT_GLOBAL(threads)                              \
+  __attribute__((amdgpu_waves_per_eu(((count) * (threads) / (lanes) + 3) / 4)))
+#elif defined(__CUDACC__)
+#define QUILT_GLOBAL_RESIDENT(threads, lanes, count) __global__ __launch_bounds__(threads, count)
+#else
+#define QUILT_GLOBAL_RESIDENT(threads, lanes, count)
+#endif
 #if defined(__CUDACC__)
 #define QUILT_GRID_CONSTANT __grid_constant__
 #else

@@ -2,16 +2,20 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
+#include <type_traits>
 
 #include "quilt/core/attributes.hpp"
 #include "quilt/core/numbers.hpp"
 #include "quilt/core/vector.hpp"
 #include "quilt/tile/decode.hpp"
+#include "quilt/tile/four_bit_reader.hpp"
+#include "quilt/tile/fragment_reader.hpp"
 #include "quilt/tile/wave_tile.hpp"
 
 namespace quilt::detail {
 
-// A step is cut along K into parts: a scale block each, or else a fragment each.
+// A wave's share of a step is cut along K into parts, by the scales or else a fragment each. They are fetched in order.
 template <class Scaling>
 class BlockMultiply {
   using Problem = typename Scaling::Problem;
@@ -19,14 +23,18 @@ class BlockMultiply {
   using Wave = WaveTile<Scaling>;
   using Atom = typename Wave::Atom;
   using Fragment = typename Wave::Fragment;
-  using AReader = FragmentReader<Wave, kA>;
-  using BReader = FragmentReader<Wave, kB>;
+  template <Operand kOperand>
+  using Reader =
+      std::conditional_t<IsFourBit(Wave::template kType<kOperand>),
+                         FourBitReader<Wave, kOperand, Scaling::kInInstruction>, FragmentReader<Wave, kOperand>>;
+  using AReader = Reader<kA>;
+  using BReader = Reader<kB>;
   static constexpr int kDown = Wave::Rows::kFragments;
   static constexpr int kAcross = Wave::Columns::kFragments;
   static constexpr int kPieces = Wave::kSparse ? 1 : Wave::kLaneBytes / Wave::kInstructionBytes;
 
  public:
-  static constexpr int kParts = Scaling::kBlocks ? Problem::kTileK / Scaling::kDepth : Wave::kFragmentsDeep;
+  static constexpr int kParts = Scaling::kBlocks ? Scaling::kWaveDepth / Scaling::kPartDepth : Wave::kFragmentsDeep;
   // A wave's instructions in a step.
   static constexpr int kMatrixInstructions = kDown * kAcross * Wave::kFragmentsDeep * kPieces;
   static constexpr int kLdsReads =
@@ -37,18 +45,26 @@ class BlockMultiply {
     static constexpr int kDeep = Wave::kFragmentsDeep / kParts;
     std::array<std::array<Fragment, kDown>, kDeep> a;
     std::array<std::array<Fragment, kAcross>, kDeep> b;
-    typename Scaling::template Factors<typename Wave::Sums> factors;
+    std::conditional_t<Scaling::kInInstruction, typename Scaling::template Exponents<typename Wave::Sums>,
+                       typename Scaling::template Factors<typename Wave::Sums>>
+        factors;
+    int index;
   };
   using Fragments = std::array<Part, kParts>;
 
   QUILT_DEVICE explicit BlockMultiply(const Wave& wave)
-      : sums_{wave.rows, wave.columns}, a_(wave.rows), b_(wave.columns) {}
+      : sums_{wave.rows, wave.columns},
+        a_(wave.rows, wave.FirstK()),
+        b_(wave.columns, wave.FirstK()),
+        first_block_(wave.FirstK() / Scaling::kDepth) {}
 
   QUILT_DEVICE typename Wave::Sums& sums() { return sums_; }
 
   template <class Stage>
-  QUILT_DEVICE Part Fetch(const Stage& stage, int index) const {
+  QUILT_DEVICE Part Fetch(const Stage& stage, int index) {
+    const int block = first_block_ + index * Scaling::kPartDepth / Scaling::kDepth;
     Part part;
+    part.index = index;
     QUILT_UNROLL
     for (int d = 0; d < Part::kDeep; ++d) {
       const int deep = index * Part::kDeep + d;
@@ -56,17 +72,18 @@ class BlockMultiply {
       for (int i = 0; i < kDown; ++i) part.a[d][i] = a_.Read(stage.lds->a, deep, i);
       if constexpr (Problem::kOptions.preshuffled_b) {
         part.b[d] = stage.b[deep];
-      } else {
+      } else if constexpr (!IsFourBit(Problem::kBType)) {
         QUILT_UNROLL
         for (int j = 0; j < kAcross; ++j) part.b[d][j] = b_.Read(stage.lds->b, deep, j);
       }
     }
-    if constexpr (Scaling::kBlocks) part.factors.Fetch(stage.lds->factors, index, sums_.rows, sums_.columns);
+    if constexpr (IsFourBit(Problem::kBType)) FetchFourBit(*stage.lds, index, block, part);
+    if constexpr (Scaling::kBlocks) part.factors.Fetch(stage.lds->factors, block, sums_.rows, sums_.columns);
     return part;
   }
 
   template <class Stage>
-  QUILT_DEVICE Fragments Fetch(const Stage& stage) const {
+  QUILT_DEVICE Fragments Fetch(const Stage& stage) {
     Fragments fragments;
     QUILT_UNROLL
     for (int index = 0; index < kParts; ++index) fragments[index] = Fetch(stage, index);
@@ -82,28 +99,57 @@ class BlockMultiply {
 
  private:
   static constexpr int kProducts = kDown * kAcross;
+  static constexpr int kBlockParts = Scaling::kSplitsBlocks ? Scaling::kDepth / Scaling::kPartDepth : 1;
+  using Product = typename Wave::Sums::template FragmentOf<typename Scaling::Product>;
+
+  // Column by column and with no other reads between, so that fragments which share a read make it once.
+  template <class Lds>
+  QUILT_DEVICE void FetchFourBit(const Lds& lds, int index, int block, Part& part) {
+    QUILT_UNROLL
+    for (int i = 0; i < kAcross * Part::kDeep; ++i) {
+      const int j = i / Part::kDeep;
+      const int d = i % Part::kDeep;
+      if constexpr (Scaling::kZeroPoints) {
+        if (d == 0 && index % kBlockParts == 0)
+          addends_[j] =
+              Scaling::template FetchAddends<Atom>(lds.factors, block, sums_.columns.Fragment(j), sums_.columns.lane);
+        part.b[d][j] = b_.Read(lds.b, index * Part::kDeep + d, j, addends_[j]);
+      } else {
+        part.b[d][j] = b_.Read(lds.b, index * Part::kDeep + d, j);
+      }
+    }
+  }
 
   // A block's product is added to the sums only after the next has been issued, so nothing waits for its result.
   QUILT_DEVICE void Multiply(const Part* parts, int first, int end) {
-    typename Wave::Sums::template FragmentOf<typename Scaling::Product> pending{};
+    Product pending{};
     QUILT_UNROLL
     for (int index = 0; index <= kParts * kProducts; ++index) {
-      decltype(pending) product{};
+      Product product{};
       if (index >= first && index < end) {
         const Part& part = parts[index / kProducts];
         const int i = index / kAcross % kDown;
         const int j = index % kAcross;
-        if constexpr (Scaling::kBlocks) {
+        if constexpr (Scaling::kPromotes) {
+          if constexpr (Scaling::kSplitsBlocks)
+            product = part.index % kBlockParts == 0 ? Product{} : unfinished_[index % kProducts];
           QUILT_UNROLL
           for (int d = 0; d < Part::kDeep; ++d) Issue(part.a[d][i], part.b[d][j], product);
+          if constexpr (Scaling::kSplitsBlocks) unfinished_[index % kProducts] = product;
+          T::KeepArithmeticInOrder();
+        } else if constexpr (Scaling::kInInstruction) {
+          IssueScaled(part.a[0][i], part.factors.by_row[i], part.b[0][j], part.factors.by_column[j],
+                      sums_.Fragment(i, j));
         } else {
           Issue(part.a[0][i], part.b[0][j], sums_.Fragment(i, j));
         }
-        if constexpr (Scaling::kBlocks) T::KeepArithmeticInOrder();
       }
-      if (const int last = index - 1; Scaling::kBlocks && last >= first && last < end) {
-        parts[last / kProducts].factors.Promote(pending, last / kAcross % kDown, last % kAcross, sums_);
-        T::KeepArithmeticInOrder();
+      if constexpr (Scaling::kPromotes) {
+        if (const int last = index - 1;
+            last >= first && last < end && (parts[last / kProducts].index + 1) % kBlockParts == 0) {
+          parts[last / kProducts].factors.Promote(pending, last / kAcross % kDown, last % kAcross, sums_);
+          T::KeepArithmeticInOrder();
+        }
       }
       pending = product;
     }
@@ -123,9 +169,21 @@ class BlockMultiply {
     }
   }
 
+  template <class Sums>
+  QUILT_DEVICE static void IssueScaled(const Fragment& a, int a_scale, const Fragment& b, int b_scale, Sums& sums) {
+    if constexpr (Wave::kTransposed) {
+      T::template MultiplyScaled<Problem::kBType, Problem::kAType>(b, b_scale, a, a_scale, sums);
+    } else {
+      T::template MultiplyScaled<Problem::kAType, Problem::kBType>(a, a_scale, b, b_scale, sums);
+    }
+  }
+
   typename Wave::Sums sums_;
   AReader a_;
   BReader b_;
+  int first_block_;
+  std::array<Product, Scaling::kSplitsBlocks ? kProducts : 0> unfinished_;
+  std::array<std::array<std::uint32_t, Atom::kMovesMatrices ? 2 : 1>, Scaling::kZeroPoints ? kAcross : 0> addends_;
 };
 
 }  // namespace quilt::detail

@@ -13,19 +13,20 @@
 
 namespace quilt::detail {
 
-// A stage is the tile's columns of B, then as many units of rows of A as the tile really has, 128 bytes of each.
-// Those take one copy for each set bit of their count.
+// A stage is the tile's columns of B, then as many units of rows of A as the tile really has, one step of each.
+// Those take one copy for each set bit of their count, and that again if a step of A is two boxes wide.
 template <class Problem>
 class BoxCopy {
   using T = typename Problem::Target;
   using Maps = BoxMaps<Problem>;
   static constexpr int kSize = SizeOf(Problem::kAType);
-  static constexpr int kBBytes = Problem::kTileN * kBoxRowBytes;
+  static constexpr int kBBytes = Problem::kTileN * Maps::kBRowBytes;
+  static constexpr int kARowBytes = Problem::kTileK * kSize;
 
  public:
   static constexpr int kUnit = Maps::kUnit;
 
-  static constexpr int StageBytes(int rows) { return kBBytes + RoundUp(rows, kUnit) * kBoxRowBytes; }
+  static constexpr int StageBytes(int rows) { return kBBytes + RoundUp(rows, kUnit) * kARowBytes; }
 
   // Hides the fetch of the maps behind the search for the first tile.
   template <class Groups>
@@ -40,7 +41,7 @@ class BoxCopy {
   QUILT_DEVICE BoxCopy(const Groups& groups, const Work& work)
       : maps_(groups.MapsOf(work.group)),
         a_{work.k * kSize, work.row, groups.LayerOf(kA, work.group)},
-        b_{work.k * kSize, work.column, groups.LayerOf(kB, work.group)},
+        b_{BytesOf(Problem::kBType, work.k), work.column, groups.LayerOf(kB, work.group)},
         rows_(RoundUp(work.rows, kUnit)),
         b_used_once_(work.only_tile != 0) {
     if constexpr (Groups::kMapsInGlobalMemory) {
@@ -55,19 +56,10 @@ class BoxCopy {
   // One thread calls this for each step in turn. `landed` gets one arrival.
   QUILT_DEVICE void CopyNext(std::byte* stage, LdsBarrier* landed) {
     T::CopyBox(&maps_.b, b_, stage, landed, b_used_once_);
-    T::CopyBox(maps_.a.data() + smallest_, a_, stage + kBBytes, landed, false);
-    if (rows_ != kUnit << smallest_) {
-      QUILT_UNROLL
-      for (int box = 1; box < Maps::kBoxes; ++box) {
-        if (!Uses(box) || box == smallest_) continue;
-        const int row = rows_ & ((kUnit << box) - 1);
-        T::CopyBox(&maps_.a[box], {a_.byte, a_.row + row, a_.layer}, stage + kBBytes + row * kBoxRowBytes, landed,
-                   false);
-      }
-    }
-    T::ArriveExpecting(landed, kBBytes + rows_ * kBoxRowBytes);
-    a_.byte += kBoxRowBytes;
-    b_.byte += kBoxRowBytes;
+    QUILT_UNROLL
+    for (int byte = 0; byte < kARowBytes; byte += kBoxRowBytes) CopyA(stage + kBBytes + rows_ * byte, landed);
+    T::ArriveExpecting(landed, kBBytes + rows_ * kARowBytes);
+    b_.byte += Maps::kBRowBytes;
   }
 
   // One wave moves a staged result out, and returns once it has been read. Whole boxes go by TMA. A last, partial
@@ -98,6 +90,19 @@ class BoxCopy {
   }
 
  private:
+  QUILT_DEVICE void CopyA(std::byte* to, LdsBarrier* landed) {
+    T::CopyBox(maps_.a.data() + smallest_, a_, to, landed, false);
+    if (rows_ != kUnit << smallest_) {
+      QUILT_UNROLL
+      for (int box = 1; box < Maps::kBoxes; ++box) {
+        if (!Uses(box) || box == smallest_) continue;
+        const int row = rows_ & ((kUnit << box) - 1);
+        T::CopyBox(&maps_.a[box], {a_.byte, a_.row + row, a_.layer}, to + row * kBoxRowBytes, landed, false);
+      }
+    }
+    a_.byte += kBoxRowBytes;
+  }
+
   QUILT_DEVICE bool Uses(int box) const { return (rows_ & kUnit << box) != 0; }
 
   const Maps& maps_;

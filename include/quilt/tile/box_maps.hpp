@@ -12,6 +12,7 @@
 #include "quilt/problem/gemm_problem.hpp"
 #include "quilt/problem/validate.hpp"
 #include "quilt/target/nvptx/async.hpp"
+#include "quilt/tile/team_shares.hpp"
 
 namespace quilt::detail {
 
@@ -39,8 +40,9 @@ struct BoxMaps {
   static constexpr int kUnit = Problem::kShape.transpose_c == TransposeC::kNo ? 64 : 16;
   static constexpr int kBoxes = std::bit_width(static_cast<unsigned>(Problem::kTileM / kUnit));
   static constexpr int kStoreRows = 16;
-  static constexpr bool kCanStore =
-      Problem::kOptions.c_layout == Layout::kRowMajor && Problem::kOptions.store == StoreMode::kSet;
+  static constexpr bool kCanStore = Problem::kOptions.c_layout == Layout::kRowMajor &&
+                                    Problem::kOptions.store == StoreMode::kSet && TeamShares<Problem>::kAcross == 1;
+  static constexpr int kBRowBytes = BytesOf(Problem::kBType, Problem::kTileK);
 
   std::array<TensorMap, kBoxes> a;  // a map has one box size, so there is one for each power of two of units
   TensorMap b;
@@ -58,9 +60,10 @@ struct BoxMaps {
       if (operand.Empty()) return Status();
       const int size = operand.element_bytes;
       const bool layered = strides[index] != 0;
-      return T::Encode({operand.data, operand.length * size, operand.lines, layered ? groups : 1, operand.stride * size,
-                        (layered ? strides[index] : operand.stride) * size, box_rows},
-                       map);
+      return T::Encode(
+          {operand.data, operand.length * size, operand.lines, layered ? groups : 1, operand.stride * size,
+           (layered ? strides[index] : operand.stride) * size, box_rows, index == kB ? kBRowBytes : kBoxRowBytes},
+          map);
     };
     if (operands[kE].Empty()) return {};
     for (int box = 0; box < kBoxes; ++box) QUILT_TRY(encode(kA, kUnit << box, a[box]));

@@ -20,6 +20,8 @@ class FactorCopy {
   using AScales = typename Scaling::AScales;
   using BScales = typename Scaling::BScales;
   static constexpr int kPitch = kThreads / kCount;
+  // Factors that the instruction applies are read 16 lines of a block at a time, and the banks need them written so.
+  static constexpr unsigned kRun = Scaling::kInInstruction && kPitch % 16 == 0 ? 16 : 1;
   static constexpr int kRowPasses = CeilDiv(Min(kSpan, Problem::kTileM), kPitch);
   static constexpr int kColumnPasses = CeilDiv(Min(kSpan, Problem::kTileN), kPitch);
   static constexpr int kBLoads = Scaling::kFoldsB ? Scaling::kFolds : kColumnPasses;
@@ -27,7 +29,8 @@ class FactorCopy {
  public:
   // With room for every thread's write, because a test would split a main loop.
   using Table = typename Scaling::template Table<kCount, kPitch>;
-  static constexpr int kLoads = (Scaling::kABlocks ? kRowPasses : 0) + (Scaling::kBBlocks ? kBLoads : 0);
+  static constexpr int kLoads =
+      (Scaling::kABlocks ? kRowPasses : 0) + (Scaling::kBBlocks ? kBLoads : 0) * BScales::kLoads;
 
   // As loaded: arithmetic on them would wait for the loads.
   struct Registers {
@@ -47,7 +50,7 @@ class FactorCopy {
       for (int pass = 0; pass < kRowPasses; ++pass) registers.a[pass] = a_.Load(at, first + Line(pass));
     }
     if constexpr (Scaling::kBBlocks) {
-      const std::byte* const at = b_.At(k);
+      const auto at = b_.At(k);
       QUILT_UNROLL
       for (int i = 0; i < kBLoads; ++i)
         registers.b[i] = b_.Load(at, Scaling::kFoldsB ? i * Scaling::kFoldedColumns : first + Line(i));
@@ -70,18 +73,22 @@ class FactorCopy {
     if constexpr (Scaling::kByColumn) {
       QUILT_UNROLL
       for (int pass = 0; pass < kColumnPasses; ++pass) {
-        Put<Problem::kTileN>(table.by_column[Block()].data(), first + Line(pass),
-                             static_cast<float>(registers.b[pass]));
+        Put<Problem::kTileN>(table.by_column[Block()].data(), first + Line(pass), b_.Value(registers.b[pass]));
+        if constexpr (Scaling::kZeroPoints) {
+          Put<Problem::kTileN>(table.addends[Block()].data(), first + Line(pass), b_.Addends(registers.b[pass]));
+        }
       }
     }
   }
 
  private:
-  QUILT_DEVICE int Block() const { return static_cast<int>(thread_ % kCount); }
-  QUILT_DEVICE int Line(int pass) const { return static_cast<int>(thread_ / kCount) + pass * kPitch; }
+  QUILT_DEVICE int Block() const { return static_cast<int>(thread_ / kRun % kCount); }
+  QUILT_DEVICE int Line(int pass) const {
+    return static_cast<int>(thread_ / kRun / kCount * kRun + thread_ % kRun) + pass * kPitch;
+  }
 
-  template <int kLength>
-  QUILT_DEVICE static void Put(float* line, int index, float factor) {
+  template <int kLength, class Factor>
+  QUILT_DEVICE static void Put(Factor* line, int index, Factor factor) {
     constexpr int kLongest = Max(Problem::kTileM, Problem::kTileN);
     if (kSpan >= kLongest || kLength == RoundUp(kLongest, kSpan) || index < kLength) T::StoreLds(line + index, factor);
   }

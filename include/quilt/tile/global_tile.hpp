@@ -33,7 +33,7 @@ struct GlobalTile {
   static constexpr bool kIsA = kOperand == kA;
   static constexpr DataType kType = kIsA ? Problem::kAType : Problem::kBType;
   static constexpr int kSize = SizeOf(kType);
-  static constexpr int kChunkElements = kChunkBytes / kSize;
+  static constexpr int kChunkElements = 8 * kChunkBytes / BitsOf(kType);
   static constexpr int kRows = kIsA ? Problem::kTileM : Problem::kTileN;
   static constexpr bool kPadded = kIsA ? Problem::kOptions.pad_m : Problem::kOptions.pad_n;
 
@@ -63,12 +63,14 @@ struct GlobalTile {
     using Bits = std::conditional_t<kSize == 1, std::uint8_t, std::uint16_t>;
     Chunk chunk{};
     QUILT_NO_UNROLL
-    for (int first = 0; first < kChunkElements; first += 4 / kSize) {
+    for (int first = 0; first < kChunkBytes / kSize; first += 4 / kSize) {
       std::uint32_t word = 0;
       QUILT_UNROLL
       for (int j = 0; j < 4 / kSize; ++j) {
         const Bits* const element = reinterpret_cast<const Bits*>(address) + first + j;
-        if (first + j < count) word |= std::uint32_t{T::LoadGlobal(element)} << 8 * kSize * j;
+        const int left = count - (first + j) * (IsFourBit(kType) ? 2 : 1);
+        const std::uint32_t mask = IsFourBit(kType) && left == 1 ? 0xF : 0xFFFF;
+        if (left > 0) word |= (T::LoadGlobal(element) & mask) << 8 * kSize * j;
       }
       chunk = {{chunk[1], chunk[2], chunk[3], word}};
     }

@@ -22,16 +22,22 @@ constexpr int Swizzle(int row, int byte) {
          (byte ^ static_cast<int>(static_cast<unsigned>(row) / (8 / kChunks) % kChunks) * kChunkBytes);
 }
 
-// K is contiguous.
-template <class T, DataType kType, int kRows, int kDepth>
+// K is contiguous. Reads of less than a chunk serve 16 rows at once, so for them every other eight rows have the
+// halves of their chunks swapped.
+template <class T, DataType kType, int kRows, int kDepth, bool kNarrowReads = false>
 struct LdsTile {
-  static constexpr int kRowBytes = kDepth * SizeOf(kType);
+  static constexpr bool kSwapsHalves = kNarrowReads;
+  static constexpr DataType kElementType = kType;
+  static constexpr int kRowBytes = BytesOf(kType, kDepth);
   static constexpr int kWidestRead = kChunkBytes;
+  static constexpr int kPeriodBytes = 128;  // bytes that are this far apart in a row are so in LDS too
   static constexpr int kFragmentPitch = 16 * kRowBytes;
   alignas(128) std::array<std::byte, std::size_t{kRows} * kRowBytes> bytes;
 
   // Where, among 16 rows, a lane points to get the bytes of `row` from `byte` on.
-  static constexpr int Locate(int row, int byte) { return Swizzle<kRowBytes>(row, byte); }
+  static constexpr int Locate(int row, int byte) {
+    return Swizzle<kRowBytes>(row, byte) ^ (kSwapsHalves ? row & 8 : 0);
+  }
 
   template <class Atom, class Run>
   QUILT_DEVICE Run Read(int offset) const {
@@ -44,12 +50,17 @@ struct LdsTile {
   }
 
   // Where element `k` of a row is. Eight rows further on it is at a constant distance.
-  static constexpr int OffsetOf(int row, int k) { return Swizzle<kRowBytes>(row, k * SizeOf(kType)); }
+  static constexpr int OffsetOf(int row, int k) { return Swizzle<kRowBytes>(row, BytesOf(kType, k)); }
 
   // Stores consecutive elements of type kFrom, `base` rows (a multiple of 8) after `offset`.
   template <DataType kFrom, int kWords>
   QUILT_DEVICE void Write(int base, int offset, const Vector<std::uint32_t, kWords>& elements) {
-    const auto decoded = Decode<T, kFrom, kType>(elements);
+    auto decoded = Decode<T, kFrom, kType>(elements);
+    if constexpr (kSwapsHalves) {
+      const std::uint32_t picks = ((base + offset / kRowBytes) & 8) != 0 ? 0x7654 : 0x3210;
+      QUILT_UNROLL
+      for (int i = 0; i < 4; ++i) decoded[i] = T::PickBytes(elements[i], elements[i ^ 2], picks);
+    }
     constexpr int kBytes = sizeof(decoded);
     constexpr int kPiece = Min(kBytes, kChunkBytes);
     QUILT_UNROLL
@@ -66,6 +77,7 @@ template <class T, DataType kType, int kRows, int kDepth>
 struct PanelTile {
   static constexpr unsigned kLineBytes = 16 * SizeOf(kType);
   static constexpr int kWidestRead = 8;
+  static constexpr int kPeriodBytes = kDepth * SizeOf(kType);
   static constexpr int kFragmentPitch = (kDepth + 1) * kLineBytes;
   alignas(128) std::array<std::byte, std::size_t{kRows} / 16 * kFragmentPitch> bytes;
 

@@ -40,6 +40,7 @@ class PreshuffledCopy {
   QUILT_DEVICE PreshuffledCopy(const Group& group, const Work& work, const Wave& wave)
       : global_(group, work),
         columns_(wave.columns),
+        first_byte_(wave.FirstK() * Global::kSize),
         window_(Corner(), [&](int index) QUILT_LAMBDA { return Panel(index) + InPanel(0, 0); }) {}
 
   QUILT_DEVICE bool CanStream() const {
@@ -82,8 +83,10 @@ class PreshuffledCopy {
     const auto [column, byte] = Locate(lane, deep, word);
     return PreshuffledFormat::OffsetInPanel(column, byte);
   }
-  QUILT_DEVICE std::int64_t InPanel(int deep, int word) const { return InPanel(columns_.lane, deep, word); }
-  QUILT_DEVICE int Byte(int deep, int word) const { return Locate(columns_.lane, deep, word).second; }
+  QUILT_DEVICE std::int64_t InPanel(int deep, int word) const {
+    return InPanel(columns_.lane, deep, word) + first_byte_ * kPanel;
+  }
+  QUILT_DEVICE int Byte(int deep, int word) const { return first_byte_ + Locate(columns_.lane, deep, word).second; }
 
   QUILT_DEVICE static std::int64_t Advance(int k) { return std::int64_t{k} * Global::kSize * kPanel; }
   QUILT_DEVICE const std::byte* Corner() const { return global_.data + global_.first_row * global_.stride_bytes; }
@@ -93,6 +96,7 @@ class PreshuffledCopy {
 
   Global global_;
   Columns columns_;
+  int first_byte_;
   Window<T, Columns::kFragments> window_;
 };
 

@@ -29,8 +29,8 @@ class RowCopy {
  public:
   using Tile = typename Wave::template Tile<kOperand>;
   static constexpr int kLoads = kPasses;
-  static constexpr bool kDirect = kMayGoDirect && T::kCopiesToLds && Global::kType == Wave::kLdsType &&
-                                  Global::kRows % kPitch == 0 && kChunks <= T::kWaveSize;
+  static constexpr bool kDirect = kMayGoDirect && T::kCopiesToLds && Global::kType == Tile::kElementType &&
+                                  !Tile::kSwapsHalves && Global::kRows % kPitch == 0 && kChunks <= T::kWaveSize;
   static constexpr bool kBuffered = T::kHasBuffers;
   // A direct copy holds only which step it is, and starts when that is written.
   using Staged = std::conditional_t<kDirect, Step, std::array<Chunk, kPasses>>;
@@ -46,7 +46,7 @@ class RowCopy {
     const bool whole_words = (reinterpret_cast<std::uintptr_t>(global_.data) | global_.stride_bytes) % 4 == 0;
     return IsAligned<T, kChunkBytes>(global_.data, global_.stride_bytes) && (!kDirect || whole_words) &&
            decltype(window_)::Reaches((global_.rows - 1) * global_.stride_bytes +
-                                      std::int64_t{global_.end_k} * Global::kSize);
+                                      BytesOf(Global::kType, std::int64_t{global_.end_k}));
   }
 
   QUILT_DEVICE Staged Load(const Step& step) const {
@@ -88,8 +88,10 @@ class RowCopy {
   }
   QUILT_DEVICE int K(int pass) const {
     const int byte = static_cast<int>(thread_ % kChunks) * kChunkBytes;
-    if constexpr (kDirect) return Swizzle<Tile::kRowBytes>(Row(pass), byte) % unsigned{Tile::kRowBytes} / Global::kSize;
-    return byte / Global::kSize;
+    if constexpr (kDirect)
+      return Swizzle<Tile::kRowBytes>(Row(pass), byte) % unsigned{Tile::kRowBytes} / kChunkBytes *
+             Global::kChunkElements;
+    return static_cast<int>(thread_ % kChunks) * Global::kChunkElements;
   }
   QUILT_DEVICE const std::byte* Line(int pass) const {
     return global_.data + global_.Clamp(Row(pass)) * global_.stride_bytes;
@@ -108,7 +110,9 @@ class RowCopy {
       tile.template Write<Global::kType>(pass * kPitch, lds_offset_, chunk);
     }
   }
-  QUILT_DEVICE static std::uint32_t Bytes(std::uint32_t elements) { return elements * Global::kSize; }
+  QUILT_DEVICE static std::uint32_t Bytes(std::uint32_t elements) {
+    return IsFourBit(Global::kType) ? elements / 2 : elements * Global::kSize;
+  }
   QUILT_DEVICE const std::byte* Corner() const { return global_.data + global_.first_row * global_.stride_bytes; }
   QUILT_DEVICE std::int64_t Offset(int pass) const {
     return (global_.Clamp(Row(pass)) - global_.first_row) * global_.stride_bytes + Bytes(K(pass));

@@ -19,6 +19,7 @@ template <class T, ScaleBlock kBlock, Operand kOperand>
 class ScaleView {
  public:
   using Scale = ElementOf<kBlock.type>;
+  static constexpr int kLoads = 1;
 
   QUILT_DEVICE ScaleView(const Group& group, const Work& work)
       : last_((kOperand == kAq ? work.rows : work.columns) - 1) {
@@ -36,10 +37,11 @@ class ScaleView {
   QUILT_DEVICE const std::byte* At(int k) const { return T::Opaque(data_ + Offset<kBlock.k>(k, k_bytes_)); }
 
   // Rows past the tile's last repeat it; their results are never stored.
-  template <class Value = Scale>
-  QUILT_DEVICE Value Load(const std::byte* at, int row) const {
-    return T::LoadGlobal(reinterpret_cast<const Value*>(at + Offset<kBlock.rows>(Min(row, last_), row_bytes_)));
+  template <class Loaded = Scale>
+  QUILT_DEVICE Loaded Load(const std::byte* at, int row) const {
+    return T::LoadGlobal(reinterpret_cast<const Loaded*>(at + Offset<kBlock.rows>(Min(row, last_), row_bytes_)));
   }
+  QUILT_DEVICE static float Value(Scale scale) { return static_cast<float>(scale); }
 
   // Whether a row's scales can be read in whole chunks, from element `k` of `depth` on.
   QUILT_DEVICE bool HasChunks(int k, int depth) const {

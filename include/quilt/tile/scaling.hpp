@@ -1,9 +1,11 @@
 // Where and how scales are applied. Those that vary along K multiply each block's fresh sum as it is added to the
-// accumulator; the others multiply the finished accumulator.
+// accumulator, unless the matrix instruction applies them; the others multiply the finished accumulator.
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstddef>
+#include <cstdint>
 #include <type_traits>
 
 #include "quilt/core/attributes.hpp"
@@ -15,6 +17,7 @@
 #include "quilt/problem/quant_type.hpp"
 #include "quilt/problem/work.hpp"
 #include "quilt/tile/scale_view.hpp"
+#include "quilt/tile/weight_scale_view.hpp"
 
 namespace quilt::detail {
 
@@ -23,7 +26,11 @@ constexpr bool IsSupportedScale(const ScaleBlock& block, Operand operand) {
   const bool whole_k = block.k == ScaleBlock::kWhole;
   return (whole_k || block.k == 32 || block.k == 64 || block.k == 128) &&
          (block.rows == 1 || (block.rows == 128 && operand == kBq) || (block.rows == ScaleBlock::kWhole && whole_k)) &&
-         (block.type == DataType::kFloat32 || IsFloat8(block.type));
+         (IsWideFloat(block.type) || IsFloat8(block.type) || block.type == DataType::kE8m0);
+}
+
+constexpr bool SuitsMxInstruction(DataType type, const ScaleBlock& block) {
+  return (IsFloat8(type) || type == DataType::kFp4) && (!block.VariesAlongK() || block == QuantType::BQuantMx.b);
 }
 
 // To a pipeline this is an opaque parameter, `Numerics`, of the tile layer's classes.
@@ -32,10 +39,13 @@ struct Scaling {
   using Problem = GemmProblem;
   using T = typename Problem::Target;
   using AScales = ScaleView<T, kQuant.a, kAq>;
-  using BScales = ScaleView<T, kQuant.b, kBq>;
+  // Zero points are needed at every step, so their scales travel with them even if they cover all of K.
+  static constexpr bool kZeroPoints = HasInt4Weights(Problem::kAType, Problem::kBType, kQuant.b);
+  using BScales =
+      std::conditional_t<kZeroPoints, WeightScaleView<Problem, SizeOf(kQuant.b.type) / 2>, ScaleView<T, kQuant.b, kBq>>;
 
   static constexpr bool kABlocks = kQuant.a.VariesAlongK();
-  static constexpr bool kBBlocks = kQuant.b.VariesAlongK();
+  static constexpr bool kBBlocks = kQuant.b.VariesAlongK() || kZeroPoints;
   static constexpr bool kBlocks = kABlocks || kBBlocks;
   // A scale of B that covers many columns is folded into the factors of the rows as they are staged.
   static constexpr bool kFoldsB = kBBlocks && kQuant.b.rows > 1;
@@ -44,21 +54,34 @@ struct Scaling {
   static constexpr int kFoldedColumns = kFoldsB ? kQuant.b.rows : Problem::kTileN;
   static constexpr int kFolds = CeilDiv(Problem::kTileN, kFoldedColumns);
 
-  // The elements along K that share their factors within a step, and the multiple at which K may be sliced.
+  // The elements along K that a wave takes of a step; those of them that share their factors; and the multiple at which
+  // K may be sliced.
+  static constexpr int kWaveDepth = Problem::kTileK / Problem::kWavesK;
   static constexpr int kDepth =
-      Min(Problem::kTileK, Min(kABlocks ? kQuant.a.k : ScaleBlock::kWhole, kBBlocks ? kQuant.b.k : ScaleBlock::kWhole));
-  static constexpr int kSliceUnit = Max(Problem::kTileK, Max(kABlocks ? kQuant.a.k : 1, kBBlocks ? kQuant.b.k : 1));
+      Min(kWaveDepth, Min(kABlocks ? kQuant.a.k : ScaleBlock::kWhole, kBBlocks ? kQuant.b.k : ScaleBlock::kWhole));
+  static constexpr int kSliceUnit =
+      Max(Problem::kTileK, Max(kABlocks ? kQuant.a.k : 1, kQuant.b.VariesAlongK() ? kQuant.b.k : 1));
+
+  static constexpr bool kInInstruction = T::kHasMx && kBlocks && kWaveDepth >= 128 &&
+                                         SuitsMxInstruction(Problem::kAType, kQuant.a) &&
+                                         SuitsMxInstruction(Problem::kBType, kQuant.b);
+  static constexpr bool kPromotes = kBlocks && !kInInstruction;
+  // What a wave holds fragments for at once, and so the most that one instruction may span. Decoded weights take four
+  // times their room, so a block of them comes in several parts.
+  static constexpr bool kSplitsBlocks =
+      kBlocks && IsFourBit(Problem::kBType) && SizeOf(Problem::kAType) == 2 && kDepth > 32;
+  static constexpr int kPartDepth = kInInstruction ? 128 : kSplitsBlocks ? 32 : kDepth;
 
   // Whether every block has its own float for each row, and at most one more factor for the whole tile.
   static constexpr bool kFloatPerRow =
       kQuant.a.k == kDepth && kQuant.a.type == DataType::kFloat32 && !kByColumn && kFolds == 1;
 
-  using Product = SumOf<Problem::kAType>;
+  using Product = SumOf<Problem::kWideType>;
   using Sum = std::conditional_t<kBlocks, float, Product>;
 
   QUILT_RULE(kKnownBlocks,
              "scale blocks span 32, 64, 128 or all of K, 1 row of A, and 1 or 128 columns of B; "
-             "scales are float32 or 8-bit floats",
+             "scales are floats of 8, 16 or 32 bits, or E8m0",
              IsSupportedScale(kQuant.a, kAq) && IsSupportedScale(kQuant.b, kBq));
   QUILT_RULE(kWholeBlocks,
              "with scales for 128 columns of B, neither a block nor a wave's share may straddle them; "
@@ -73,9 +96,37 @@ struct Scaling {
   // The factors of kCount consecutive blocks, in LDS. The padding spreads the blocks over the banks.
   template <int kCount, int kMultiple>
   struct alignas(16) Table {
-    std::array<std::array<float, RoundUp(Problem::kTileM, kMultiple) + 4>, kByRow ? kFolds * kCount : 0> by_row;
-    alignas(
-        16) std::array<std::array<float, RoundUp(Problem::kTileN, kMultiple) + 4>, kByColumn ? kCount : 0> by_column;
+    static constexpr int kPadding = kInInstruction || kCount == 2 ? 16 : kCount == 4 ? 8 : 4;
+    template <class Value, int kLength, int kLines>
+    using Lines = std::array<std::array<Value, RoundUp(kLength, kMultiple) + kPadding>, kLines>;
+
+    Lines<float, Problem::kTileM, kByRow ? kFolds * kCount : 0> by_row;
+    alignas(16) Lines<float, Problem::kTileN, kByColumn ? kCount : 0> by_column;
+    Lines<std::uint32_t, Problem::kTileN, kZeroPoints ? kCount : 0> addends;
+  };
+
+  // The addends for decoding one block of a lane's columns of the fragment of B that starts at `column`.
+  template <class Atom, class Factors>
+  QUILT_DEVICE static auto FetchAddends(const Factors& table, int block, int column, int lane) {
+    const std::uint32_t* const line = table.addends[block].data() + column;
+    if constexpr (Atom::kMovesMatrices) {
+      return std::array{T::LoadLds(line + lane / 4), T::LoadLds(line + lane / 4 + 8)};
+    } else {
+      return std::array{T::LoadLds(line + lane % 16)};
+    }
+  }
+
+  // What a lane gives the instruction that applies the scales of four blocks itself: an exponent for each fragment.
+  template <class Accumulator>
+  struct Exponents {
+    std::array<int, Accumulator::Rows::kFragments> by_row;
+    std::array<int, Accumulator::Columns::kFragments> by_column;
+
+    template <class Table, class Rows, class Columns>
+    QUILT_DEVICE void Fetch(const Table& table, int block, const Rows& rows, const Columns& columns) {
+      FetchExponents<kByRow>(table.by_row, block, rows, by_row);
+      FetchExponents<kByColumn>(table.by_column, block, columns, by_column);
+    }
   };
 
   // One block's factors for one lane's sums.
@@ -86,15 +137,15 @@ struct Scaling {
     std::array<float, kByRow ? Rows::kCount : 0> by_row;
     std::array<float, kByColumn ? Columns::kCount : 0> by_column;
 
-    // `first_row` is where the accumulator's rows start in the table.
+    // The accumulator starts at `first_row` and `first_column` of the table.
     template <int kCount, int kMultiple>
     QUILT_DEVICE void Fetch(const Table<kCount, kMultiple>& table, int block, const Rows& rows, const Columns& columns,
-                            int first_row = 0) {
+                            int first_row = 0, int first_column = 0) {
       if constexpr (kByRow) {
-        const int fold = kFolds == 1 ? 0 : columns.origin / kFoldedColumns;
+        const int fold = kFolds == 1 ? 0 : (first_column + columns.origin) / kFoldedColumns;
         FetchAlong(rows, table.by_row[fold * kCount + block].data() + first_row, by_row);
       }
-      if constexpr (kByColumn) FetchAlong(columns, table.by_column[block].data(), by_column);
+      if constexpr (kByColumn) FetchAlong(columns, table.by_column[block].data() + first_column, by_column);
     }
 
     // Adds the block's product for one fragment to the accumulator.
@@ -132,6 +183,16 @@ struct Scaling {
   }
 
  private:
+  template <bool kExist, class Lines, class Axis, class Values>
+  QUILT_DEVICE static void FetchExponents(const Lines& lines, int block, const Axis& axis, Values& values) {
+    QUILT_UNROLL
+    for (int i = 0; i < Axis::kFragments; ++i) {
+      float factor = 1;
+      if constexpr (kExist) factor = T::LoadLds(&lines[block + axis.lane / 16][axis.Fragment(i) + axis.lane % 16]);
+      values[i] = std::bit_cast<int>(factor) >> 23;
+    }
+  }
+
   template <class Axis, class Values>
   QUILT_DEVICE static void FetchAlong(const Axis& axis, const float* line, Values& values) {
     constexpr int kRun = Min(Axis::kAdjacent, 4);

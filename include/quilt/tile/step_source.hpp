@@ -62,7 +62,8 @@ class StepSource {
   QUILT_DEVICE StepSource(const Group& group, const Work& work, const Wave& wave)
       : a_(group, work, wave), b_(group, work, wave), factors_(group, work, wave.thread) {
     const int tail = Problem::kOptions.pad_k ? work.depth % kStep : 0;
-    const bool ragged = tail != 0 && tail * SizeOf(Problem::kBType) % kChunkBytes == 0;
+    const bool ragged =
+        tail != 0 && tail * Min(BitsOf(Problem::kAType), BitsOf(Problem::kBType)) % (8 * kChunkBytes) == 0;
     steps_ = a_.CanStream() && b_.CanStream() ? work.depth / kStep + (ragged ? 1 : 0) : 0;
     first_ = ragged ? Step{work.k + work.depth - tail, tail} : Step{work.k, kStep};
     base_k_ = ragged ? work.k - kStep : work.k;

@@ -11,21 +11,28 @@
 #include "quilt/target/target.hpp"
 #include "quilt/tile/accumulator.hpp"
 #include "quilt/tile/box_copy.hpp"
+#include "quilt/tile/four_bit_decode.hpp"
 #include "quilt/tile/sideband.hpp"
+#include "quilt/tile/team_shares.hpp"
 
 namespace quilt::detail {
 
-// The team takes kRows rows and all of the tile's columns. The instruction's first operand comes in slabs of 64 rows.
-// B takes that slot when the rows do not fill slabs, so that no work is spent on padding.
+// The team takes kRows rows. The instruction's first operand comes in slabs of 64 rows. B takes that slot when the rows
+// do not fill slabs, so that no work is spent on padding, and when it is decoded, because only that slot reads
+// registers.
 template <class Scaling, int kRows>
 class TeamMultiply {
   using Problem = typename Scaling::Problem;
   using T = typename Problem::Target;
   using Atom = typename T::template Atom<Problem::kAType, Scaling::kDepth>;
+  using Shares = TeamShares<Problem>;
+  using Batch = typename Sideband<Scaling>::Batch;
+  static constexpr bool kDecodes = IsFourBit(Problem::kBType);
   static constexpr int kSlab = 64;
+  static constexpr int kBRowBytes = BoxMaps<Problem>::kBRowBytes;
   static constexpr int kRowChunks = kBoxRowBytes / kChunkBytes;
   static constexpr bool kTransposed = Problem::kShape.transpose_c == TransposeC::kAuto
-                                          ? kRows % kSlab != 0 || kRows > Problem::kTileN
+                                          ? kDecodes || kRows % kSlab != 0 || kRows > Problem::kTileN
                                           : Problem::kShape.transpose_c == TransposeC::kYes;
   template <bool kFirst, int kExtent>
   using AxisFor =
@@ -33,40 +40,47 @@ class TeamMultiply {
 
   // WGMMA adds FP8 products with only about 14 bits, so they are moved to float32 after at most 128.
   static constexpr bool kPromotes = Scaling::kBlocks || IsFloat8(Problem::kAType);
-  static constexpr int kParts = Problem::kTileK / Scaling::kDepth;
-  static constexpr int kPartBytes = kBoxRowBytes / kParts;
+  static constexpr int kParts = Scaling::kWaveDepth / Scaling::kDepth;
+  static constexpr int kPartBytes = Scaling::kDepth * SizeOf(Problem::kAType);
 
  public:
   using Sums =
-      Accumulator<Atom, typename Scaling::Sum, AxisFor<!kTransposed, kRows>, AxisFor<kTransposed, Problem::kTileN>>;
+      Accumulator<Atom, typename Scaling::Sum, AxisFor<!kTransposed, kRows>, AxisFor<kTransposed, Shares::kColumns>>;
 
-  // `wave` counts within the team, and the team's rows start at `first_row` of the stage.
-  QUILT_DEVICE TeamMultiply(int wave, int first_row)
+  // The team's rows start at `first_row` of the stage.
+  QUILT_DEVICE TeamMultiply(int team, int wave, int first_row)
       : sums_{{kTransposed ? 0 : 16 * wave, T::LaneId()}, {kTransposed ? 16 * wave : 0, T::LaneId()}},
         first_row_(first_row),
-        a_offset_(T::Uniform((Problem::kTileN + first_row) * kRowChunks)) {}
+        first_column_(Shares::kAcross == 1 ? 0 : team * Shares::kColumns),
+        first_part_(Shares::kAlongK == 1 ? 0 : T::Uniform(team * kParts)),
+        a_offset_(T::Uniform(Problem::kTileN * kBRowBytes / kChunkBytes + first_row * kRowChunks)) {}
 
   QUILT_DEVICE Sums& sums() { return sums_; }
 
-  // `stage` is a matrix address, and `step` counts within the batch. Calls `meanwhile` while the last instructions
-  // run, and `release` as soon as they have read the stage.
+  // `stage` is the matrix address of `bytes`, and `step` counts within the batch. Calls `meanwhile` while the last
+  // instructions run, and `release` as soon as they have read the stage.
   template <class Meanwhile, class Release>
-  QUILT_DEVICE void Multiply(int stage, const typename Sideband<Scaling>::Batch& batch, int step, Meanwhile meanwhile,
+  QUILT_DEVICE void Multiply(int stage, const std::byte* bytes, const Batch& batch, int step, Meanwhile meanwhile,
                              Release release) {
     constexpr int kSlabs = Sums::kFirstFragments;
     QUILT_UNROLL
     for (int part = 0; part < kParts; ++part) {
       typename Scaling::template Factors<Sums> factors;
-      const int b = stage + part * kPartBytes / kChunkBytes;
+      const int block = step * kParts * Shares::kAlongK + first_part_ + part;
+      const int b = stage + (first_part_ + part) * (kPartBytes / kChunkBytes);
       const int a = b + a_offset_;
       QUILT_UNROLL
       for (int slab = 0; slab < kSlabs; ++slab) {
         auto& results = Results(slab);
         const bool last = part == kParts - 1 && slab == kSlabs - 1;
-        T::template StartMultiply<Problem::kAType, kPartBytes, !kPromotes>(
-            (kTransposed ? b : a) + slab * kSlab * kRowChunks, kTransposed ? a : b, results);
+        if constexpr (kDecodes) {
+          DecodeAndStart(bytes, a, batch, block, part, slab, results);
+        } else {
+          T::template StartMultiply<Problem::kAType, kPartBytes, !kPromotes>(
+              (kTransposed ? b : a) + slab * kSlab * kRowChunks, kTransposed ? a : b, results);
+        }
         if (slab == 0 || last) T::SyncWave();  // or ptxas would put the reads below before the last instruction
-        if (slab == 0) factors.Fetch(batch, step * kParts + part, sums_.rows, sums_.columns, first_row_);
+        if (slab == 0) factors.Fetch(batch, block, sums_.rows, sums_.columns, first_row_, first_column_);
         if (last) meanwhile();
         T::AwaitMultiply(results);
         if (last) release();
@@ -76,6 +90,39 @@ class TeamMultiply {
   }
 
  private:
+  // Each 32 along K of the wave's 16 columns of a slab are decoded while those before them are multiplied.
+  // `a` is where the part would start if a step of A were one box wide.
+  template <class Products>
+  QUILT_DEVICE void DecodeAndStart(const std::byte* bytes, int a, const Batch& batch, int block, int part, int slab,
+                                   Products& results) const {
+    using Decoder = FourBitDecoder<T, Problem::kBType, Problem::kAType>;
+    constexpr int kChunks = Scaling::kDepth / 32;
+    constexpr int kServed = SizeOf(Problem::kAType);  // fragments, by one chunk of each column
+    const int lane = sums_.columns.lane;
+    const int column = first_column_ + sums_.columns.Fragment(slab);
+    const int first = (first_part_ + part) * kChunks;
+    std::array addends = {+Decoder::kPlainAddends, +Decoder::kPlainAddends};
+    if constexpr (Scaling::kZeroPoints) addends = Scaling::template FetchAddends<Atom>(batch, block, column, lane);
+    const Chunk* const line = reinterpret_cast<const Chunk*>(bytes + (column + lane / 4) * kBRowBytes) + first;
+    std::array<std::array<Chunk, 2>, kChunks> chunks;
+    QUILT_UNROLL
+    for (int i = 0; i < kChunks; ++i)
+      chunks[i] = {T::LoadLds(line + i), T::LoadLds(line + i + 8 * kBRowBytes / kChunkBytes)};
+    QUILT_UNROLL
+    for (int i = 0; i < kChunks; ++i) {
+      std::array<Chunk, kServed> fragments;
+      QUILT_UNROLL
+      for (int deep = 0; deep < kServed; ++deep)
+        fragments[deep] = Decoder::template Matrices<Atom, Slot::kFirst>(chunks[i], deep, lane, addends);
+      const int second = a + i * 2 * kServed + (first + i) * 2 * kServed / kRowChunks * (kRows - 1) * kRowChunks;
+      if (i == 0) {
+        T::template StartMultiply<Problem::kAType, !kPromotes>(fragments, second, results);
+      } else {
+        T::template StartMultiply<Problem::kAType, true>(fragments, second, results);
+      }
+    }
+  }
+
   QUILT_DEVICE auto& Results(int slab) {
     if constexpr (kPromotes) {
       return products_;
@@ -97,6 +144,8 @@ class TeamMultiply {
   std::array<typename Sums::template FragmentOf<typename Scaling::Product>, kPromotes ? Sums::kSecondFragments : 0>
       products_;
   int first_row_;
+  int first_column_;
+  int first_part_;
   int a_offset_;
 };
 

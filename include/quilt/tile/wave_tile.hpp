@@ -1,9 +1,7 @@
 // How a workgroup's waves divide a tile, and how each feeds its part to the matrix instruction.
 #pragma once
 
-#include <array>
 #include <bit>
-#include <cstddef>
 #include <type_traits>
 
 #include "quilt/core/attributes.hpp"
@@ -25,30 +23,35 @@ struct WaveTile {
   using T = typename Problem::Target;
   static constexpr int kThreads = Problem::kWaves * T::kWaveSize;
 
-  // Both tiles have one type in LDS. A chip without FP8 instructions decodes each element once, on its way there, if
-  // a stage then takes at most half of LDS. Otherwise every wave decodes its fragments.
-  static constexpr DataType kMatrixType = IsFloat8(Problem::kAType) && !T::kHasFp8 ? DataType::kFp16 : Problem::kAType;
+  // Both tiles have one type in LDS, except that four-bit values stay packed until they are read. A chip without FP8
+  // instructions decodes each element once, on its way there, if a stage then takes at most half of LDS. Otherwise
+  // every wave decodes its fragments.
+  static constexpr DataType kMatrixType =
+      IsFloat8(Problem::kWideType) && !T::kHasFp8 ? DataType::kFp16 : Problem::kWideType;
   static constexpr bool kDecodesEarly =
       !Problem::kOptions.preshuffled_b && (Problem::kTileM + Problem::kTileN) * Problem::kTileK * 2 <= T::kLdsBytes / 2;
-  static constexpr DataType kLdsType = kDecodesEarly ? kMatrixType : Problem::kAType;
+  static constexpr DataType kLdsType = kDecodesEarly ? kMatrixType : Problem::kWideType;
   static constexpr bool kSparse = Problem::kOptions.sparse_a && T::kHasSparse;
-  using Atom = typename T::template Atom<kMatrixType, kSparse ? 16 : Scaling::kDepth>;
+  using Atom = typename T::template Atom<kMatrixType, kSparse ? 16 : Scaling::kPartDepth>;
 
   template <Operand kOperand>
   static constexpr bool kContiguousK = kOperand == kA ? Problem::kOptions.a_layout == Layout::kRowMajor
                                                       : Problem::kOptions.b_layout == Layout::kColumnMajor;
+  template <Operand kOperand>
+  static constexpr DataType kType = kOperand == kA ? Problem::kAType : Problem::kBType;
   template <Operand kOperand, int kRows = kOperand == kA ? Problem::kTileM : Problem::kTileN>
   using Tile =
       std::conditional_t<T::kReadsTransposed && !kContiguousK<kOperand>, PanelTile<T, kLdsType, kRows, Problem::kTileK>,
-                         LdsTile<T, kLdsType, kRows, Problem::kTileK>>;
+                         LdsTile<T, IsFourBit(kType<kOperand>) ? kType<kOperand> : kLdsType, kRows, Problem::kTileK,
+                                 IsFourBit(kType<kOperand>) && !Atom::kMovesMatrices && !Scaling::kInInstruction>>;
 
   static constexpr int kInstructionBytes = Atom::kOperandBytes / SizeOf(Atom::kType) * SizeOf(kLdsType);  // a lane's
-  static constexpr int kRunBytes = Min(kChunkBytes, Scaling::kDepth* SizeOf(kLdsType) / Atom::kRuns);
+  static constexpr int kRunBytes = Min(kChunkBytes, Scaling::kPartDepth* SizeOf(kLdsType) / Atom::kRuns);
   static constexpr int kLaneBytes = Max(kRunBytes, kInstructionBytes);
-  static constexpr int kFragmentsDeep = Problem::kTileK * SizeOf(kLdsType) / (kLaneBytes * Atom::kRuns);
+  static constexpr int kFragmentsDeep = Scaling::kWaveDepth * SizeOf(kLdsType) / (kLaneBytes * Atom::kRuns);
   using Fragment = Packed<kLaneBytes>;
 
-  // Which byte of a row's step is byte `at` of a lane's `deep`-th fragment.
+  // Which byte of the wave's share of a row's step is byte `at` of a lane's `deep`-th fragment.
   static constexpr int Byte(int deep, int run, int at) {
     return ((deep * kLaneBytes + at) / kRunBytes * Atom::kRuns + run) * kRunBytes + at % kRunBytes;
   }
@@ -67,49 +70,21 @@ struct WaveTile {
   int thread;
   int index;
 
+  // Waves along K form teams, each of which takes its own part of every step.
+  static constexpr int kTeamWaves = Problem::kWavesM * Problem::kWavesN;
+  constexpr int Team() const { return Problem::kWavesK == 1 ? 0 : index / kTeamWaves; }
+  constexpr int FirstK() const { return Team() * Scaling::kWaveDepth; }
+
   QUILT_DEVICE static WaveTile Mine() {
     // Opaque, or every address that depends on the thread alone would be computed once and held through all tiles.
     const unsigned thread = static_cast<unsigned>(T::Opaque(T::ThreadId())) % std::bit_ceil<unsigned>(kThreads);
     const int lane = static_cast<int>(thread % T::kWaveSize);
     const int wave = T::Uniform(static_cast<int>(thread / T::kWaveSize));
-    return {{wave / kWavesAcross * 16 * Rows::kFragments, lane},
+    return {{(Problem::kWavesK == 1 ? wave : wave % kTeamWaves) / kWavesAcross * 16 * Rows::kFragments, lane},
             {wave % kWavesAcross * 16 * Columns::kFragments, lane},
             static_cast<int>(thread),
             wave};
   }
-};
-
-// Reads a lane's fragments of one operand from LDS.
-template <class Wave, Operand kOperand>
-class FragmentReader {
-  using Tile = typename Wave::template Tile<kOperand>;
-  using Run = Packed<Min(Wave::kRunBytes, Tile::kWidestRead)>;
-
- public:
-  static constexpr int kReads = Wave::kLaneBytes / sizeof(Run);  // for each fragment
-
-  template <class Axis>
-  QUILT_DEVICE explicit FragmentReader(const Axis& axis) {
-    const FragmentSource source = Wave::Atom::Source(Axis::kSlot, axis.lane);
-    QUILT_UNROLL
-    for (int i = 0; i < Wave::kFragmentsDeep * kReads; ++i) {
-      const int byte = Wave::Byte(i / kReads, source.run, i % kReads * sizeof(Run));
-      offsets_[i] = Wave::T::Opaque(axis.origin * (Tile::kFragmentPitch / 16) + Tile::Locate(source.row, byte));
-    }
-  }
-
-  QUILT_DEVICE typename Wave::Fragment Read(const Tile& tile, int deep, int index) const {
-    std::array<Run, kReads> runs;
-    QUILT_UNROLL
-    for (int i = 0; i < kReads; ++i) {
-      runs[i] =
-          tile.template Read<typename Wave::Atom, Run>(offsets_[deep * kReads + i] + index * Tile::kFragmentPitch);
-    }
-    return std::bit_cast<typename Wave::Fragment>(runs);
-  }
-
- private:
-  std::array<int, std::size_t{Wave::kFragmentsDeep} * kReads> offsets_;  // of the wave's first fragments
 };
 
 }  // namespace quilt::detail

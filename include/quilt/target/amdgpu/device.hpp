@@ -169,10 +169,50 @@ struct AmdDevice : AmdMatrixUnit {
   QUILT_DEVICE static std::uint32_t MultiplyHalves(std::uint32_t pair) {
     return std::bit_cast<std::uint32_t>(std::bit_cast<Native<_Float16, 2>>(pair) * static_cast<_Float16>(kFactor));
   }
+  // pair * factors + addends, in a 16-bit type that must hold the results exactly.
+  template <class Half>
+  QUILT_DEVICE static std::uint32_t MultiplyAddHalves(std::uint32_t pair, std::uint32_t factors,
+                                                      std::uint32_t addends) {
+    if constexpr (std::is_same_v<Half, Fp16>) {
+      using Pair = Native<_Float16, 2>;
+      return std::bit_cast<std::uint32_t>(std::bit_cast<Pair>(pair) * std::bit_cast<Pair>(factors) +
+                                          std::bit_cast<Pair>(addends));
+    } else {
+      const auto widen = [](std::uint32_t halves) {
+        return std::bit_cast<Native<float, 2>>(
+            Native<std::uint32_t, 2>{PermuteBytes<4, 4, 0, 1>(halves, 0), halves & 0xFFFF0000});
+      };
+      const auto sums = std::bit_cast<Packed<8>>(widen(pair) * widen(factors) + widen(addends));
+      return PermuteBytes<2, 3, 6, 7>(sums[0], sums[1]);
+    }
+  }
+  // Decodes the two Fp4 values in one byte of a word. The index must come to a constant.
+  template <class Half, int kByte = 0>
+  QUILT_DEVICE static std::uint32_t WidenFp4(std::uint32_t word, int byte) {
+    if constexpr (kByte < 3) {
+      if (byte != kByte) return WidenFp4<Half, kByte + 1>(word, byte);
+    }
+    if constexpr (std::is_same_v<Half, Fp16>) {
+      return std::bit_cast<std::uint32_t>(__builtin_amdgcn_cvt_scalef32_pk_f16_fp4(word, 1, kByte));
+    } else {
+      return std::bit_cast<std::uint32_t>(__builtin_amdgcn_cvt_scalef32_pk_bf16_fp4(word, 1, kByte));
+    }
+  }
+  QUILT_DEVICE static float Widen(Fp16 value) { return std::bit_cast<_Float16>(value); }
+  template <std::uint32_t kMask>
+  QUILT_DEVICE static std::uint32_t MaskInto(std::uint32_t bits, std::uint32_t others) {
+    asm("" : "+v"(others));  // one instruction does both, but takes only one constant
+    return (bits & kMask) | others;
+  }
   // Picks four of eight bytes; 0 to 3 are those of `low`.
   template <int k0, int k1, int k2, int k3>
   QUILT_DEVICE static std::uint32_t PermuteBytes(std::uint32_t low, std::uint32_t high) {
     return __builtin_amdgcn_perm(high, low, k0 | k1 << 8 | k2 << 16 | k3 << 24);
+  }
+  // The same, by the four lowest nibbles of `picks`, each below 8.
+  QUILT_DEVICE static std::uint32_t PickBytes(std::uint32_t low, std::uint32_t high, std::uint32_t picks) {
+    const std::uint32_t pairs = (picks & 0xFF) | (picks & 0xFF00) << 8;
+    return __builtin_amdgcn_perm(high, low, (pairs | pairs << 4) & 0x07070707);
   }
 
   // Asks the compiler to place kCount instructions of one kind next.

@@ -61,11 +61,17 @@ struct AmdMatrixUnit {
     } else if constexpr (kType == DataType::kInt8) {
       Keep(__builtin_amdgcn_mfma_i32_16x16x64_i8(As<int>(a), As<int>(b), Of(sums), 0, 0, 0), sums);
     } else {  // Scales that are the constant 0 ask for the form that has none.
-      constexpr int kFormat = kType == DataType::kFp8Ocp ? 0 : 1;
-      Keep(__builtin_amdgcn_mfma_scale_f32_16x16x128_f8f6f4(As<int>(a), As<int>(b), Of(sums), kFormat, kFormat, 0, 0, 0,
-                                                            0),
-           sums);
+      MultiplyScaled<kType, kType>(a, 0, b, 0, sums);
     }
+  }
+
+  // Lane l gives, in the low byte of its scale, the E8m0 for row l % 16 and the 32 elements from 32 (l / 16).
+  // An Fp4 operand has just those elements, in the first half of its registers.
+  template <DataType kFirst, DataType kSecond, class Operand, class Sums>
+  QUILT_DEVICE static void MultiplyScaled(const Operand& a, int a_scale, const Operand& b, int b_scale, Sums& sums) {
+    Keep(__builtin_amdgcn_mfma_scale_f32_16x16x128_f8f6f4(As<int>(a), As<int>(b), Of(sums), kFormat<kFirst>,
+                                                          kFormat<kSecond>, 0, a_scale, 0, b_scale),
+         sums);
   }
 
   template <DataType kType, class Operand, class Sums>
@@ -109,6 +115,9 @@ struct AmdMatrixUnit {
   }
 
  private:
+  template <DataType kType>
+  static constexpr int kFormat = kType == DataType::kFp4 ? 4 : static_cast<int>(kType == DataType::kBf8Ocp);
+
   template <class Value, class From>
   QUILT_DEVICE static Native<Value, sizeof(From) / sizeof(Value)> As(const From& from) {
     return std::bit_cast<Native<Value, sizeof(From) / sizeof(Value)>>(from);

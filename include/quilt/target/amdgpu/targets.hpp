@@ -25,6 +25,7 @@ struct AmdTraits {
   static constexpr bool kHasFp8 = true;
   static constexpr bool kFnuz = false;
   static constexpr bool kHasSparse = false;
+  static constexpr bool kHasMx = false;             // a matrix instruction that applies E8m0 scales and reads Fp4
   static constexpr bool kPrefersTransposeC = true;  // then a lane's sums are adjacent in a row of C
 };
 
@@ -63,6 +64,7 @@ struct Gfx950Traits : AmdTraits {
   static constexpr LdsBanks kLdsBanks = {64, {0, 1, 1, 0, 1, 0, 0, 1}};
   static constexpr bool kCopiesToLds = true;
   static constexpr bool kReadsTransposed = true;
+  static constexpr bool kHasMx = true;
   static constexpr bool kHasSparse = true;
   template <DataType kType, int kDepth>
   using Atom = std::conditional_t<(kDepth >= Cdna4Atom<kType>::kDepth), Cdna4Atom<kType>, Cdna3Atom<kType>>;

@@ -20,7 +20,9 @@ struct LdsBarrier {
   std::uint64_t state;
 };
 
-// A stack of matrices from which TMA copies boxes of 128 bytes by `box_rows`, swizzled, with zeros past the edges.
+inline constexpr int kBoxRowBytes = 128;
+
+// A stack of matrices from which TMA copies boxes, with zeros past the edges. Those of kBoxRowBytes are swizzled.
 struct BoxSource {
   const void* data;
   std::int64_t row_bytes;
@@ -29,6 +31,7 @@ struct BoxSource {
   std::int64_t row_stride;  // in bytes; like `data`, a multiple of 16
   std::int64_t layer_stride;
   int box_rows;
+  int box_bytes = kBoxRowBytes;
 };
 
 // A BoxSource as the hardware reads it.
@@ -41,8 +44,6 @@ struct BoxCorner {
   int row;
   int layer;
 };
-
-inline constexpr int kBoxRowBytes = 128;
 
 #if defined(__CUDACC__)
 
@@ -58,12 +59,14 @@ struct PtxAsyncUnits {
     const auto sizes =
         std::bit_cast<std::array<cuuint64_t, 3>>(std::array{source.row_bytes, source.rows, source.layers});
     const auto strides = std::bit_cast<std::array<cuuint64_t, 2>>(std::array{source.row_stride, source.layer_stride});
-    const std::array<cuuint32_t, 3> box = {kBoxRowBytes, static_cast<cuuint32_t>(source.box_rows), 1};
+    const std::array<cuuint32_t, 3> box = {static_cast<cuuint32_t>(source.box_bytes),
+                                           static_cast<cuuint32_t>(source.box_rows), 1};
     const std::array<cuuint32_t, 3> dense = {1, 1, 1};
     const CUresult result =
         kEncode(reinterpret_cast<CUtensorMap*>(&map), CU_TENSOR_MAP_DATA_TYPE_UINT8, 3, const_cast<void*>(source.data),
                 sizes.data(), strides.data(), box.data(), dense.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-                CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+                source.box_bytes == kBoxRowBytes ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_NONE,
+                CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     if (result == CUDA_SUCCESS) return {};
     return {StatusCode::kRuntimeError, Concat("cuTensorMapEncodeTiled: error ", static_cast<int>(result))};
   }

@@ -155,6 +155,31 @@ struct PtxDevice {
     asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(kFactors));
     return pair;
   }
+  template <class Half>
+  QUILT_DEVICE static std::uint32_t MultiplyAddHalves(std::uint32_t pair, std::uint32_t factors,
+                                                      std::uint32_t addends) {
+    if constexpr (std::is_same_v<Half, Fp16>) {
+      asm("fma.rn.f16x2 %0, %0, %1, %2;" : "+r"(pair) : "r"(factors), "r"(addends));
+    } else {
+      asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(pair) : "r"(factors), "r"(addends));
+    }
+    return pair;
+  }
+  QUILT_DEVICE static float Widen(Fp16 value) {
+    float wide = 0;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
+    return wide;
+  }
+  // (bits & kMask) | others in one instruction, which the compiler would not use for two constants.
+  template <std::uint32_t kMask>
+  QUILT_DEVICE static std::uint32_t MaskInto(std::uint32_t bits, std::uint32_t others) {
+    asm("lop3.b32 %0, %0, %1, %2, 0xEA;" : "+r"(bits) : "n"(kMask), "r"(others));
+    return bits;
+  }
+  QUILT_DEVICE static std::uint32_t PickBytes(std::uint32_t low, std::uint32_t high, std::uint32_t picks) {
+    asm("prmt.b32 %0, %0, %1, %2;" : "+r"(low) : "r"(high), "r"(picks));
+    return low;
+  }
   template <int k0, int k1, int k2, int k3>
   QUILT_DEVICE static std::uint32_t PermuteBytes(std::uint32_t low, std::uint32_t high) {
     return __byte_perm(low, high, k0 | k1 << 4 | k2 << 8 | k3 << 12);

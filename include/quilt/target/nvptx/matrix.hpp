@@ -1,4 +1,4 @@
-// Issues NVIDIA's matrix instructions: mma.sync from registers, and the asynchronous WGMMA from LDS.
+// Issues NVIDIA's matrix instructions: mma.sync from registers, and the asynchronous WGMMA.
 #pragma once
 
 #if defined(__CUDACC__)
@@ -6,6 +6,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "quilt/core/attributes.hpp"
 #include "quilt/core/vector.hpp"
@@ -13,15 +14,15 @@
 #include "quilt/target/nvptx/device.hpp"
 
 // Inline assembly takes only literal text and literal operand lists, hence these macros.
-// X(depth and types, the constraint of a sum, WGMMA's trailing immediates)
-#define QUILT_FOR_TYPE(X)                                                                       \
-  if constexpr (kType == DataType::kFp16) X(16, "f32.f16.f16", ".f32", "+f", ", 1, 1, 0, 0");   \
-  if constexpr (kType == DataType::kBf16) X(16, "f32.bf16.bf16", ".f32", "+f", ", 1, 1, 0, 0"); \
-  if constexpr (kType == DataType::kFp8Ocp) X(32, "f32.e4m3.e4m3", ".f32", "+f", ", 1, 1");     \
-  if constexpr (kType == DataType::kBf8Ocp) X(32, "f32.e5m2.e5m2", ".f32", "+f", ", 1, 1");     \
-  if constexpr (kType == DataType::kInt8) X(32, "s32.s8.s8", ".s32", "+r", "")
+// X(depth and types, the constraint of a sum, WGMMA's immediates for signs, and the one for each layout in LDS)
+#define QUILT_FOR_TYPE(X)                                                                        \
+  if constexpr (kType == DataType::kFp16) X(16, "f32.f16.f16", ".f32", "+f", ", 1, 1", ", 0");   \
+  if constexpr (kType == DataType::kBf16) X(16, "f32.bf16.bf16", ".f32", "+f", ", 1, 1", ", 0"); \
+  if constexpr (kType == DataType::kFp8Ocp) X(32, "f32.e4m3.e4m3", ".f32", "+f", ", 1, 1", "");  \
+  if constexpr (kType == DataType::kBf8Ocp) X(32, "f32.e5m2.e5m2", ".f32", "+f", ", 1, 1", "");  \
+  if constexpr (kType == DataType::kInt8) X(32, "s32.s8.s8", ".s32", "+r", "", "")
 
-#define QUILT_MMA(depth, types, sum_type, c, unused)                                           \
+#define QUILT_MMA(depth, types, sum_type, c, ...)                                              \
   asm("mma.sync.aligned.m16n8k" #depth ".row.col." types sum_type                              \
       " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                       \
       : c(sums[4 * half]), c(sums[4 * half + 1]), c(sums[4 * half + 2]), c(sums[4 * half + 3]) \
@@ -45,22 +46,29 @@
 #define QUILT_NAMES_96 QUILT_NAMES_80 ", %40, %41, %42, %43, %44, %45, %46, %47"
 #define QUILT_NAMES_112 QUILT_NAMES_96 ", %48, %49, %50, %51, %52, %53, %54, %55"
 #define QUILT_NAMES_128 QUILT_NAMES_112 ", %56, %57, %58, %59, %60, %61, %62, %63"
-#define QUILT_WIDTH(width, inputs, depth, types, c, immediates)                                         \
-  if constexpr (kFragments * 16 == (width))                                                             \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n" #width "k" #depth "." types " {" QUILT_NAMES_##width \
-               "}, " inputs immediates ";"                                                              \
-               : QUILT_SUMS_##width(c)                                                                  \
-               : "l"(first), "l"(second), "n"(kAdd ? 1 : 0))
-#define QUILT_WGMMA(depth, types, unused, c, immediates)            \
-  {                                                                 \
-    QUILT_WIDTH(16, "%8, %9, %10", depth, types, c, immediates);    \
-    QUILT_WIDTH(32, "%16, %17, %18", depth, types, c, immediates);  \
-    QUILT_WIDTH(48, "%24, %25, %26", depth, types, c, immediates);  \
-    QUILT_WIDTH(64, "%32, %33, %34", depth, types, c, immediates);  \
-    QUILT_WIDTH(80, "%40, %41, %42", depth, types, c, immediates);  \
-    QUILT_WIDTH(96, "%48, %49, %50", depth, types, c, immediates);  \
-    QUILT_WIDTH(112, "%56, %57, %58", depth, types, c, immediates); \
-    QUILT_WIDTH(128, "%64, %65, %66", depth, types, c, immediates); \
+#define QUILT_OPCODE(width, depth, types) \
+  "wgmma.mma_async.sync.aligned.m64n" #width "k" #depth "." types " {" QUILT_NAMES_##width "}, "
+// i0 to i5 number the inputs, which follow the sums.
+#define QUILT_WIDTH(width, i0, i1, i2, i3, i4, i5, depth, types, unused, c, signs, layout)             \
+  if constexpr (kFragments * 16 == (width) && std::is_integral_v<First>)                               \
+    asm volatile(QUILT_OPCODE(width, depth, types) "%" #i0 ", %" #i1 ", %" #i2 signs layout layout ";" \
+                 : QUILT_SUMS_##width(c)                                                               \
+                 : "l"(first), "l"(second), "n"(kAdd ? 1 : 0));                                        \
+  else if constexpr (kFragments * 16 == (width))                                                       \
+  asm volatile(QUILT_OPCODE(width, depth, types) "{%" #i0 ", %" #i1 ", %" #i2 ", %" #i3 "}, %" #i4     \
+                                                 ", %" #i5 signs layout ";"                            \
+               : QUILT_SUMS_##width(c)                                                                 \
+               : "r"(first[0]), "r"(first[1]), "r"(first[2]), "r"(first[3]), "l"(second), "n"(kAdd ? 1 : 0))
+#define QUILT_WGMMA(...)                                   \
+  {                                                        \
+    QUILT_WIDTH(16, 8, 9, 10, 11, 12, 13, __VA_ARGS__);    \
+    QUILT_WIDTH(32, 16, 17, 18, 19, 20, 21, __VA_ARGS__);  \
+    QUILT_WIDTH(48, 24, 25, 26, 27, 28, 29, __VA_ARGS__);  \
+    QUILT_WIDTH(64, 32, 33, 34, 35, 36, 37, __VA_ARGS__);  \
+    QUILT_WIDTH(80, 40, 41, 42, 43, 44, 45, __VA_ARGS__);  \
+    QUILT_WIDTH(96, 48, 49, 50, 51, 52, 53, __VA_ARGS__);  \
+    QUILT_WIDTH(112, 56, 57, 58, 59, 60, 61, __VA_ARGS__); \
+    QUILT_WIDTH(128, 64, 65, 66, 67, 68, 69, __VA_ARGS__); \
   }
 
 namespace quilt::detail {
@@ -93,6 +101,19 @@ struct PtxMatrixUnit {
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
   }
 
+  // The same with the first operand in registers, as for mma.sync. It may add to sums that are still being made.
+  template <DataType kType, bool kAdd, std::size_t kCount, class Sums, std::size_t kFragments>
+  QUILT_DEVICE static void StartMultiply(std::array<Chunk, kCount> first, int second,
+                                         std::array<Sums, kFragments>& sums) {
+    Pin(sums);
+    Pin(first);
+    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+    Issue<kType, kAdd>(first[0], Describe(second), sums);
+    QUILT_UNROLL
+    for (int i = 1; i < kCount; ++i) Issue<kType, true>(first[i], Describe(second + 2 * i), sums);
+    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+  }
+
   template <class Sums, std::size_t kFragments>
   QUILT_DEVICE static void AwaitMultiply(std::array<Sums, kFragments>& sums) {
     asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
@@ -102,12 +123,13 @@ struct PtxMatrixUnit {
   // Keeps the compiler from moving arithmetic on these registers across this point.
   template <class Sums, std::size_t kFragments>
   QUILT_DEVICE static void Pin(std::array<Sums, kFragments>& sums) {
+    constexpr std::size_t kEach = sizeof(Sums) / 4;
     QUILT_UNROLL
-    for (std::size_t i = 0; i < kFragments * 8; ++i) {
+    for (std::size_t i = 0; i < kFragments * kEach; ++i) {
       if constexpr (std::is_same_v<typename Sums::value_type, float>) {
-        asm volatile("" : "+f"(sums[i / 8][i % 8])::"memory");
+        asm volatile("" : "+f"(sums[i / kEach][i % kEach])::"memory");
       } else {
-        asm volatile("" : "+r"(sums[i / 8][i % 8])::"memory");
+        asm volatile("" : "+r"(sums[i / kEach][i % kEach])::"memory");
       }
     }
   }
@@ -119,8 +141,8 @@ struct PtxMatrixUnit {
     return kSwizzle128 | kEightRowPitch | static_cast<std::uint32_t>(address);
   }
 
-  template <DataType kType, bool kAdd, class Sums, std::size_t kFragments>
-  QUILT_DEVICE static void Issue(std::uint64_t first, std::uint64_t second, std::array<Sums, kFragments>& sums) {
+  template <DataType kType, bool kAdd, class First, class Sums, std::size_t kFragments>
+  QUILT_DEVICE static void Issue(const First& first, std::uint64_t second, std::array<Sums, kFragments>& sums) {
     QUILT_FOR_TYPE(QUILT_WGMMA);
   }
 };

@@ -29,6 +29,7 @@ struct Sm90Traits {
   static constexpr bool kHasFp8 = true;
   static constexpr bool kFnuz = false;
   static constexpr bool kHasSparse = false;
+  static constexpr bool kHasMx = false;
   static constexpr bool kPrefersTransposeC = false;
   template <DataType kType, int kDepth>
   using Atom = PtxAtom<kType>;

@@ -5,10 +5,13 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
+#include "quilt/core/numbers.hpp"
 #include "quilt/core/vector.hpp"
 #include "quilt/target/sim/device.hpp"
 #include "quilt/target/sim/fault.hpp"
+#include "quilt/target/sim/matrix.hpp"
 #include "quilt/target/target.hpp"
 
 namespace quilt::detail::sim {
@@ -41,6 +44,48 @@ struct AmdDevice : Device<Traits> {
       column[i] = lanes[lane / 16 * 16 + byte / 8][byte % 8];
     }
     return std::bit_cast<Packed<8>>(column);
+  }
+
+  template <class Half>
+  [[gnu::noinline]] static std::uint32_t WidenFp4(std::uint32_t word, int byte) {
+    const auto value = [&](int i) { return DecodeNibble(DataType::kFp4, word >> (8 * byte + 4 * i) & 0xF); };
+    return AmdDevice::template Narrow<Half>(value(0), value(1));
+  }
+
+  template <DataType kFirst, DataType kSecond, class Sums>
+  [[gnu::noinline]] static void MultiplyScaled(const Packed<32>& first, int first_scale, const Packed<32>& second,
+                                               int second_scale, Sums& sums, Place place = Place::current()) {
+    static const MatrixInstruction kInstruction("cdna4 f8f6f4", DataType::kFp8Ocp);
+    const ScaledOperand left{first, first_scale};
+    const ScaledOperand right{second, second_scale};
+    MatrixRegisters registers{&left, &right, &sums};
+    Here().scheduler.Meet(Here().Wave(), Traits::kWaveSize, place, &registers, [&](const std::vector<void*>& lanes) {
+      MatrixInstruction::Operand rows;
+      MatrixInstruction::Operand columns;
+      for (int i = 0; i < 16 * 128; ++i) {
+        rows[i] = ScaledElement(kFirst, lanes, &MatrixRegisters::first, i / 128, i % 128);
+        columns[i] = ScaledElement(kSecond, lanes, &MatrixRegisters::second, i % 16, i / 16);
+      }
+      kInstruction.Accumulate(rows, columns, 128, lanes, 0);
+    });
+  }
+
+ private:
+  struct ScaledOperand {
+    Packed<32> words;
+    int scale;
+  };
+
+  // Each 16 lanes take 16 bytes of K in turn, whatever the type, and give the scales for 32 elements.
+  static float ScaledElement(DataType type, const std::vector<void*>& lanes, const void* MatrixRegisters::* operand,
+                             int line, int k) {
+    const auto of = [&](int turn) -> const ScaledOperand& {
+      return *static_cast<const ScaledOperand*>(static_cast<const MatrixRegisters*>(lanes[turn * 16 + line])->*operand);
+    };
+    const int bit = k * BitsOf(type);
+    const std::uint32_t code = of(bit / 128 % 4).words[bit / 512 * 4 + bit / 32 % 4] >> bit % 32;
+    const float value = IsFourBit(type) ? DecodeNibble(type, code & 0xF) : DecodeFloat(FormatOf(type), code & 0xFF);
+    return value * static_cast<float>(E8m0{static_cast<std::uint8_t>(of(k / 32).scale)});
   }
 };
 

@@ -68,7 +68,7 @@ class AsyncUnit {
 
   void Start(Agent& agent, Barrier& barrier, const BoxSource& source, BoxCorner corner, std::byte* to,
              const Place& place) {
-    const int bytes = source.box_rows * kBoxRowBytes;
+    const int bytes = source.box_rows * source.box_bytes;
     const int offset = lds_.OffsetOf(to, bytes, 8 * kBoxRowBytes, place);
     lds_.Write(agent, Lds::kInFlight, offset, bytes, place);
     std::fill_n(to, bytes, kPoison);
@@ -153,21 +153,22 @@ class AsyncUnit {
     const auto& [source, corner, offset, time, place] = copy;
     const auto rows =
         corner.layer < source.layers ? std::min<std::int64_t>(source.box_rows, source.rows - corner.row) : 0;
-    const auto width = std::min<std::int64_t>(kBoxRowBytes, source.row_bytes - corner.byte);
+    const auto width = std::min<std::int64_t>(source.box_bytes, source.row_bytes - corner.byte);
     for (int row = 0; row < rows && width > 0; ++row) {
       std::byte* const global = static_cast<std::byte*>(const_cast<void*>(source.data)) +
                                 corner.layer * source.layer_stride + (corner.row + row) * source.row_stride +
                                 corner.byte;
       memory_.Check(global, width, kChunkBytes, "tensor copy", place);
       for (int byte = 0; byte < width; byte += kChunkBytes) {
-        visit(global + byte, lds_.At(Swizzle128(offset + row * kBoxRowBytes + byte)),
+        const int straight = offset + row * source.box_bytes + byte;
+        visit(global + byte, lds_.At(source.box_bytes == kBoxRowBytes ? Swizzle128(straight) : straight),
               std::min<std::int64_t>(kChunkBytes, width - byte));
       }
     }
   }
 
   int Land(const Copy& copy) {
-    const int box_bytes = copy.source.box_rows * kBoxRowBytes;
+    const int box_bytes = copy.source.box_rows * copy.source.box_bytes;
     std::fill_n(lds_.At(copy.offset), box_bytes, std::byte{0});
     ForEachChunk(copy, [](const std::byte* global, std::byte* lds, std::int64_t bytes) {
       std::copy_n(global, bytes, lds);

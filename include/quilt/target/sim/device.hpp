@@ -113,10 +113,33 @@ struct Device {
     const auto [low, high] = std::bit_cast<std::array<Fp16, 2>>(pair);
     return Narrow<Fp16>(static_cast<float>(low) * kFactor, static_cast<float>(high) * kFactor);
   }
+  template <class Half>
+  [[gnu::noinline]] static std::uint32_t MultiplyAddHalves(std::uint32_t pair, std::uint32_t factors,
+                                                           std::uint32_t addends) {
+    const auto result = [&](int i) {
+      const auto half = [i](std::uint32_t halves) {
+        return static_cast<float>(std::bit_cast<std::array<Half, 2>>(halves)[i]);
+      };
+      return half(pair) * half(factors) + half(addends);
+    };
+    return Narrow<Half>(result(0), result(1));
+  }
+  static float Widen(Fp16 value) { return static_cast<float>(value); }
+  template <std::uint32_t kMask>
+  static std::uint32_t MaskInto(std::uint32_t bits, std::uint32_t others) {
+    return (bits & kMask) | others;
+  }
   template <int k0, int k1, int k2, int k3>
   static std::uint32_t PermuteBytes(std::uint32_t low, std::uint32_t high) {
     const auto bytes = std::bit_cast<std::array<std::uint8_t, 8>>(std::array{low, high});
     return std::bit_cast<std::uint32_t>(std::array{bytes[k0], bytes[k1], bytes[k2], bytes[k3]});
+  }
+  [[gnu::noinline]] static std::uint32_t PickBytes(std::uint32_t low, std::uint32_t high, std::uint32_t picks,
+                                                   Place place = Place::current()) {
+    if ((picks & 0x8888) != 0) throw Fault("a byte beyond the eight is picked at " + Describe(place));
+    const auto bytes = std::bit_cast<std::array<std::uint8_t, 8>>(std::array{low, high});
+    return std::bit_cast<std::uint32_t>(
+        std::array{bytes[picks & 7], bytes[picks >> 4 & 7], bytes[picks >> 8 & 7], bytes[picks >> 12 & 7]});
   }
 
   template <class Atom, class Operand, class Sums>

@@ -124,19 +124,30 @@ struct HopperDevice : Device<Traits> {
     std::ranges::fill(std::as_writable_bytes(std::span(sums)), kPoison);
     ReadOperands(pending, place);
   }
+  template <DataType kType, bool kAdd, std::size_t kCount, class Sums>
+  static void StartMultiply(const std::array<Chunk, kCount>& first, int second, Sums& sums,
+                            Place place = Place::current()) {
+    PendingMultiply& pending = Here().multiplies[ThreadId()];
+    if (!pending.registers.empty()) AwaitMultiply(sums, place);
+    StartMultiply<kType, 32 * kCount, kAdd>(kInRegisters, second, sums, place);
+    pending.registers.assign(first.begin(), first.end());
+  }
   template <class Sums>
   static void AwaitMultiply(Sums& sums, Place place = Place::current()) {
     PendingMultiply& pending = Here().multiplies[ThreadId()];
     Finish(pending, place);
+    pending.registers.clear();
     std::memcpy(&sums, pending.sums.data(), sizeof(Sums));
   }
   template <class Sums>
   static void Pin(Sums& /*sums*/) {}
 
  private:
+  static constexpr int kInRegisters = -(1 << 20);  // an address that stays negative
+
   static BoxSource Decode(const TensorMap* map) {
     BoxSource source{};
-    std::memcpy(&source, map, sizeof(source));
+    std::memcpy(static_cast<void*>(&source), map, sizeof(source));
     return source;
   }
 
@@ -147,6 +158,7 @@ struct HopperDevice : Device<Traits> {
     sim::Lds& lds = Here().lds;
     for (const auto& [offset, rows] :
          {std::pair(pending.first, 16), std::pair(pending.second, 16 * Fragments(pending))}) {
+      if (offset < 0) continue;
       const int start =
           lds.OffsetOf(lds.At(offset - offset % kBoxRowBytes), rows * kBoxRowBytes, 8 * kBoxRowBytes, place);
       lds.Read(Here().Current(), start, rows * kBoxRowBytes, place);
@@ -160,7 +172,7 @@ struct HopperDevice : Device<Traits> {
 
   [[gnu::noinline]] static void Finish(PendingMultiply& pending, const Place& place) {
     ReadOperands(pending, place);
-    MatrixRegisters registers{nullptr, nullptr, pending.sums.data()};
+    MatrixRegisters registers{pending.registers.data(), nullptr, pending.sums.data()};
     Here().scheduler.Meet(Here().Wave(), 32, place, &registers, [&](const std::vector<void*>& lanes) {
       const MatrixInstruction& instruction = InstructionFor(pending.type);
       const int size = SizeOf(pending.type);
@@ -170,7 +182,8 @@ struct HopperDevice : Device<Traits> {
       };
       MatrixInstruction::Operand first;
       MatrixInstruction::Operand second;
-      for (int row = 0; row < 16; ++row) {
+      if (pending.first < 0) instruction.ReadFirst(lanes, depth, first);
+      for (int row = 0; row < 16 && pending.first >= 0; ++row) {
         for (int k = 0; k < depth; ++k) first[row * depth + k] = element(pending.first, row, k);
       }
       for (int fragment = 0; fragment < Fragments(pending); ++fragment) {

@@ -84,6 +84,15 @@ class MatrixInstruction {
     Accumulate(first, second, static_cast<int>(first_.size()) / 16, lanes, 0);
   }
 
+  // The first operands of instructions that follow each other along K, from 16 bytes of each lane for each.
+  void ReadFirst(std::span<void* const> lanes, int depth, Operand& first) const {
+    const int each = static_cast<int>(first_.size()) / 16;
+    for (int i = 0; i < 16 * depth; ++i) {
+      const RegisterPlace place = first_[i / depth * each + i % each];
+      first[i] = Decode(static_cast<const std::byte*>(Of(lanes, place).first) + i % depth / each * 16 + place.bit / 8);
+    }
+  }
+
   // Adds first (16 x depth) * second (depth x 16) to the lanes' sums, from their `skip`-th byte on.
   void Accumulate(const Operand& first, const Operand& second, int depth, std::span<void* const> lanes,
                   int skip) const {

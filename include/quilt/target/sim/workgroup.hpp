@@ -37,6 +37,7 @@ struct PendingMultiply {
   int first = 0;  // offsets in LDS
   int second = 0;
   std::vector<std::uint32_t> sums{};
+  std::vector<Chunk> registers{};  // the first operand, if it is not in LDS
 };
 
 // Kernels call these functions from hundreds of places; inlining them would only lengthen compilation.

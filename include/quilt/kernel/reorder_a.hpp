@@ -1,0 +1,89 @@
+// ReorderA: sorts the columns of A as act-order weights were sorted, each group's rows in that group's own order.
+#pragma once
+
+#include <cstdint>
+
+#include "quilt/core/attributes.hpp"
+#include "quilt/core/limits.hpp"
+#include "quilt/core/status.hpp"
+#include "quilt/kernel/launch.hpp"
+#include "quilt/problem/footprint.hpp"
+#include "quilt/problem/host_args.hpp"
+#include "quilt/problem/stacked_groups.hpp"
+#include "quilt/problem/validate.hpp"
+#include "quilt/target/target.hpp"
+
+namespace quilt {
+namespace detail {
+
+inline constexpr int kReorderThreads = 256;
+struct NoMaps {};
+
+// The stack's B is the order, and its E the sorted A. A workgroup takes a row at a time.
+template <class T>
+QUILT_GLOBAL(kReorderThreads)
+void ReorderKernel(QUILT_GRID_CONSTANT const Stack<NoMaps> stack) {
+  if constexpr (T::kCompiling) {
+    const StackedGroups<T, NoMaps> groups(stack, nullptr);
+    typename StackedGroups<T, NoMaps>::Cursor cursor;
+    for (int id = T::WorkgroupId();; id += T::WorkgroupCount()) {
+      const GroupSpan span = cursor.Seek(groups, id, [](const GroupSpan& rows) { return rows.rows; });
+      if (span.rows == 0) return;
+      const Group group = groups.View(span.group);
+      const int row = span.first_row + id - span.first_id;
+      const auto* const from = static_cast<const std::uint16_t*>(group.a_ptr) + row * group.stride_A;
+      auto* const to = static_cast<std::uint16_t*>(group.e_ptr) + row * group.stride_E;
+      for (int k = T::ThreadId(); k < span.columns; k += kReorderThreads) {
+        const std::int32_t source = T::LoadGlobal(static_cast<const std::int32_t*>(group.b_ptr) + k);
+        T::StoreGlobal(to + k, source >= 0 && source < span.depth ? T::LoadGlobal(from + source) : std::uint16_t{0});
+      }
+    }
+  }
+}
+
+}  // namespace detail
+
+// `stack` describes a row-major fp16 or bf16 A and its groups' rows; nothing else in it is used. `order` has `length`
+// entries for each group, and one outside A gives zero. `to` becomes a packed A with `length` for K.
+template <Target T>
+Status ReorderA(const StackedGemmHostArgs& stack, const std::int32_t* order, std::int64_t length, void* to,
+                typename T::Stream stream = {}) {
+  // The checks of a product serve, with the result for E.
+  constexpr GemmFormat kFormat = {DataType::kFp16, DataType::kFp16, DataType::kFp16};
+  StackedGemmHostArgs copy{{}, stack.group_count, stack.offsets, stack.counts, stack.group_stride_A};
+  copy.gemm = QuantGroupedGemmHostArgs{.a_ptr = stack.gemm.a_ptr,
+                                       .b_ptr = order,
+                                       .e_ptr = to,
+                                       .M = stack.gemm.M,
+                                       .N = length,
+                                       .K = stack.gemm.K,
+                                       .stride_A = stack.gemm.stride_A};
+  QUILT_TRY(detail::CheckRange("group_count", copy.group_count, 0, kMaxGroups));
+  QUILT_TRY(detail::CheckRange("length", length, 0, kMaxExtent));
+  QUILT_TRY(detail::CheckSizes(copy.gemm));
+  const std::int64_t rows =
+      copy.gemm.M * (copy.offsets != nullptr ? detail::Min<std::int64_t>(copy.group_count, 1) : copy.group_count);
+  QUILT_TRY(detail::CheckRange("the number of rows", rows, 0, kMaxTiles));
+  if (rows == 0 || length == 0) return {};
+  QUILT_TRY(detail::CheckPointer("order", order, sizeof(std::int32_t)));
+  QUILT_TRY(detail::CheckPointer("to", to, 2));
+  copy.group_stride_B = 0;
+  QUILT_TRY(detail::CheckOperands(kFormat, copy));
+  QUILT_TRY(T::CheckDevice());
+
+  const detail::GroupStrides strides = detail::GroupStridesOf(kFormat, copy);
+  detail::Stack<detail::NoMaps> karg{{},
+                                     WithDefaultStrides(kFormat, copy.gemm),
+                                     {2 * strides[detail::kA], 4 * length, 2 * strides[detail::kE]},
+                                     copy.offsets,
+                                     copy.counts,
+                                     static_cast<int>(copy.group_count)};
+  typename T::Permit permit;
+  permit.Add(order, copy.group_count * length * sizeof(std::int32_t));
+  copy.gemm.b_ptr = nullptr;
+  detail::Allow(permit, kFormat, copy);
+  return T::Launch(detail::ReorderKernel<T>,
+                   {static_cast<int>(detail::Min<std::int64_t>(rows, 4096)), detail::kReorderThreads, stream}, karg);
+}
+
+}  // namespace quilt

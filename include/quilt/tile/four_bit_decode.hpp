@@ -1,0 +1,104 @@
+// Widens four-bit values in registers, a word of results at a time. Every value survives exactly: zero points are
+// subtracted here, but scales multiply the sums, in float32.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "quilt/core/attributes.hpp"
+#include "quilt/core/numbers.hpp"
+#include "quilt/core/vector.hpp"
+#include "quilt/target/target.hpp"
+
+namespace quilt::detail {
+
+template <class T, DataType kFrom, DataType kTo>
+class FourBitDecoder {
+  using Wide = ElementOf<kTo>;
+  static constexpr bool kFp16 = kTo == DataType::kFp16;
+  static constexpr std::uint32_t Pair(float low, float high) {
+    return Wide(low).bits | std::uint32_t{Wide(high).bits} << 16;
+  }
+
+ public:
+  // A nibble is put into the mantissa of a large number, and an addend takes that away together with the zero point.
+  // In fp16 the odd nibble stays where it is, and so counts 16 times.
+  static constexpr std::uint32_t kPlainAddends = kFp16 ? Pair(-1032, -72) : Pair(-136, -136);
+  static constexpr std::uint32_t kAddendStep =
+      kFp16 ? 0x00100001 : 0x00010001;  // what a zero point of 1 adds to their bits
+
+  // Word `index` of the values that eight bytes decode to. Lanes that share a run ask for different words.
+  QUILT_DEVICE static std::uint32_t Word(std::uint32_t low, std::uint32_t high, unsigned index, std::uint32_t addends) {
+    if constexpr (SizeOf(kTo) == 1) {
+      return Float8s(T::PickBytes(low, high, index * 0x22 + 0x10));
+    } else if constexpr (kFrom == DataType::kFp4 && T::kHasMx) {
+      return T::template WidenFp4<Wide>(low, index);
+    } else if constexpr (kFrom == DataType::kFp4) {
+      return Fp4Pair(T::PickBytes(low, 0, index + 0x4440));
+    } else if constexpr (kFp16) {
+      constexpr std::uint32_t kFactors = Pair(1, 1.0F / 16);
+      const std::uint32_t twice = T::PickBytes(low, 0, index * 0x101 + 0x4040);
+      return T::template MultiplyAddHalves<Wide>(T::template MaskInto<0x00F0000F>(twice, 0x64006400), kFactors,
+                                                 addends);
+    } else {
+      constexpr std::uint32_t kFactors = Pair(1, 1);
+      const std::uint32_t spread = T::PickBytes(low, 0, index + 0x4440) * 0x1001;
+      return T::template MultiplyAddHalves<Wide>(T::template MaskInto<0x000F000F>(spread, 0x43004300), kFactors,
+                                                 addends);
+    }
+  }
+
+  // All of a run, whose one column has one zero point.
+  template <int kWords>
+  QUILT_DEVICE static auto Run(const Vector<std::uint32_t, kWords>& packed, std::uint32_t addends) {
+    constexpr int kEach = 2 * SizeOf(kTo);
+    Vector<std::uint32_t, kEach * kWords> wide;
+    QUILT_UNROLL
+    for (int i = 0; i < kEach * kWords; ++i) wide[i] = Word(packed[i / kEach], 0, i % kEach, addends);
+    return wide;
+  }
+
+  // For atoms that move matrices, where four lanes share each run of 16 bytes: fragment `deep` of those that `chunks`
+  // hold, from the lane's two rows.
+  template <class Atom, Slot kSlot>
+  QUILT_DEVICE static Chunk Matrices(const std::array<Chunk, 2>& chunks, int deep, unsigned lane,
+                                     const std::array<std::uint32_t, 2>& addends) {
+    constexpr int kRunWords = 2 / SizeOf(kTo);
+    Chunk fragment;
+    QUILT_UNROLL
+    for (int word = 0; word < 4; ++word) {
+      const FragmentSource source = Atom::Source(kSlot, word * 8);
+      const Chunk& chunk = chunks[source.row / 8];
+      const int first = (2 * deep + source.run) * kRunWords;
+      fragment[word] = Word(chunk[first], chunk[first + kRunWords - 1], lane % 4, addends[source.row / 8]);
+    }
+    return fragment;
+  }
+
+ private:
+  // The fields are moved to the wide type's, and a multiplication corrects the bias.
+  QUILT_DEVICE static std::uint32_t Fp4Pair(std::uint32_t byte) {
+    constexpr int kShift = FormatOf(kTo).mantissa_bits - 1;
+    constexpr std::uint32_t kSigns = 0x80008000;
+    constexpr std::uint32_t kFactors = kFp16 ? Pair(0x1p14F, 0x1p14F) : Pair(0x1p126F, 0x1p126F);
+    const std::uint32_t nibbles = byte * (0x1001 << kShift) & 0x000F000F << kShift;
+    const std::uint32_t fields = (nibbles | nibbles << (12 - kShift)) & (kSigns | 0x00070007 << kShift);
+    return T::template MultiplyAddHalves<Wide>(fields, kFactors, kSigns);
+  }
+
+  static constexpr std::uint32_t Codes(unsigned first) {
+    std::uint32_t codes = 0;
+    for (unsigned i = 0; i < 4; ++i) codes |= EncodeFloat(FormatOf(kTo), DecodeNibble(kFrom, first + i)) << 8 * i;
+    return codes;
+  }
+
+  // Looks the four lowest nibbles up in a table of all sixteen.
+  QUILT_DEVICE static std::uint32_t Float8s(std::uint32_t nibbles) {
+    constexpr std::array<std::uint32_t, 4> kTable = {Codes(0), Codes(4), Codes(8), Codes(12)};
+    const std::uint32_t lower = T::PickBytes(kTable[0], kTable[1], nibbles & 0x7777);
+    const std::uint32_t upper = T::PickBytes(kTable[2], kTable[3], nibbles & 0x7777);
+    return T::PickBytes(lower, upper, (nibbles >> 1 & 0x4444) | 0x3210);
+  }
+};
+
+}  // namespace quilt::detail

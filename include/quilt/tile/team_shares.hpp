@@ -1,0 +1,20 @@
+// How the teams of four waves that issue WGMMA divide a tile.
+#pragma once
+
+#include "quilt/core/numbers.hpp"
+#include "quilt/core/shape.hpp"
+
+namespace quilt::detail {
+
+// Along K if the waves say so. Otherwise a four-bit B is divided, so that each value is decoded once, or else the rows.
+template <class Problem>
+struct TeamShares {
+  static constexpr int kTeams = CeilDiv(Problem::kWaves, 4);
+  static constexpr int kAlongK = Problem::kWavesK;
+  static constexpr int kAcross = kAlongK == 1 && IsFourBit(Problem::kBType) ? kTeams : 1;
+  static constexpr int kDown = Max(kTeams / kAlongK / kAcross, 1);
+  static constexpr int kRows = Problem::kTileM / kDown;
+  static constexpr int kColumns = Problem::kTileN / kAcross;
+};
+
+}  // namespace quilt::detail

@@ -1,0 +1,88 @@
+// Reads the scales and zero points of int4 weights from global memory. Their type and block come with the group.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+#include "quilt/core/attributes.hpp"
+#include "quilt/core/numbers.hpp"
+#include "quilt/core/shape.hpp"
+#include "quilt/problem/footprint.hpp"
+#include "quilt/problem/work.hpp"
+#include "quilt/tile/four_bit_decode.hpp"
+
+namespace quilt::detail {
+
+// Scales have at most kHalves times 16 bits. Every kind takes the same loads, because a branch would split a main loop.
+template <class Problem, int kHalves>
+class WeightScaleView {
+  using T = typename Problem::Target;
+  using Decoder = FourBitDecoder<T, Problem::kBType, Problem::kAType>;
+
+ public:
+  static constexpr int kLoads = kHalves + 1;
+
+  // A register for each, because packing them would wait for the loads.
+  struct Scale {
+    std::array<std::uint32_t, kHalves> halves;  // a scale of 16 bits fills them all
+    int zero_point;
+  };
+  struct Place {
+    const std::uint16_t* scales;
+    const std::int8_t* zero_points;
+  };
+
+  // With no zero points, bytes of the scales are read in their place and count for nothing.
+  QUILT_DEVICE WeightScaleView(const Group& group, const Work& work)
+      : last_(work.columns - 1),
+        shift_(static_cast<int>(std::bit_cast<std::uint32_t>(static_cast<float>(group.block_BQ.k)) >> 23) - 127),
+        type_(group.block_BQ.type),
+        addend_step_(group.bz_ptr != nullptr ? Decoder::kAddendStep : 0) {
+    const bool along_k = ScalesRunAlongK(group.block_BQ, group.layout_BQ, kBq);
+    column_stride_ = along_k ? static_cast<std::uint32_t>(group.stride_BQ) : 1;
+    k_stride_ = along_k ? 1 : static_cast<std::uint32_t>(group.stride_BQ);
+    corner_ = Advance({static_cast<const std::uint16_t*>(group.bq_ptr),
+                       static_cast<const std::int8_t*>(group.bz_ptr != nullptr ? group.bz_ptr : group.bq_ptr)},
+                      work.column, column_stride_);
+  }
+
+  QUILT_DEVICE Place At(int k) const { return Advance(corner_, k >> shift_, k_stride_); }
+
+  // Columns past the tile's last repeat it; their results are never stored.
+  QUILT_DEVICE Scale Load(const Place& at, int column) const {
+    const Place place = Advance(at, Min(column, last_), column_stride_);
+    Scale scale{{T::LoadGlobal(place.scales)}, T::LoadGlobal(place.zero_points)};
+    if constexpr (kHalves == 2) scale.halves[1] = T::LoadGlobal(place.scales + (IsFloat32() ? 1 : 0));
+    return scale;
+  }
+
+  QUILT_DEVICE float Value(const Scale& scale) const {
+    const auto value = std::bit_cast<float>(scale.halves[kHalves - 1] << 16 | (IsFloat32() ? scale.halves[0] : 0));
+    return type_ == DataType::kFp16 ? T::Widen(std::bit_cast<Fp16>(static_cast<std::uint16_t>(scale.halves[0])))
+                                    : value;
+  }
+  QUILT_DEVICE std::uint32_t Addends(const Scale& scale) const {
+    return Decoder::kPlainAddends + scale.zero_point * addend_step_;
+  }
+
+ private:
+  QUILT_DEVICE bool IsFloat32() const { return kHalves == 2 && type_ == DataType::kFloat32; }
+  QUILT_DEVICE Place Advance(const Place& from, std::uint32_t count, std::uint32_t stride) const {
+    const std::uint32_t bytes = stride * (IsFloat32() ? 4 : 2);
+    return {reinterpret_cast<const std::uint16_t*>(reinterpret_cast<const std::byte*>(from.scales) +
+                                                   std::uint64_t{count} * bytes),
+            from.zero_points + std::uint64_t{count} * stride};
+  }
+
+  int last_;
+  int shift_;  // the block's logarithm
+  DataType type_;
+  std::uint32_t addend_step_;
+  std::uint32_t column_stride_;
+  std::uint32_t k_stride_;
+  Place corner_{};
+};
+
+}  // namespace quilt::detail
