@@ -9,37 +9,46 @@ import statistics
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 
-from bench import contenders, pipelines, timing, workloads
+from bench import contenders, four_bit, pipelines, timing, workloads
 from bench.problem import MODES, Problem
 from bench.workloads import Workload
 
 Record = tuple[str, str, str, float]  # mode, workload, contender, microseconds
-Field = Callable[[Problem], list[contenders.Contender]]
+P = TypeVar("P", bound=Problem)
 
 
-def compare(mode: str, rows: list[Workload], field: Field, rounds: int) -> list[Record]:
+def compare(
+    mode: str, rows: list[Workload], kind: type[P], field: Callable[[P], list[contenders.Contender]], rounds: int
+) -> list[Record]:
     """Print each row's times. The first contender is ours, and its peer is the fastest of the others."""
     print(f"\n{mode:<28}{'floor us':>9}{'ours us':>9}{'peer us':>9}{'speed':>7}  peer")
     records: list[Record] = []
     speeds: dict[str, list[float]] = {}
+    over_floor: dict[str, list[float]] = {}
     for row in rows:
-        problem = Problem(row, mode)
+        problem = kind(row, mode)
         (name, ours), *peers = times = list(timing.measure(problem, field(problem), rounds).items())
         records += [(mode, row.name, *time) for time in times]
-        floor = "" if torch.version.hip else f"{row.floor_us(problem.a.element_size()):.1f}"  # it is an H100's
+        floor = "" if torch.version.hip else f"{problem.floor_us():.1f}"  # it is an H100's
         line = f"{row.name:<28}{floor:>9}{ours:9.1f}"
         if peers:
             peer, best = min(peers, key=lambda time: time[1])
             line += f"{best:9.1f}{best / ours:7.3f}  {peer}"
             for regime in (row.regime, *(["MoE"] if row.regime in workloads.MOE_REGIMES else [])):
                 speeds.setdefault(regime, []).append(best / ours)
+        elif floor:
+            over_floor.setdefault(row.regime, []).append(ours / problem.floor_us())
         print(line, flush=True)
     for regime, values in sorted(speeds.items()):
         mean = statistics.geometric_mean(values)
         print(f"{name}, {len(values)} {regime} rows: geometric mean {mean:.3f}, least {min(values):.3f}")
+    for regime, values in sorted(over_floor.items()):
+        mean = statistics.geometric_mean(values)
+        print(f"{name}, {len(values)} {regime} rows with no peer: {mean:.3f} times the floor, most {max(values):.3f}")
     return records
 
 
@@ -58,29 +67,29 @@ def compare_pipelines(rows: list[Workload], rounds: int) -> list[Record]:
             if chosen := [
                 row for row in rows if kernel.rows and not torch.version.hip and re.search(kernel.rows, row.name)
             ]:
-                records += compare(kernel.mode, chosen, field, rounds)
+                records += compare(kernel.mode, chosen, Problem, field, rounds)
     return records
 
 
 def describe_machine() -> str:
     runtime = f"ROCm {torch.version.hip}" if torch.version.hip else f"CUDA {torch.version.cuda}"
     parts = [torch.cuda.get_device_name(), runtime, f"PyTorch {torch.__version__}"]
-    for peer in filter(importlib.util.find_spec, ("deep_gemm", "aiter")):
+    for peer in filter(importlib.util.find_spec, ("deep_gemm", "aiter", "marlin")):
         parts.append(f"{peer} {getattr(importlib.import_module(peer), '__version__', '')}".strip())
     return "; ".join(parts)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parts = (*MODES, "pipelines")
+    parts = (*MODES, *four_bit.MODES, "pipelines")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts, help="what to measure (all)")
     parser.add_argument("--workloads", type=Path, default=workloads.DEFAULT, help="a CSV like bench/workloads.csv")
-    parser.add_argument("--only", default="", help="text that a workload's name must contain")
+    parser.add_argument("--only", default="", type=re.compile, help="a pattern for the workloads' names")
     parser.add_argument("--rounds", type=int, default=25, help="replays of each contender (25)")
     parser.add_argument("--csv", type=Path, default=Path("build/bench.csv"), help="where to write every time")
     args = parser.parse_args()
     try:
-        rows = [row for row in workloads.read(args.workloads) if args.only in row.name]
+        rows = [row for row in workloads.read(args.workloads) if args.only.search(row.name)]
     except (OSError, ValueError) as error:
         parser.error(str(error))
     if not rows or args.rounds < 1:
@@ -94,11 +103,15 @@ def main() -> None:
     torch.manual_seed(0)
     records: list[Record] = []
     for part in args.parts:
-        records += (
-            compare(part, rows, contenders.everyone, args.rounds)
-            if part in MODES
-            else compare_pipelines(rows, args.rounds)
-        )
+        if part in MODES:
+            records += compare(part, rows, Problem, contenders.everyone, args.rounds)
+        elif part in four_bit.MODES:
+            if left_out := [row.name for row in rows if row.k % 32]:
+                print(f"{part} leaves out {', '.join(left_out)}, whose K is no multiple of 32")
+            fitting = [row for row in rows if row.name not in left_out]
+            records += compare(part, fitting, four_bit.FourBitProblem, four_bit.everyone, args.rounds)
+        else:
+            records += compare_pipelines(rows, args.rounds)
     args.csv.parent.mkdir(parents=True, exist_ok=True)
     with args.csv.open("w", newline="") as file:
         csv.writer(file).writerows([("mode", "workload", "contender", "microseconds"), *records])

@@ -27,7 +27,11 @@ class Problem:
         self.rows, self.n, self.k = list(workload.rows), workload.n, workload.k
         self.m, self.groups = sum(self.rows), len(self.rows)
         self.offsets = torch.tensor(self.rows, device=device).cumsum(0).int()
-        fp8 = native_fp8(device)
+        self._make_operands(device)
+        self.expected = torch.cat([self._product(g) for g in range(self.groups)])
+
+    def _make_operands(self, device: str) -> None:
+        mode, fp8 = self.mode, native_fp8(device)
         largest = torch.finfo(fp8).max
 
         def operand(*shape: int) -> Tensor:
@@ -43,7 +47,9 @@ class Problem:
             self.b_scale = scales(self.groups, _blocks(self.n), _blocks(self.k))
         else:
             self.a_scale, self.b_scale = scales(self.m), scales(self.groups, self.n)
-        self.expected = torch.cat([self._product(g) for g in range(self.groups)])
+
+    def floor_us(self) -> float:
+        return self.workload.floor_us(self.a.element_size())
 
     def span(self, group: int) -> slice:
         return slice(sum(self.rows[:group]), sum(self.rows[: group + 1]))

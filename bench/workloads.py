@@ -17,10 +17,10 @@ class Workload:
     k: int
     rows: tuple[int, ...]
 
-    def floor_us(self, element_bytes: int) -> float:
+    def floor_us(self, element_bytes: int, weight_bytes: float | None = None) -> float:
         """The larger of the least bytes at 3.1 TB/s and the operations at an H100's best measured rate."""
         m, used = sum(self.rows), sum(rows > 0 for rows in self.rows)
-        moved = (m + used * self.n) * self.k * element_bytes + 2 * m * self.n
+        moved = (m * element_bytes + used * self.n * (weight_bytes or element_bytes)) * self.k + 2 * m * self.n
         return max(moved / 3.1e6, 2 * m * self.n * self.k * element_bytes / 1550e6)
 
 

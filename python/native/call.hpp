@@ -22,8 +22,11 @@ struct Call {
   Operand a, b, out, a_scale, b_scale;
   const std::int32_t* offsets;
   const std::int32_t* counts;
+  const std::int8_t* zero_points;
+  const std::int32_t* order;  // for Reorder, whose result is `out`, with n columns
   std::int64_t groups, m, n, k, k_batch, expected_rows;
-  std::int64_t list_presets;  // asks only for a line in `message` about each
+  std::int64_t scale_block, scale_type;  // of int4 weights, and else 0
+  std::int64_t list_presets;             // asks only for a line in `message` about each
   const char* preset;
   void* stream;
   void* workspace;  // null asks only for workspace_bytes
@@ -48,7 +51,10 @@ inline quilt::StackedGemmHostArgs StackOf(const Call& call) {
                    .stride_AQ = call.a_scale.stride,
                    .stride_BQ = call.b_scale.stride,
                    .layout_AQ = call.a_scale.transposed != 0 ? Layout::kColumnMajor : Layout::kRowMajor,
-                   .layout_BQ = call.b_scale.transposed != 0 ? Layout::kRowMajor : Layout::kColumnMajor},
+                   .layout_BQ = call.b_scale.transposed != 0 ? Layout::kRowMajor : Layout::kColumnMajor,
+                   .bz_ptr = call.zero_points,
+                   .block_BQ = {call.scale_block != 0 ? 1 : 0, static_cast<int>(call.scale_block),
+                                static_cast<quilt::DataType>(call.scale_type)}},
           .group_count = call.groups,
           .offsets = call.offsets,
           .counts = call.counts,
@@ -90,6 +96,15 @@ quilt::Status RunTuned(Call& call) {
       }
       return {quilt::StatusCode::kOk, list};
     }
+  });
+}
+
+template <class... Targets>
+quilt::Status Reorder(Call& call) {
+  if (call.workspace == nullptr) return {};
+  return quilt::WithDeviceTarget<Targets...>([&]<class T>(T) {
+    return quilt::ReorderA<T>(StackOf(call), call.order, call.n, call.out.data,
+                              static_cast<typename T::Stream>(call.stream));
   });
 }
 

@@ -1,7 +1,18 @@
 """Grouped, quantized matrix multiplication. GPU tensors run on the GPU, and CPU tensors on Quilt's simulator."""
 
+from quilt_gemm._checkpoints import from_awq, from_compressed_tensors, from_gptq, from_mxfp4
 from quilt_gemm._convert import ocp_to_fnuz
 from quilt_gemm._grouped_gemm import grouped_gemm
 from quilt_gemm._native import presets
+from quilt_gemm._packed import PackedWeights
 
-__all__ = ["grouped_gemm", "ocp_to_fnuz", "presets"]
+__all__ = [
+    "PackedWeights",
+    "from_awq",
+    "from_compressed_tensors",
+    "from_gptq",
+    "from_mxfp4",
+    "grouped_gemm",
+    "ocp_to_fnuz",
+    "presets",
+]

@@ -1,21 +1,20 @@
 """grouped_gemm, and the checks of its arguments."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor
 
+from quilt_gemm._checks import MAX_EXTENT, check_tensor
 from quilt_gemm._operator import grouped_gemm_into
+from quilt_gemm._packed import PackedWeights
 
 _FP8 = (torch.float8_e4m3fn, torch.float8_e4m3fnuz)
 _HALVES = (torch.bfloat16, torch.float16)
 _BLOCK = 128
-_MAX_EXTENT = 1 << 30
 
 
 def grouped_gemm(
     a: Tensor,
-    b: Tensor,
+    b: Tensor | PackedWeights,
     offsets: Tensor | None = None,
     *,
     counts: Tensor | None = None,
@@ -31,7 +30,7 @@ def grouped_gemm(
 
     Args:
         a: [rows, K] with `offsets`, or [groups, capacity, K]. FP8 (e4m3fn or e4m3fnuz), float16 or bfloat16.
-        b: [groups, N, K], of the same dtype.
+        b: [groups, N, K], of the same dtype; or four-bit weights from `from_gptq` and its kin, for a 16-bit `a`.
         offsets: int32 [groups], the cumulative ends of the groups' rows. One group needs none.
         counts: int32 [groups], the rows in use of each group's capacity. The default is all of them.
         a_scale: float32, for FP8: [] per tensor, [rows] per row, or [rows, ceil(K/128)] per block.
@@ -40,7 +39,7 @@ def grouped_gemm(
             [groups, ceil(N/128), ceil(K/128)] per block. Blocks go only with blocks.
         out: where to write, shaped like `a` with N in place of K.
         out_dtype: bfloat16, float16 or float32. The default is the dtype of `out`, or else bfloat16.
-        k_batch: the most workgroups that may share one tile's K. The default is 1.
+        k_batch: the most workgroups that may share one tile's K. By default a rule chooses.
         expected_rows: a hint of the mean group's rows, for choosing a kernel. The default is the most there can be.
         preset: the kernel to use, by a name from `presets`.
 
@@ -51,16 +50,26 @@ def grouped_gemm(
     Raises:
         ValueError: an argument is bad. Nothing was written.
     """
-    _check("a", a, (*_FP8, *_HALVES))
-    _check("b", b, [a.dtype], like=a)
-    if a.dim() not in (2, 3) or b.dim() != 3 or a.shape[-1] != b.shape[-1] or a.shape[:-2] not in ((), b.shape[:1]):
+    packed = b if isinstance(b, PackedWeights) else None
+    matrix = b.values if isinstance(b, PackedWeights) else b
+    check_tensor("a", a, (*_FP8, *_HALVES) if packed is None else _HALVES)
+    check_tensor("b", matrix, [a.dtype if packed is None else torch.uint8], like=("a", a))
+    if (
+        a.dim() not in (2, 3)
+        or matrix.dim() != 3
+        or not b.shape[-1] - (0 if packed is None else packed.slack) <= a.shape[-1] <= b.shape[-1]
+        or a.shape[:-2] not in ((), b.shape[:1])
+    ):
         expected = "a must be [rows, K] or [groups, capacity, K], and b [groups, N, K]"
         raise ValueError(f"{expected}, but they are {list(a.shape)} and {list(b.shape)}")
-    _check_rows(a, len(b), offsets, counts)
-    quant, a_scale, b_scale = _scales(a, b, a_scale, b_scale)
+    _check_rows(a, len(matrix), offsets, counts)
+    quant, a_scale, b_scale = _scales(a, matrix, a_scale, b_scale)
+    if packed is not None:
+        usual = packed.block >= _BLOCK and packed.scales.dtype in _HALVES
+        quant, b_scale = "Mxfp4" if packed.format == "mxfp4" else "Int4By128" if usual else "Int4By32", packed.scales
     for name, value in (("k_batch", k_batch), ("expected_rows", expected_rows)):
-        if value is not None and not (isinstance(value, int) and 1 <= value <= _MAX_EXTENT):
-            raise ValueError(f"{name} ({value!r}) must be an integer from 1 to {_MAX_EXTENT}")
+        if value is not None and not (isinstance(value, int) and 1 <= value <= MAX_EXTENT):
+            raise ValueError(f"{name} ({value!r}) must be an integer from 1 to {MAX_EXTENT}")
     if not isinstance(preset, str | None):
         raise ValueError(f"preset ({preset!r}) must be a name")
 
@@ -69,40 +78,25 @@ def grouped_gemm(
         raise ValueError(f"out_dtype ({out_dtype}) must be one of {list(out_dtypes)}")
     if out is None:
         out = a.new_empty(shape, dtype=out_dtype or torch.bfloat16)
-    _check("out", out, [out_dtype] if out_dtype else out_dtypes, like=a, shapes=[shape])
+    check_tensor("out", out, [out_dtype] if out_dtype else out_dtypes, like=("a", a), shapes=[shape])
     stacked_out, stacked_a = (out, a) if a.dim() == 3 else (out[None], a[None])
     grouped_gemm_into(
         stacked_out,
         stacked_a,
-        b,
+        matrix,
         a_scale,
         b_scale,
         offsets,
         counts,
+        None if packed is None else packed.zero_points,
+        None if packed is None else packed.order,
+        0 if packed is None else packed.block,
         quant,
-        k_batch or 1,
+        k_batch or 0,
         expected_rows or 0,
         preset or "",
     )
     return out
-
-
-def _check(
-    name: str,
-    tensor: object,
-    dtypes: Sequence[torch.dtype],
-    like: Tensor | None = None,
-    shapes: Sequence[Sequence[int]] = (),
-) -> None:
-    if not isinstance(tensor, Tensor) or tensor.layout != torch.strided:
-        raise ValueError(f"{name} must be a dense tensor")
-    if tensor.dtype not in dtypes:
-        raise ValueError(f"{name} has dtype {tensor.dtype}, but must have {' or '.join(map(str, dtypes))}")
-    if like is not None and tensor.device != like.device:
-        raise ValueError(f"{name} is on {tensor.device}, but a is on {like.device}")
-    if shapes and not any(tensor.shape == tuple(shape) for shape in shapes):
-        wanted = " or ".join(str(list(shape)) for shape in shapes)
-        raise ValueError(f"{name} has shape {list(tensor.shape)}, but must have {wanted}")
 
 
 def _check_rows(a: Tensor, groups: int, offsets: Tensor | None, counts: Tensor | None) -> None:
@@ -111,7 +105,7 @@ def _check_rows(a: Tensor, groups: int, offsets: Tensor | None, counts: Tensor |
             continue
         if a.dim() != dimensions:
             raise ValueError(f"{name} goes with an a of {dimensions} dimensions, but a has shape {list(a.shape)}")
-        _check(name, table, [torch.int32], like=a, shapes=[[groups]])
+        check_tensor(name, table, [torch.int32], like=("a", a), shapes=[[groups]])
     if a.dim() == 2 and offsets is None and groups != 1:
         raise ValueError(f"offsets is needed to divide the rows of a among {groups} groups")
 
@@ -129,12 +123,12 @@ def _scales(
     n_blocks, k_blocks = -(-n // _BLOCK), -(-k // _BLOCK)
     a_scale = a.new_ones((), dtype=torch.float32) if a_scale is None else a_scale
     b_scale = a.new_ones(groups, dtype=torch.float32) if b_scale is None else b_scale
-    _check("a_scale", a_scale, [torch.float32], like=a, shapes=[[], rows, [*rows, k_blocks]])
+    check_tensor("a_scale", a_scale, [torch.float32], like=("a", a), shapes=[[], rows, [*rows, k_blocks]])
     stack = (len(a) if a.dim() == 3 else 1, rows[-1])
     if a_scale.dim() == a.dim():
-        _check("b_scale", b_scale, [torch.float32], like=a, shapes=[[groups, n_blocks, k_blocks]])
+        check_tensor("b_scale", b_scale, [torch.float32], like=("a", a), shapes=[[groups, n_blocks, k_blocks]])
         return "ABQuantGrouped", a_scale.expand(*stack, k_blocks), b_scale
-    _check("b_scale", b_scale, [torch.float32], like=a, shapes=[[groups], [groups, n]])
+    check_tensor("b_scale", b_scale, [torch.float32], like=("a", a), shapes=[[groups], [groups, n]])
     if a_scale.dim() == 0 and b_scale.dim() == 1:
         return "TensorQuant", a_scale.expand(1, 1, 1), b_scale[:, None, None]
     by_column = b_scale if b_scale.dim() == 2 else b_scale[:, None].expand(groups, n)

@@ -18,6 +18,7 @@ TYPE_NAMES = {
     torch.bfloat16: "Bf16",
     torch.float32: "Float32",
 }
+SCALE_TYPES = (torch.float32, torch.float16, torch.bfloat16)  # in the order of DataType
 _NEEDS = "the CPU's needs Boost.Context, and the GPU's a supported one, with hipcc or nvcc"
 _REFUSALS = {1, 2, 3}  # StatusCode's kInvalidArgument, kUnsupported and kWrongDevice
 
@@ -29,8 +30,9 @@ class Operand(ctypes.Structure):
 class Call(ctypes.Structure):
     _fields_ = (
         *((name, Operand) for name in ("a", "b", "out", "a_scale", "b_scale")),
-        *((name, c_void_p) for name in ("offsets", "counts")),
-        *((name, c_int64) for name in ("groups", "m", "n", "k", "k_batch", "expected_rows", "list_presets")),
+        *((name, c_void_p) for name in ("offsets", "counts", "zero_points", "order")),
+        *((name, c_int64) for name in ("groups", "m", "n", "k", "k_batch", "expected_rows")),
+        *((name, c_int64) for name in ("scale_block", "scale_type", "list_presets")),
         ("preset", ctypes.c_char_p),
         *((name, c_void_p) for name in ("stream", "workspace")),
         ("workspace_bytes", c_int64),
@@ -52,6 +54,11 @@ def kernel(device: torch.device, input_type: torch.dtype, quant: str, output_typ
     return function
 
 
+def reorder_kernel(device: torch.device) -> Kernel:
+    function: Kernel = _library(device.type).quilt_reorder
+    return function
+
+
 def _invoke(function: Kernel, call: Call) -> None:
     if code := function(ctypes.byref(call)):
         raise (ValueError if code in _REFUSALS else RuntimeError)(call.message.decode())
@@ -61,13 +68,21 @@ def _on(device: torch.device) -> contextlib.AbstractContextManager[object]:
     return torch.cuda.device(device) if device.type == "cuda" else contextlib.nullcontext()
 
 
-def presets(dtype: torch.dtype = torch.bfloat16, device: torch.device | str = "cpu") -> dict[str, str]:
-    """Map each name that `grouped_gemm` takes as its `preset` to the target, pipeline and tile for that `dtype`."""
+def presets(
+    dtype: torch.dtype = torch.bfloat16, device: torch.device | str = "cpu", *, packed: bool = False
+) -> dict[str, str]:
+    """Map each name that `grouped_gemm` takes as its `preset` to the target, pipeline and tile for that `dtype`.
+
+    With `packed`, they are those for four-bit weights.
+    """
     if dtype not in TYPE_NAMES or dtype == torch.float32:
         raise ValueError(f"dtype ({dtype}) must be FP8, float16 or bfloat16")
+    if packed and dtype.itemsize == 1:
+        raise ValueError(f"dtype ({dtype}) must be float16 or bfloat16 for packed weights")
+    quant = "Int4By128" if packed else "ABQuantGrouped" if dtype.itemsize == 1 else "NoQuant"
     call, device = Call(list_presets=1), torch.device(device)
     with _on(device):
-        _invoke(kernel(device, dtype, "ABQuantGrouped" if dtype.itemsize == 1 else "NoQuant", torch.bfloat16), call)
+        _invoke(kernel(device, dtype, quant, torch.bfloat16), call)
     return dict(line.split(" ", 1) for line in call.message.decode().splitlines())
 
 

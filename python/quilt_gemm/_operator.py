@@ -5,7 +5,7 @@ import itertools
 import torch
 from torch import Tensor
 
-from quilt_gemm._native import Call, Operand, kernel, launch
+from quilt_gemm._native import SCALE_TYPES, Call, Operand, kernel, launch, reorder_kernel
 
 
 def _has_lines(stack: Tensor) -> bool:
@@ -50,16 +50,23 @@ def grouped_gemm_into(
     b_scale: Tensor | None,
     offsets: Tensor | None,
     counts: Tensor | None,
+    zero_points: Tensor | None,
+    order: Tensor | None,
+    block: int,
     quant: str,
     k_batch: int,
     expected_rows: int,
     preset: str,
 ) -> None:
-    """All matrices are stacks of [groups or 1, rows, K or N]; a scale that covers K has a last dimension of 1."""
+    """All matrices are stacks of [groups or 1, rows, K or N]; a scale that covers K has a last dimension of 1.
+
+    Four-bit weights bring `b`, `b_scale`, `zero_points`, `order` and `block` as PackedWeights holds them.
+    """
     if out.numel() == 0:
         return
-    _check_output(out, {"a": a, "b": b, "a_scale": a_scale, "b_scale": b_scale, "offsets": offsets, "counts": counts})
-    groups, n, k = b.shape
+    tables = {"offsets": offsets, "counts": counts, "zero_points": zero_points, "order": order}
+    _check_output(out, {"a": a, "b": b, "a_scale": a_scale, "b_scale": b_scale} | tables)
+    (groups, n, _), k = b.shape, a.shape[2]
     call = Call(
         groups=groups, m=a.shape[1], n=n, k=k, k_batch=k_batch, expected_rows=expected_rows, preset=preset.encode()
     )
@@ -69,13 +76,22 @@ def grouped_gemm_into(
             continue
         if name.endswith("scale") and quant == "ABQuantGrouped" and not _has_lines(stack) and _has_lines(stack.mT):
             setattr(call, name, _describe(stack.mT, transposed=True))
+        elif name == "b_scale" and quant.startswith("Int4"):
+            copies.append(stack.contiguous())
+            call.b_scale = _describe(copies[-1], transposed=True)
+            call.scale_block, call.scale_type = block, SCALE_TYPES.index(stack.dtype)
         else:
             copies.append(stack if _has_lines(stack) else stack.contiguous())
             setattr(call, name, _describe(copies[-1]))
-    for name, table in (("offsets", offsets), ("counts", counts)):
+    for name, table in tables.items():
         if table is not None:
             copies.append(table.contiguous())
             setattr(call, name, copies[-1].data_ptr())
+    if order is not None:
+        copies.append(a.new_empty(*a.shape[:2], order.shape[1]))
+        call.out, call.n = _describe(copies[-1]), order.shape[1]
+        launch(reorder_kernel(a.device), call, a.device)
+        call.a, call.k, call.n = call.out, order.shape[1], n
 
     result = out if _has_lines(out) else out.contiguous()  # a copy, so that rows of no group keep their values
     call.out = _describe(result)

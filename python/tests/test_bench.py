@@ -2,17 +2,18 @@ import dataclasses
 
 import pytest
 
-from bench import contenders, timing, workloads
+from bench import contenders, four_bit, timing, workloads
 from bench.problem import MODES, Problem
 
-SMALL = workloads.Workload("small", "decode", 136, 272, (3, 0, 20))
+SMALL = workloads.Workload("small", "decode", 136, 288, (3, 0, 20))
 HEADER = "name,regime,n,k,group_rows\n"
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", MODES + four_bit.MODES)
 def test_the_check_passes_quilt_and_fails_a_wrong_row(device, mode):
-    problem = Problem(SMALL, mode, device)
-    (ours,) = contenders.quilt(problem)
+    kind, field = (Problem, contenders) if mode in MODES else (four_bit.FourBitProblem, four_bit)
+    problem = kind(SMALL, mode, device)
+    (ours,) = field.quilt(problem)
     timing.check(problem, ours)
     for factor in (1.02, float("nan")):
 
@@ -33,7 +34,7 @@ def test_the_workloads_have_eighteen_moe_rows():
 
 def test_a_csv_from_a_spreadsheet_reads_the_same(tmp_path):
     path = tmp_path / "rows.csv"
-    path.write_bytes(b'\xef\xbb\xbfName,Regime,N,K,group_rows,\r\n"small",Decode, 136,272,3 0 20,\r\n,,,,,\r\n')
+    path.write_bytes(b'\xef\xbb\xbfName,Regime,N,K,group_rows,\r\n"small",Decode, 136,288,3 0 20,\r\n,,,,,\r\n')
     assert workloads.read(path) == [SMALL]
 
 

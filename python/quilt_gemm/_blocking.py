@@ -1,0 +1,51 @@
+"""Arranges K into the blocks that the kernels scale: runs of a power of two, from 32."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from quilt_gemm._checks import MAX_EXTENT
+
+
+@dataclass(frozen=True)
+class Blocking:
+    block: int
+    sources: Tensor  # [groups, blocks]: the checkpoint's row of scales for each block
+    order: Tensor | None = None  # [groups, blocks * block]: the k at each place, or -1
+
+
+def group_size_of(name: str, rows: int, k: int, given: int | None) -> int:
+    """The elements that share one of the `rows` scales in the tensor `name`."""
+    if given is None:
+        size = 1 << (-(-k // rows) - 1).bit_length()
+        size = k // rows if -(-k // size) != rows and k % rows == 0 else size
+    else:
+        size = k if given == -1 else given
+    if not isinstance(size, int) or size < 1 or -(-k // size) != rows:
+        suffix = "" if given is None else f" and group_size = {given!r}"
+        raise ValueError(f"{name} has {rows} groups along K, which does not suit K = {k}{suffix}")
+    return size
+
+
+def blocking_of(owners: Tensor, rows: int) -> Blocking:
+    """`owners` is [groups, K], each k's row of scales.
+
+    Unless they come in plain runs, K is sorted by owner and each owner's run is padded to whole blocks: the largest
+    that add less than one block to what the smallest would.
+    """
+    groups, k = owners.shape
+    places = torch.arange(k, device=owners.device)
+    run = int((owners[0] == 0).sum())
+    block = MAX_EXTENT if run == k else run
+    if block >= 32 and block.bit_count() == 1 and bool((owners == places // block).all()):
+        return Blocking(block, owners[:, ::block])
+
+    counts = owners.new_zeros(groups, rows).scatter_add_(1, owners, torch.ones_like(owners))
+    padded = {size: -(-counts // size) * size for size in (128, 64, 32)}
+    block = next(size for size in padded if (padded[size] - padded[32]).sum() < size * groups)
+    gaps = padded[block] - counts
+    sorted_owners, sorted_k = owners.sort(stable=True)
+    targets = places + (gaps.cumsum(1) - gaps).gather(1, sorted_owners)
+    order = owners.new_full((groups, int(padded[block].sum(1).max())), -1).scatter_(1, targets, sorted_k)
+    return Blocking(block, owners.gather(1, order[:, ::block].clamp(min=0)), order)
