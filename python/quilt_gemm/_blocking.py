@@ -15,11 +15,15 @@ class Blocking:
     order: Tensor | None = None  # [groups, blocks * block]: the k at each place, or -1
 
 
-def group_size_of(name: str, rows: int, k: int, given: int | None) -> int:
-    """The elements that share one of the `rows` scales in the tensor `name`."""
+def group_size_of(name: str, rows: int, k: int, given: int | None, ragged: bool) -> int:
+    """The elements that share one of the `rows` scales in the tensor `name`.
+
+    The last group may be short if the format allows `ragged` ones, or if whole ones would be no multiple of 32.
+    """
     if given is None:
         size = 1 << (-(-k // rows) - 1).bit_length()
-        size = k // rows if -(-k // size) != rows and k % rows == 0 else size
+        if k % rows == 0 and (-(-k // size) != rows or (not ragged and k // rows % 32 == 0)):
+            size = k // rows
     else:
         size = k if given == -1 else given
     if not isinstance(size, int) or size < 1 or -(-k // size) != rows:

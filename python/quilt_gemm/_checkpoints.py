@@ -48,12 +48,15 @@ def from_gptq(
         # Version 1 took the ones from the whole word, so a zero point of 0 has borrowed from its neighbour.
         stored = reader.stack("qzeros", qzeros, _WORDS, rows, -(-n // 8)) + (0x11111111 if version == 1 else 0)
         zero_points = unpack(as_bytes(stored))[..., :n]
-    owners = reader.owners("g_idx", g_idx, rows, 8 * words.shape[1], group_size)
+    owners = reader.owners("g_idx", g_idx, rows, 8 * words.shape[1], group_size, ragged=True)
     return _pack_int4(lambda g: as_bytes(words[g].T), reader.scales, zero_points, owners, exact_k=_given(g_idx))
 
 
 def from_awq(qweight: Tensor, qzeros: Tensor, scales: Tensor, *, group_size: int | None = None) -> PackedWeights:
-    """Pack AWQ weights: int32 `qweight` [K, N/8] and `qzeros` [K/G, N/8], and `scales` [K/G, N]. See `from_gptq`."""
+    """Pack AWQ weights: int32 `qweight` [K, N/8] and `qzeros` [K/G, N/8], and `scales` [K/G, N].
+
+    G follows from the shapes, unless it is given. Errors are as for `from_gptq`.
+    """
     reader = _Reader("scales", scales, SCALE_TYPES)
     rows, n = scales.shape[-2:]
     words = reader.stack("qweight", qweight, _WORDS, None, -(-n // 8))
@@ -77,7 +80,7 @@ def from_compressed_tensors(
     """Pack four-bit weights in the pack-quantized format of compressed-tensors.
 
     `weight_packed` is int32 [N, ceil(K/8)], `weight_scale` [N, K/G], `weight_zero_point` int32 [ceil(N/8), K/G], and
-    `weight_g_idx` [K]. See `from_gptq`.
+    `weight_g_idx` [K]. G follows from the shapes, unless it is given. Errors are as for `from_gptq`.
     """
     reader = _Reader("weight_scale", weight_scale, SCALE_TYPES)
     n, rows = weight_scale.shape[-2:]
@@ -134,11 +137,13 @@ class _Reader:
             )
         return tensor if self._lead else tensor[None]
 
-    def owners(self, name: str, index: Tensor | None, rows: int, room: int, group_size: int | None) -> Tensor:
+    def owners(
+        self, name: str, index: Tensor | None, rows: int, room: int, group_size: int | None, ragged: bool = False
+    ) -> Tensor:
         """Each k's row of scales, as [experts, K]. The weights have `room` for K, in whole words."""
         experts = len(self.scales)
         if index is None or not _given(index):
-            size = group_size_of(self._like[0], rows, room, group_size)
+            size = group_size_of(self._like[0], rows, room, group_size, ragged)
             return (torch.arange(room, device=self.scales.device) // size).expand(experts, room)
         check_tensor(name, index, _INDICES, self._like)
         k = next((size for size in index.shape[-1:] if room - 8 < size <= room), room)

@@ -115,6 +115,7 @@ def test_every_format_is_exact_with_every_preset(device, name, dtype):
     ("name", "n", "k", "size", "dtype"),
     [
         ("gptq2", 8, 360, 32, torch.bfloat16),
+        ("gptq2", 8, 192, 128, torch.float16),
         ("gptq1", 136, 200, 64, torch.float32),
         ("gptq1", 9, 197, 128, torch.float16),
         ("awq", 16, 288, 96, torch.float16),

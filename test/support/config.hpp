@@ -101,7 +101,7 @@ inline constexpr auto kConfigs = std::to_array<Config>({
     {kGfx1100, kMem, kBf16, kInt4, kFloat32, kInt4Blocks, {{16, 64, 128}, {1, 2, 2}}, kList, kStreamK},
     {kGfx1201, kCompV4, kFp16, kInt4, kFloat32, kInt4Blocks, {{32, 64, 128}, {1, 2, 2}}, kList, kStreamK},
     {kSm90, kSpecialized, kBf16, kInt4, kFloat32, kInt4Blocks, {{64, 64, 128}, {4, 1, 2}}, kList, kStreamK},
-    {kSm90, kSpecialized, kFp16, kInt4, kFloat32, kInt4Blocks, {{64, 256, 64}, {1, 8, 1}}, kList, kStreamK},
+    {kSm90, kSpecialized, kFp16, kInt4, kFloat32, kInt4Usual, {{64, 256, 64}, {1, 8, 1}}, kList, kStreamK},
     {kSm90, kSpecialized, kFp16, kInt4, kFloat32, kInt4Usual, {{128, 128, 128}, {2, 4, 1}}, kList, kStreamK},
     // MXFP4 weights, and each way into gfx950's scaled instruction.
     {kGfx942, kMem, kFp16, kFp4, kFloat32, QuantType::BQuantMx, {{16, 32, 128}, {1, 1, 2}}, kList, kStreamK},

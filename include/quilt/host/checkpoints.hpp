@@ -22,7 +22,7 @@ namespace quilt {
 // What the tensors' shapes may leave unsaid.
 struct CheckpointOptions {
   std::span<const std::int32_t> g_idx{};  // each k's row of scales, for act-order
-  std::int64_t group_size = 0;            // by default the power of two that fits, or else K over the rows of scales
+  std::int64_t group_size = 0;            // -1 for all of K; by default it follows from the shapes
   std::int64_t k = 0;                     // if the last word along K is not full
   int version = 1;                        // of GPTQ
 };
@@ -42,8 +42,9 @@ inline Status CheckScales(std::string_view name, const HostTensor& scales) {
 }
 
 // Gives each k its row of the `rows` in the tensor `name`. `most` is the K that the weights have room for.
+// The last group may be short if the format allows `ragged` ones, or if whole ones would be no multiple of 32.
 inline Status FindOwners(std::string_view name, std::int64_t rows, std::int64_t most, const CheckpointOptions& options,
-                         std::vector<std::int32_t>& owners) {
+                         bool ragged, std::vector<std::int32_t>& owners) {
   const std::int64_t given = options.k != 0 ? options.k : std::ssize(options.g_idx);
   const std::int64_t k = given != 0 ? given : most;
   QUILT_TRY(CheckRange(options.k == 0 && given != 0 ? "the length of g_idx" : "K", k, Max<std::int64_t>(most - 7, 1),
@@ -61,7 +62,7 @@ inline Status FindOwners(std::string_view name, std::int64_t rows, std::int64_t 
   std::int64_t size = options.group_size == -1 ? k : options.group_size;
   if (size == 0) {
     size = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>((k - 1) / rows + 1)));
-    if (!fits(size) && k % rows == 0) size = k / rows;
+    if (k % rows == 0 && (!fits(size) || (!ragged && k / rows % 32 == 0))) size = k / rows;
   }
   if (!fits(size))
     return Invalid(name, " has ", rows, " groups, which does not suit K = ", k,
@@ -87,7 +88,7 @@ inline Status FromGptq(const HostTensor& qweight, const HostTensor& qzeros, cons
   QUILT_TRY(
       detail::CheckTensor("qzeros", qzeros, DataType::kInt32, scales.rows(), detail::CeilDiv(scales.columns(), 8)));
   std::vector<std::int32_t> owners;
-  QUILT_TRY(detail::FindOwners("scales", scales.rows(), 8 * qweight.rows(), options, owners));
+  QUILT_TRY(detail::FindOwners("scales", scales.rows(), 8 * qweight.rows(), options, /*ragged=*/true, owners));
   // Version 1 took the ones from the whole word, so a zero point of 0 has borrowed from its neighbour.
   const std::uint32_t ones = options.version == 1 ? 0x11111111 : 0;
   weights = detail::PackInt4(
@@ -104,7 +105,7 @@ inline Status FromAwq(const HostTensor& qweight, const HostTensor& qzeros, const
   QUILT_TRY(detail::CheckTensor("qweight", qweight, DataType::kInt32, qweight.rows(), words));
   QUILT_TRY(detail::CheckTensor("qzeros", qzeros, DataType::kInt32, scales.rows(), words));
   std::vector<std::int32_t> owners;
-  QUILT_TRY(detail::FindOwners("scales", scales.rows(), qweight.rows(), options, owners));
+  QUILT_TRY(detail::FindOwners("scales", scales.rows(), qweight.rows(), options, /*ragged=*/false, owners));
   const auto reader = [](const HostTensor& tensor) {  // A word has its even columns first.
     return [&tensor](std::int64_t row, std::int64_t n) {
       return detail::NibbleOf(tensor, row, n / 8, n % 8 / 2 + n % 2 * 4);
@@ -127,7 +128,7 @@ inline Status FromCompressedTensors(const HostTensor& weight_packed, const HostT
     QUILT_TRY(detail::CheckTensor("weight_zero_point", weight_zero_point, DataType::kInt32, detail::CeilDiv(columns, 8),
                                   groups));
   std::vector<std::int32_t> owners;
-  QUILT_TRY(detail::FindOwners("weight_scale", groups, 8 * weight_packed.columns(), options, owners));
+  QUILT_TRY(detail::FindOwners("weight_scale", groups, 8 * weight_packed.columns(), options, /*ragged=*/false, owners));
   const auto scales =
       HostTensor(weight_scale.type(), groups, columns).Fill([&](auto group, auto n) { return weight_scale(n, group); });
   weights = detail::PackInt4(

@@ -58,21 +58,24 @@ inline Workload WorkloadOf(std::span<const Group> groups, std::int64_t /*expecte
 // In cycles. Tiles go round the compute units, and each step's arithmetic and loads mostly hide each other.
 template <class T>
 double Cost(const Preset& preset, const GemmFormat& format, const Workload& work, int compute_units) {
-  const double m = preset.shape.block.m;
-  const double n = preset.shape.block.n;
-  // Uneven groups leave their last tile half empty.
-  const double tiles_down = work.even ? std::ceil(work.rows / m) : Max(work.rows / m + 0.5, 1.0);
-  const double tiles = work.groups * tiles_down * std::ceil(work.columns / n);
   const double pieces =
       preset.streams_k && work.k_batch == 0 ? Max(std::floor(work.depth / kDefaultStreamDepth), 1.0) : 1;
   if constexpr (T::kAsyncUnits) {
     // Measured: up to 64 rows a launch is bound by reading B, and narrow tiles end more evenly.
     if (preset.name == "general") return 3;
-    if (preset.name == "skinny") return tiles < compute_units && pieces > 1 ? -1 : 2;
-    return (preset.name == "decode") == (work.rows < (IsFourBit(format.b) ? 17 : 65)) ? 0 : 1;
+    const bool four_bit = IsFourBit(format.b);
+    const bool few_rows = work.rows < (four_bit ? 17 : 65);
+    const bool few_tiles = work.groups * std::ceil(work.rows / 128) * std::ceil(work.columns / 128) < compute_units;
+    if (preset.name == "skinny") return few_tiles && pieces > 1 && (few_rows || !four_bit) ? -1 : 2;
+    return (preset.name == "decode") == few_rows ? 0 : 1;
   } else {
     constexpr double kBytesACycle = 32;
     constexpr double kLatency = 2000;
+    const double m = preset.shape.block.m;
+    const double n = preset.shape.block.n;
+    // Uneven groups leave their last tile half empty.
+    const double tiles_down = work.even ? std::ceil(work.rows / m) : Max(work.rows / m + 0.5, 1.0);
+    const double tiles = work.groups * tiles_down * std::ceil(work.columns / n);
     const double slices = Max(work.k_batch, 1.0);
     const double rate = T::kMatrixRate * (SizeOf(format.a) == 1 && T::kHasFp8 ? 2 : 1);
     const double loads = (Min(m, work.rows) * BitsOf(format.a) + n * BitsOf(format.b)) / 8 / kBytesACycle;

@@ -21,6 +21,12 @@
 #include "quilt/pipeline/warp_specialized.hpp"
 #include "quilt/problem/gemm_problem.hpp"
 
+#ifndef PICK_FP4
+#define PICK_FP4 {"decode", "compv4", {{16, 128, 128}, {1, 4, 1}, TransposeC::kYes, 3}}
+#define PICK_DECODE {"decode", "compv4", {{16, 128, 256}, {1, 4, 1}, TransposeC::kYes, 3}}
+#define PICK_SKINNY {"skinny", "compv4", {{16, 128, 256}, {1, 4, 2}, TransposeC::kYes, 2}}
+#endif
+
 namespace quilt {
 
 struct Preset {
@@ -89,8 +95,9 @@ constexpr Presets AmdNarrowPresets() {
 constexpr Presets HopperPresets(const GemmFormat& format) {
   const int k = 128 / SizeOf(format.a);
   if (IsFourBit(format.a) || IsFourBit(format.b)) {
-    return {{{"prefill", IsFourBit(format.a) ? "compv3" : "specialized", {{128, 128, 128}, {2, 4, 1}}},
-             {"decode", "mem", {{16, 128, 256}, {1, 4, 2}}}}};
+    const Preset prefill{"prefill", IsFourBit(format.a) ? "compv3" : "specialized", {{128, 128, 128}, {2, 4, 1}}};
+    if (format.b != DataType::kInt4 || SizeOf(format.a) != 2 || format.quant.b.k < 128) return {{prefill, PICK_FP4}};
+    return {{prefill, PICK_DECODE, PICK_SKINNY}};
   }
   const Preset general{"general", "compv3", {{128, 128, k}, {4, 2, 1}}};
   if (format.a != format.b)

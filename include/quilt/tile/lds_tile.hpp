@@ -13,13 +13,13 @@
 
 namespace quilt::detail {
 
-// The offset of a byte among rows whose chunks are permuted, so that eight rows of one column cover all banks.
-// The pattern repeats every eight rows. kRowBytes is a power of two from 32.
-template <int kRowBytes>
+// The offset of a byte among rows whose chunks are permuted, so that kPeriod rows of one column cover as many
+// chunks' banks. The pattern then repeats. kRowBytes is a power of two from 32.
+template <int kRowBytes, int kPeriod = 8>
 constexpr int Swizzle(int row, int byte) {
-  constexpr unsigned kChunks = Min(kRowBytes / kChunkBytes, 8);
+  constexpr unsigned kChunks = Min(kRowBytes / kChunkBytes, kPeriod);
   return row * kRowBytes +
-         (byte ^ static_cast<int>(static_cast<unsigned>(row) / (8 / kChunks) % kChunks) * kChunkBytes);
+         (byte ^ static_cast<int>(static_cast<unsigned>(row) / (kPeriod / kChunks) % kChunks) * kChunkBytes);
 }
 
 // K is contiguous. Reads of less than a chunk serve 16 rows at once, so for them every other eight rows have the
@@ -30,13 +30,15 @@ struct LdsTile {
   static constexpr DataType kElementType = kType;
   static constexpr int kRowBytes = BytesOf(kType, kDepth);
   static constexpr int kWidestRead = kChunkBytes;
-  static constexpr int kPeriodBytes = 128;  // bytes that are this far apart in a row are so in LDS too
+  static constexpr int kPeriod = kRowBytes >= 256 ? T::kLdsBanks.for_wide_reads / 4 : 8;
+  static constexpr int kPeriodBytes =
+      kPeriod * kChunkBytes;  // bytes that are this far apart in a row are so in LDS too
   static constexpr int kFragmentPitch = 16 * kRowBytes;
   alignas(128) std::array<std::byte, std::size_t{kRows} * kRowBytes> bytes;
 
   // Where, among 16 rows, a lane points to get the bytes of `row` from `byte` on.
   static constexpr int Locate(int row, int byte) {
-    return Swizzle<kRowBytes>(row, byte) ^ (kSwapsHalves ? row & 8 : 0);
+    return Swizzle<kRowBytes, kPeriod>(row, byte) ^ (kSwapsHalves ? row & 8 : 0);
   }
 
   template <class Atom, class Run>
@@ -49,10 +51,10 @@ struct LdsTile {
     }
   }
 
-  // Where element `k` of a row is. Eight rows further on it is at a constant distance.
-  static constexpr int OffsetOf(int row, int k) { return Swizzle<kRowBytes>(row, BytesOf(kType, k)); }
+  // Where element `k` of a row is. kPeriod rows further on it is at a constant distance.
+  static constexpr int OffsetOf(int row, int k) { return Swizzle<kRowBytes, kPeriod>(row, BytesOf(kType, k)); }
 
-  // Stores consecutive elements of type kFrom, `base` rows (a multiple of 8) after `offset`.
+  // Stores consecutive elements of type kFrom, `base` rows (a multiple of kPeriod) after `offset`.
   template <DataType kFrom, int kWords>
   QUILT_DEVICE void Write(int base, int offset, const Vector<std::uint32_t, kWords>& elements) {
     auto decoded = Decode<T, kFrom, kType>(elements);

@@ -65,6 +65,9 @@ class RowCopy {
     QUILT_UNROLL
     for (int pass = 0; pass < kPasses; ++pass) {
       if constexpr (kDirect) {
+#ifdef QUILT_AHEAD
+        if constexpr (IsFourBit(Global::kType)) window_.Prefetch(pass, Bytes(staged.k));
+#endif
         window_.CopyToLds(pass, Bytes(staged.k), Exists(pass, staged), global_.Has(staged),
                           reinterpret_cast<Chunk*>(tile.bytes.data()) + wave_ * kPasses * T::kWaveSize,
                           thread_ % unsigned{T::kWaveSize});
@@ -89,7 +92,7 @@ class RowCopy {
   QUILT_DEVICE int K(int pass) const {
     const int byte = static_cast<int>(thread_ % kChunks) * kChunkBytes;
     if constexpr (kDirect)
-      return Swizzle<Tile::kRowBytes>(Row(pass), byte) % unsigned{Tile::kRowBytes} / kChunkBytes *
+      return Swizzle<Tile::kRowBytes, Tile::kPeriod>(Row(pass), byte) % unsigned{Tile::kRowBytes} / kChunkBytes *
              Global::kChunkElements;
     return static_cast<int>(thread_ % kChunks) * Global::kChunkElements;
   }
@@ -104,7 +107,7 @@ class RowCopy {
   }
   QUILT_DEVICE void Put(int pass, const Chunk& chunk, Tile& tile) const {
     if (Idle(pass)) return;
-    if constexpr (kDirect || kPitch % 8 != 0) {
+    if constexpr (kDirect || kPitch % Tile::kPeriod != 0) {
       tile.template Write<Global::kType>(0, Tile::OffsetOf(Row(pass), K(pass)), chunk);
     } else {
       tile.template Write<Global::kType>(pass * kPitch, lds_offset_, chunk);

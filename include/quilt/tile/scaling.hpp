@@ -102,7 +102,7 @@ struct Scaling {
 
     Lines<float, Problem::kTileM, kByRow ? kFolds * kCount : 0> by_row;
     alignas(16) Lines<float, Problem::kTileN, kByColumn ? kCount : 0> by_column;
-    Lines<std::uint32_t, Problem::kTileN, kZeroPoints ? kCount : 0> addends;
+    alignas(16) Lines<std::uint32_t, Problem::kTileN, kZeroPoints ? kCount : 0> addends;
   };
 
   // The addends for decoding one block of a lane's columns of the fragment of B that starts at `column`.

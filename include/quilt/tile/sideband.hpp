@@ -44,6 +44,10 @@ class Sideband {
         return for_each_batch([&](int k) QUILT_LAMBDA { CopyChunks(a, b, work, k, reserve); });
       }
     }
+    if constexpr (Scaling::kZeroPoints && !Scaling::kByRow && Scaling::BScales::kLoads == 2) {
+      const typename Scaling::BScales b(group, work);
+      if (b.HasEights()) return for_each_batch([&](int k) QUILT_LAMBDA { CopyEights(b, work, k, reserve); });
+    }
     const Copy copy(group, work, T::LaneId());
     for_each_batch([&](int k) QUILT_LAMBDA {
       QUILT_NO_UNROLL
@@ -81,6 +85,35 @@ class Sideband {
         const Four line = {
             {square[0][j] * folded[j], square[1][j] * folded[j], square[2][j] * folded[j], square[3][j] * folded[j]}};
         T::StoreLds(reinterpret_cast<Four*>(&batch.by_row[block + j][row]), line);
+      }
+    }
+  }
+
+  // The usual case of int4 weights. A lane takes eight columns of every other block.
+  template <class BScales, class Reserve>
+  QUILT_DEVICE static void CopyEights(const BScales& b, const Work& work, int first_k, Reserve reserve) {
+    const int odd = T::LaneId() / 16;
+    QUILT_NO_UNROLL
+    for (int first = 0; first < Problem::kTileN; first += 128) {
+      const int column = first + T::LaneId() % 16 * 8;
+      std::array<typename BScales::Eight, kBlocks / 2> eights;
+      QUILT_UNROLL
+      for (int i = 0; i < kBlocks / 2; ++i)
+        eights[i] = b.LoadEight(b.At(Min(first_k + (2 * i + odd) * Scaling::kDepth, work.k + work.depth - 1)), column);
+      Batch& batch = reserve();
+      if (column >= Problem::kTileN) continue;
+      QUILT_UNROLL
+      for (int i = 0; i < kBlocks; ++i) {
+        Vector<float, 4> factors;
+        Chunk addends;
+        QUILT_UNROLL
+        for (int j = 0; j < 4; ++j) {
+          factors[j] = b.Value(eights[i / 2][i % 2 * 4 + j]);
+          addends[j] = b.Addends(eights[i / 2][i % 2 * 4 + j]);
+        }
+        const int block = i / 2 * 2 + odd;
+        T::StoreLds(reinterpret_cast<Vector<float, 4>*>(&batch.by_column[block][column]) + i % 2, factors);
+        T::StoreLds(reinterpret_cast<Chunk*>(&batch.addends[block][column]) + i % 2, addends);
       }
     }
   }

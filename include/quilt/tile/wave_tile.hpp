@@ -39,14 +39,19 @@ struct WaveTile {
                                                       : Problem::kOptions.b_layout == Layout::kColumnMajor;
   template <Operand kOperand>
   static constexpr DataType kType = kOperand == kA ? Problem::kAType : Problem::kBType;
+  static constexpr int kRunBytes = Min(kChunkBytes, Scaling::kPartDepth* SizeOf(kLdsType) / Atom::kRuns);
+  // Whether lanes read less than a chunk, of a tile that is written a chunk at a time.
+  template <Operand kOperand>
+  static constexpr bool kNarrowReads =
+      IsFourBit(kType<kOperand>) ? !Atom::kMovesMatrices && !Scaling::kInInstruction
+                                 : kRunBytes < kChunkBytes && kContiguousK<kOperand> && kType<kOperand> == kLdsType;
   template <Operand kOperand, int kRows = kOperand == kA ? Problem::kTileM : Problem::kTileN>
   using Tile =
       std::conditional_t<T::kReadsTransposed && !kContiguousK<kOperand>, PanelTile<T, kLdsType, kRows, Problem::kTileK>,
                          LdsTile<T, IsFourBit(kType<kOperand>) ? kType<kOperand> : kLdsType, kRows, Problem::kTileK,
-                                 IsFourBit(kType<kOperand>) && !Atom::kMovesMatrices && !Scaling::kInInstruction>>;
+                                 kNarrowReads<kOperand>>>;
 
   static constexpr int kInstructionBytes = Atom::kOperandBytes / SizeOf(Atom::kType) * SizeOf(kLdsType);  // a lane's
-  static constexpr int kRunBytes = Min(kChunkBytes, Scaling::kPartDepth* SizeOf(kLdsType) / Atom::kRuns);
   static constexpr int kLaneBytes = Max(kRunBytes, kInstructionBytes);
   static constexpr int kFragmentsDeep = Scaling::kWaveDepth * SizeOf(kLdsType) / (kLaneBytes * Atom::kRuns);
   using Fragment = Packed<kLaneBytes>;

@@ -9,6 +9,7 @@
 #include "quilt/core/attributes.hpp"
 #include "quilt/core/numbers.hpp"
 #include "quilt/core/shape.hpp"
+#include "quilt/core/vector.hpp"
 #include "quilt/problem/footprint.hpp"
 #include "quilt/problem/work.hpp"
 #include "quilt/tile/four_bit_decode.hpp"
@@ -56,6 +57,26 @@ class WeightScaleView {
     Scale scale{{T::LoadGlobal(place.scales)}, T::LoadGlobal(place.zero_points)};
     if constexpr (kHalves == 2) scale.halves[1] = T::LoadGlobal(place.scales + (IsFloat32() ? 1 : 0));
     return scale;
+  }
+
+  // The same for eight columns at a time, if the scales have 16 bits and lie as the packers leave them.
+  struct Eight {
+    Chunk scales;
+    Packed<8> zero_points;
+
+    constexpr Scale operator[](int i) const {
+      return {{scales[i / 2] >> i % 2 * 16}, static_cast<std::int8_t>(zero_points[i / 4] >> i % 4 * 8)};
+    }
+  };
+  QUILT_DEVICE bool HasEights() const {
+    const auto addresses =
+        reinterpret_cast<std::uintptr_t>(corner_.scales) / 2 | reinterpret_cast<std::uintptr_t>(corner_.zero_points);
+    return column_stride_ == 1 && (addresses | k_stride_ | (last_ + 1)) % 8 == 0;
+  }
+  QUILT_DEVICE Eight LoadEight(const Place& at, int column) const {
+    const int first = Min(column, last_ - 7);
+    return {T::LoadGlobal(reinterpret_cast<const Chunk*>(at.scales + first)),
+            T::LoadGlobal(reinterpret_cast<const Packed<8>*>(at.zero_points + first))};
   }
 
   QUILT_DEVICE float Value(const Scale& scale) const {
