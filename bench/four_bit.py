@@ -51,6 +51,7 @@ def quilt(p: FourBitProblem) -> Iterator[Contender]:
 
 
 def marlin(p: FourBitProblem) -> Iterator[Contender]:
+    """It rounds the weights, and adds up its slices of K in float16."""
     if p.n % 256 or not importlib.util.find_spec("marlin"):
         return
     library = importlib.import_module("marlin")
@@ -58,7 +59,12 @@ def marlin(p: FourBitProblem) -> Iterator[Contender]:
     linear.weight = torch.nn.Parameter(p.weights[0].half())
     layer, out = library.Layer(p.k, p.n, BLOCK).to(p.a.device), p.new_output().half()
     layer.pack(linear, p.b_scale[0])
-    yield Contender("marlin", lambda: (library.mul(p.a, layer.B, out, layer.s, layer.workspace), out)[1])
+
+    def run() -> Tensor:
+        library.mul(p.a, layer.B, out, layer.s, layer.workspace)
+        return out
+
+    yield Contender("marlin", run, tolerance=LOOSE_TOLERANCE)
 
 
 def pytorch(p: FourBitProblem) -> Iterator[Contender]:

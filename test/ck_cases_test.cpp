@@ -13,7 +13,7 @@ constexpr std::array<std::int64_t, 5> kSteps = {2, 3, 4, 10, 11};
 
 template <class Index>
 using CkCases = KernelTest<Index>;
-using CkKernels = ConfigRange<kFirstCk, kFirstPair>;
+using CkKernels = ConfigRange<kFirstCk, kFirstInt4>;
 TYPED_TEST_SUITE(CkCases, CkKernels);
 
 // Persistent with k_batch 1, then one workgroup for each tile with k_batch 2. A GPU also runs the other two.

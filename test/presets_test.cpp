@@ -1,4 +1,4 @@
-// Every preset of every AMD chip, and the choice among them.
+// Every preset of every AMD chip, and the choice among each target's presets.
 #include <gtest/gtest.h>
 
 #include <cstdint>
@@ -94,6 +94,19 @@ TYPED_TEST(Choice, PassesOverAPresetThatRefusesUnlessItIsForced) {
   EXPECT_EQ(this->Chosen(this->Stack(1, 2), {.preset = "prefill"}), "k_batch (2) is above 1, and split_k is off");
   EXPECT_EQ(this->Chosen(this->Stack(1), {.preset = "fast"}), "preset (fast) is not one of prefill, batch, decode");
   EXPECT_EQ(this->Chosen(this->Stack(1), {.expected_rows = -1}), "expected_rows (-1) is less than 0");
+}
+
+using HopperChoice = Choice<Sm90>;
+
+TEST_F(HopperChoice, SlicesOnlyAFewRowsThatMakeTooFewTiles) {
+  const auto single = [](std::int64_t rows, std::int64_t k_batch) {
+    return StackedGemmHostArgs{Stack(rows, k_batch).gemm};
+  };
+  EXPECT_EQ(Chosen(single(16, 0)), "skinny");
+  EXPECT_EQ(Chosen(single(16, 1)), "decode");
+  EXPECT_EQ(Chosen(single(128, 0)), "prefill");
+  EXPECT_EQ(Chosen(single(128, 2)), "skinny");
+  EXPECT_EQ(Chosen(Stack(32 * 4, 0)), "decode");
 }
 
 // A device of gfx942 that says it is another chip.

@@ -62,7 +62,7 @@ def from_awq(qweight: Tensor, qzeros: Tensor, scales: Tensor, *, group_size: int
     words = reader.stack("qweight", qweight, _WORDS, None, -(-n // 8))
 
     def columns(tensor: Tensor) -> Tensor:  # a word has its even columns first
-        return unpack(as_bytes(tensor)).unflatten(-1, (-1, 2, 4)).mT.flatten(-3)[..., :n]
+        return torch.unflatten(unpack(as_bytes(tensor)), -1, (-1, 2, 4)).mT.flatten(-3)[..., :n]
 
     zero_points = columns(reader.stack("qzeros", qzeros, _WORDS, rows, -(-n // 8)))
     owners = reader.owners("g_idx", None, rows, words.shape[1], group_size)

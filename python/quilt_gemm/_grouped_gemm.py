@@ -5,7 +5,7 @@ from torch import Tensor
 
 from quilt_gemm._checks import MAX_EXTENT, check_tensor
 from quilt_gemm._operator import grouped_gemm_into
-from quilt_gemm._packed import PackedWeights
+from quilt_gemm._packed import PackedWeights, quant_of
 
 _FP8 = (torch.float8_e4m3fn, torch.float8_e4m3fnuz)
 _HALVES = (torch.bfloat16, torch.float16)
@@ -65,8 +65,7 @@ def grouped_gemm(
     _check_rows(a, len(matrix), offsets, counts)
     quant, a_scale, b_scale = _scales(a, matrix, a_scale, b_scale)
     if packed is not None:
-        usual = packed.block >= _BLOCK and packed.scales.dtype in _HALVES
-        quant, b_scale = "Mxfp4" if packed.format == "mxfp4" else "Int4By128" if usual else "Int4By32", packed.scales
+        quant, b_scale = quant_of(packed), packed.scales
     for name, value in (("k_batch", k_batch), ("expected_rows", expected_rows)):
         if value is not None and not (isinstance(value, int) and 1 <= value <= MAX_EXTENT):
             raise ValueError(f"{name} ({value!r}) must be an integer from 1 to {MAX_EXTENT}")

@@ -68,22 +68,11 @@ def _on(device: torch.device) -> contextlib.AbstractContextManager[object]:
     return torch.cuda.device(device) if device.type == "cuda" else contextlib.nullcontext()
 
 
-def presets(
-    dtype: torch.dtype = torch.bfloat16, device: torch.device | str = "cpu", *, packed: bool = False
-) -> dict[str, str]:
-    """Map each name that `grouped_gemm` takes as its `preset` to the target, pipeline and tile for that `dtype`.
-
-    With `packed`, they are those for four-bit weights.
-    """
-    if dtype not in TYPE_NAMES or dtype == torch.float32:
-        raise ValueError(f"dtype ({dtype}) must be FP8, float16 or bfloat16")
-    if packed and dtype.itemsize == 1:
-        raise ValueError(f"dtype ({dtype}) must be float16 or bfloat16 for packed weights")
-    quant = "Int4By128" if packed else "ABQuantGrouped" if dtype.itemsize == 1 else "NoQuant"
-    call, device = Call(list_presets=1), torch.device(device)
+def list_presets(function: Kernel, device: torch.device) -> list[str]:
+    call = Call(list_presets=1)
     with _on(device):
-        _invoke(kernel(device, dtype, quant, torch.bfloat16), call)
-    return dict(line.split(" ", 1) for line in call.message.decode().splitlines())
+        _invoke(function, call)
+    return list(call.message.decode().splitlines())
 
 
 def launch(function: Kernel, call: Call, device: torch.device) -> None:

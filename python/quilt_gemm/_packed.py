@@ -142,5 +142,12 @@ class PackedWeights:
         return {name: tensor for name in _TENSORS if (tensor := getattr(self, name)) is not None}
 
 
+def quant_of(weights: PackedWeights) -> str:
+    """The name of the kernels that take these weights."""
+    if weights.format == "mxfp4":
+        return "Mxfp4"
+    return "Int4By128" if weights.block >= 128 and weights.scales.element_size() == 2 else "Int4By32"
+
+
 PackedWeights.__module__ = "quilt_gemm"  # saved files name it, so they must not depend on this module's name
 torch.serialization.add_safe_globals([PackedWeights])

@@ -106,7 +106,7 @@ def test_gptq_inputs_that_have_broken_others(device, q, qzeros, scales, options,
 def test_every_format_is_exact_with_every_preset(device, name, dtype):
     packed, weights = checkpoint(name, device)
     assert torch.equal(packed.dequantize().cpu(), weights)
-    for preset in presets(dtype, device, packed=True):
+    for preset in presets(dtype, device, weights=packed):
         assert multiplies(packed, weights, dtype, preset=preset)
     assert multiplies(packed, weights, dtype, k_batch=3)
 
@@ -234,6 +234,7 @@ def test_other_bad_tensors_are_named(device):
         (lambda: grouped_gemm(a.to(torch.float8_e4m3fn), packed), "a has dtype"),
         (lambda: grouped_gemm(a, packed, b_scale=torch.ones(1)), "b_scale"),
         (lambda: grouped_gemm(a, packed.to("meta")), "b is on meta"),
+        (lambda: presets(torch.float8_e4m3fn, device, weights=packed), "weights must be PackedWeights, and dtype"),
     ):
         with pytest.raises(ValueError, match=message):
             call()

@@ -59,15 +59,14 @@ inline Workload WorkloadOf(std::span<const Group> groups, std::int64_t /*expecte
 template <class T>
 double Cost(const Preset& preset, const GemmFormat& format, const Workload& work, int compute_units) {
   const double pieces =
-      preset.streams_k && work.k_batch == 0 ? Max(std::floor(work.depth / kDefaultStreamDepth), 1.0) : 1;
+      preset.split_k && work.k_batch == 0 ? Max(std::floor(work.depth / kDefaultStreamDepth), 1.0) : 1;
   if constexpr (T::kAsyncUnits) {
-    // Measured: up to 64 rows a launch is bound by reading B, and narrow tiles end more evenly.
+    // Measured: up to 64 rows a launch is bound by reading B, and narrow tiles end more evenly. Adding up slices costs
+    // more with each row: it pays at 16, and loses at 128.
     if (preset.name == "general") return 3;
-    const bool four_bit = IsFourBit(format.b);
-    const bool few_rows = work.rows < (four_bit ? 17 : 65);
-    const bool few_tiles = work.groups * std::ceil(work.rows / 128) * std::ceil(work.columns / 128) < compute_units;
-    if (preset.name == "skinny") return few_tiles && pieces > 1 && (few_rows || !four_bit) ? -1 : 2;
-    return (preset.name == "decode") == few_rows ? 0 : 1;
+    const bool few_tiles = work.groups * std::ceil(work.columns / 128) < compute_units;
+    if (preset.name == "skinny") return work.rows < 17 && few_tiles && pieces > 1 ? -1 : 2;
+    return (preset.name == "decode") == (work.rows < (IsFourBit(format.b) ? 17 : 65)) ? 0 : 1;
   } else {
     constexpr double kBytesACycle = 32;
     constexpr double kLatency = 2000;

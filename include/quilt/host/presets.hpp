@@ -21,20 +21,13 @@
 #include "quilt/pipeline/warp_specialized.hpp"
 #include "quilt/problem/gemm_problem.hpp"
 
-#ifndef PICK_FP4
-#define PICK_FP4 {"decode", "compv4", {{16, 128, 128}, {1, 4, 1}, TransposeC::kYes, 3}}
-#define PICK_DECODE {"decode", "compv4", {{16, 128, 256}, {1, 4, 1}, TransposeC::kYes, 3}}
-#define PICK_SKINNY {"skinny", "compv4", {{16, 128, 256}, {1, 4, 2}, TransposeC::kYes, 2}}
-#endif
-
 namespace quilt {
 
 struct Preset {
   std::string_view name;
   std::string_view pipeline;  // its kName
   TileShape shape;
-  bool split_k = true;
-  bool streams_k = split_k;  // whether it has a StreamKTilePartitioner
+  bool split_k = true;  // it then takes a k_batch, and has a StreamKTilePartitioner for groups that give none
 };
 
 namespace detail {
@@ -91,14 +84,21 @@ constexpr Presets AmdNarrowPresets() {
            {"decode", "mem", {{16, 64, 256}, {1, 2, 2}}}}};
 }
 
+// With few rows B takes the instruction's first slot, and several workgroups on a compute unit hide each other's
+// decoding. Those presets also take what the warp-specialised one refuses.
+constexpr Presets HopperFourBitPresets(const GemmFormat& format) {
+  const Preset prefill{"prefill", IsFourBit(format.a) ? "compv3" : "specialized", {{128, 128, 128}, {2, 4, 1}}};
+  if (format.b != DataType::kInt4 || SizeOf(format.a) != 2 || format.quant.b.k < 128)
+    return {{prefill, {"decode", "compv4", {{16, 128, 128}, {1, 4, 1}, TransposeC::kYes, 3}}}};
+  return {{prefill,
+           {"decode", "compv4", {{16, 128, 256}, {1, 4, 1}, TransposeC::kYes, 3}},
+           {"skinny", "compv4", {{16, 128, 256}, {1, 4, 2}, TransposeC::kYes, 2}}}};
+}
+
 // A warp-specialised tile is only as high as its rows, so one serves most groups. The last takes what those refuse.
 constexpr Presets HopperPresets(const GemmFormat& format) {
+  if (IsFourBit(format.a) || IsFourBit(format.b)) return HopperFourBitPresets(format);
   const int k = 128 / SizeOf(format.a);
-  if (IsFourBit(format.a) || IsFourBit(format.b)) {
-    const Preset prefill{"prefill", IsFourBit(format.a) ? "compv3" : "specialized", {{128, 128, 128}, {2, 4, 1}}};
-    if (format.b != DataType::kInt4 || SizeOf(format.a) != 2 || format.quant.b.k < 128) return {{prefill, PICK_FP4}};
-    return {{prefill, PICK_DECODE, PICK_SKINNY}};
-  }
   const Preset general{"general", "compv3", {{128, 128, k}, {4, 2, 1}}};
   if (format.a != format.b)
     return {
@@ -144,7 +144,7 @@ struct PresetParts {
   using Order = std::conditional_t<T::kAsyncUnits, GemmSpatiallyLocalTilePartitioner<Problem, 1, 8>,
                                    DieLocalTilePartitioner<Problem>>;
   using Partitioner =
-      std::conditional_t<kPreset.streams_k, StreamKTilePartitioner<Problem, Order>,
+      std::conditional_t<kPreset.split_k, StreamKTilePartitioner<Problem, Order>,
                          std::conditional_t<T::kAsyncUnits, TicketTilePartitioner<Problem, Order>, Order>>;
   using Kernel = QuantGroupedGemmKernel<Partitioner, Pipeline, CShuffleEpilogue<Problem>, kQuant>;
 };

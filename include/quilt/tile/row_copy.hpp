@@ -65,9 +65,6 @@ class RowCopy {
     QUILT_UNROLL
     for (int pass = 0; pass < kPasses; ++pass) {
       if constexpr (kDirect) {
-#ifdef QUILT_AHEAD
-        if constexpr (IsFourBit(Global::kType)) window_.Prefetch(pass, Bytes(staged.k));
-#endif
         window_.CopyToLds(pass, Bytes(staged.k), Exists(pass, staged), global_.Has(staged),
                           reinterpret_cast<Chunk*>(tile.bytes.data()) + wave_ * kPasses * T::kWaveSize,
                           thread_ % unsigned{T::kWaveSize});

@@ -57,11 +57,6 @@ class Window {
     }
   }
 
-#ifdef QUILT_AHEAD
-  QUILT_DEVICE void Prefetch(int i, std::int64_t advance) const {
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(places_[i] + advance + QUILT_AHEAD));
-  }
-#endif
  private:
   static constexpr int kOutside = static_cast<int>(kBufferBytes);
   // A direct copy skips ahead in the buffer as it does in LDS, so the window starts early to make up for that.
