@@ -4,6 +4,8 @@
 
 #include <iostream>
 
+namespace {
+
 using Gpu = QUILT_EXAMPLE_TARGET;
 using Problem = quilt::GemmProblem<Gpu, quilt::Fp16, quilt::Int4, quilt::Fp16,
                                    quilt::TileShape{.block = {16, 64, 256}, .waves = {1, 2, 2}}>;
@@ -11,7 +13,7 @@ constexpr quilt::QuantType kScales{.b = {.rows = 1, .k = 128, .type = quilt::Dat
 using Kernel = quilt::QuantGroupedGemmKernel<quilt::StreamKTilePartitioner<Problem>, quilt::MemPipeline<Problem>,
                                              quilt::CShuffleEpilogue<Problem>, kScales>;
 
-static quilt::Status Run() {
+quilt::Status Run() {
   using enum quilt::DataType;
   using Buffer = quilt::DeviceBuffer<Gpu>;
   constexpr int kM = 4;
@@ -44,6 +46,8 @@ static quilt::Status Run() {
   device_e.Read(e);
   return quilt::ReferenceGemm(a, weights.Dequantize()).Check(e);
 }
+
+}  // namespace
 
 int main() {
   const quilt::Status status = Run();

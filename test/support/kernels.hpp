@@ -85,7 +85,7 @@ void RegisterPreset() {
   Subject& subject = SubjectAt(kFirstPreset + kIndex);
   subject.absent = "this build has fewer AMD chips";
   constexpr int kNarrow = kFirstPreset + kIndex - kFirstNarrowPreset;
-  constexpr int kChip = kNarrow < 0 ? kIndex / 9 : kNarrow / 6;
+  constexpr std::size_t kChip = kNarrow < 0 ? kIndex / 9 : kNarrow / 6;
   using T = TargetFor<kChip>;
   if constexpr (kChip < std::tuple_size_v<Targets> && !T::kAsyncUnits) {
     using Tuned = std::tuple_element_t<

@@ -16,7 +16,12 @@ Status WithDeviceTarget(Body body) {
   detail::DeviceFacts device;
   QUILT_TRY(std::tuple_element_t<0, std::tuple<Targets...>>::QueryDevice(device));
   Status status;
-  if (((device.name == Targets::kName && (status = body(Targets{}), true)) || ...)) return status;
+  const auto try_target = [&]<class T>(T target) {
+    if (device.name != T::kName) return false;
+    status = body(target);
+    return true;
+  };
+  if ((try_target(Targets{}) || ...)) return status;
   const std::string names = (detail::Concat(", ", Targets::kName) + ...);
   return {StatusCode::kWrongDevice, detail::Concat("target: the device is ", device.name,
                                                    ", but this program has kernels only for", names.substr(1))};

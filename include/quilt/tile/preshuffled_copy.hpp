@@ -27,8 +27,9 @@ class PreshuffledCopy {
   using Fragment = typename Wave::Fragment;
 
   // NVIDIA's fragments come word by word, from the rows that other lanes would point at.
-  using Word = std::conditional_t<Atom::kMovesMatrices, Packed<4>, Packed<Wave::kRunBytes>>;
-  static constexpr int kWords = sizeof(Fragment) / sizeof(Word);
+  static constexpr int kWordBytes = Atom::kMovesMatrices ? 4 : Wave::kRunBytes;
+  static constexpr int kWords = Wave::kLaneBytes / kWordBytes;
+  using Word = Packed<kWordBytes>;
 
  public:
   struct Tile {};
