@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cstddef>
+#include <cstdint>
 #include <type_traits>
 
 #include "quilt/core/attributes.hpp"
@@ -46,7 +47,7 @@ class FourBitReader {
   }
 
   QUILT_DEVICE typename Wave::Fragment Read(const Tile& tile, int deep, int index) const {
-    return Read(tile, deep, index, std::array{+Decoder::kPlainAddends, +Decoder::kPlainAddends});
+    return Read(tile, deep, index, std::array<std::uint32_t, 2>{Decoder::kPlainAddends, Decoder::kPlainAddends});
   }
 
   // `addends` are for each of the lane's rows of the fragment.
@@ -60,7 +61,7 @@ class FourBitReader {
       return Decoder::template Matrices<Atom, Axis::kSlot>({load(deep / kServed, 0), load(deep / kServed, 8)},
                                                            deep % kServed, lane_, addends);
     } else if constexpr (kAsStored) {
-      return std::bit_cast<typename Wave::Fragment>(std::array{load(deep, 0), Chunk{}});
+      return std::bit_cast<typename Wave::Fragment>(std::array<Chunk, 2>{load(deep, 0), Chunk{}});
     } else {
       std::array<Packed<Wave::kRunBytes>, kRuns> runs;
       QUILT_UNROLL

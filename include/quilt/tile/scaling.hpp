@@ -110,9 +110,9 @@ struct Scaling {
   QUILT_DEVICE static auto FetchAddends(const Factors& table, int block, int column, int lane) {
     const std::uint32_t* const line = table.addends[block].data() + column;
     if constexpr (Atom::kMovesMatrices) {
-      return std::array{T::LoadLds(line + lane / 4), T::LoadLds(line + lane / 4 + 8)};
+      return std::array<std::uint32_t, 2>{T::LoadLds(line + lane / 4), T::LoadLds(line + lane / 4 + 8)};
     } else {
-      return std::array{T::LoadLds(line + lane % 16)};
+      return std::array<std::uint32_t, 1>{T::LoadLds(line + lane % 16)};
     }
   }
 

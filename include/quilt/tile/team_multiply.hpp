@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 
 #include "quilt/core/attributes.hpp"
 #include "quilt/core/numbers.hpp"
@@ -101,7 +102,7 @@ class TeamMultiply {
     const int lane = sums_.columns.lane;
     const int column = first_column_ + sums_.columns.Fragment(slab);
     const int first = (first_part_ + part) * kChunks;
-    std::array addends = {+Decoder::kPlainAddends, +Decoder::kPlainAddends};
+    std::array<std::uint32_t, 2> addends = {Decoder::kPlainAddends, Decoder::kPlainAddends};
     if constexpr (Scaling::kZeroPoints) addends = Scaling::template FetchAddends<Atom>(batch, block, column, lane);
     const Chunk* const line = reinterpret_cast<const Chunk*>(bytes + (column + lane / 4) * kBRowBytes) + first;
     std::array<std::array<Chunk, 2>, kChunks> chunks;

@@ -31,7 +31,7 @@ class Window {
       } else {
         // Word by word, because only so is it opaque enough to stay in registers and not be recomputed in the loop.
         const auto words = std::bit_cast<std::array<int, 2>>(corner + offset(i));
-        places_[i] = std::bit_cast<const std::byte*>(std::array{T::Opaque(words[0]), T::Opaque(words[1])});
+        places_[i] = std::bit_cast<const std::byte*>(std::array<int, 2>{T::Opaque(words[0]), T::Opaque(words[1])});
       }
     }
   }

@@ -187,8 +187,9 @@ struct AmdDevice : AmdMatrixUnit {
     }
   }
   // Decodes the two Fp4 values in one byte of a word. The index must come to a constant.
-  template <class Half, int kByte = 0>
-  QUILT_DEVICE static std::uint32_t WidenFp4(std::uint32_t word, int byte) {
+  // Word is a parameter so that compilers from before gfx950 never look these builtins up.
+  template <class Half, int kByte = 0, class Word>
+  QUILT_DEVICE static std::uint32_t WidenFp4(Word word, int byte) {
     if constexpr (kByte < 3) {
       if (byte != kByte) return WidenFp4<Half, kByte + 1>(word, byte);
     }
@@ -219,7 +220,7 @@ struct AmdDevice : AmdMatrixUnit {
   template <InstructionKind kKind, int kCount>
   QUILT_DEVICE static void ScheduleNext() {
 #if __has_builtin(__builtin_amdgcn_sched_group_barrier)  // since clang 16
-    constexpr std::array kMasks = {0x8, 0x20, 0x100, 0x200};
+    constexpr std::array<int, 4> kMasks = {0x8, 0x20, 0x100, 0x200};
     constexpr int kMask = kMasks[static_cast<int>(kKind)];
     __builtin_amdgcn_sched_group_barrier(kMask, kCount, 0);
 #endif
