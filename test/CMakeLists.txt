@@ -47,6 +47,9 @@ foreach(shard RANGE 1)
   shard(presets ${shard} kFirstPreset kSubjectCount 2)
 endforeach()
 
+if(NOT on_gpu)
+  add_compile_options(-O1)  # simulated tests take longer to compile than to run
+endif()
 include_directories(. ${CMAKE_CURRENT_BINARY_DIR})
 add_library(quilt_test_kernels OBJECT)
 quilt_kernel_sources(quilt_test_kernels ${QUILT_PLATFORM} ${kernels})
