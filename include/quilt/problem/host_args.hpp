@@ -24,7 +24,7 @@ inline constexpr int kMaxExtraTensors = 4;
 
 // NOLINTBEGIN(readability-identifier-naming): these are CK Tile's names
 
-// One group: E = A B, in device memory. Strides count elements, and 0 asks for the packed one.
+// One group: E = A B, in device memory. Strides count elements (bytes for four-bit types); 0 asks for the packed one.
 struct QuantGroupedGemmHostArgs {
   const void* a_ptr = nullptr;
   const void* b_ptr = nullptr;
