@@ -78,7 +78,7 @@ TEST_F(CkDefect, PartialSumsTakeFourBytesAnElementASlice) {
   };
   const std::size_t counters =
       16 + 4 * subject.list.grid_size(std::vector{Group{.k_batch = 3, .M = 1001, .N = 130, .K = 1024}});
-  EXPECT_LE(bytes(3) - bytes(1), std::size_t{4} * 1001 * 130 * 3 + counters);
+  EXPECT_LE(bytes(3) - bytes(1), std::size_t{4} * 1008 * 144 * 3 + counters);  // in whole fragments
   EXPECT_EQ(bytes(1000), bytes(8));
 }
 

@@ -156,7 +156,7 @@ class KernelHost {
     karg.counts = stack.counts;
     karg.count = static_cast<int>(stack.group_count);
     karg.partials_offset = plan.PartialsOffset();
-    karg.partials_group_bytes = stack.offsets != nullptr ? 0 : plan.PartialBytes(stack.gemm);
+    karg.partials_group_bytes = plan.PartialBytes(stack.gemm, stack.offsets != nullptr ? 16 : stack.gemm.M);
     for (int i = 0; i < kOperandCount; ++i) karg.group_bytes[i] = strides[i] * footprints[i].element_bytes;
     for (int i = 0; i < kMaxExtraTensors; ++i) karg.first.extras[i].stride_group *= kFormat.extra_bytes[i];
     if constexpr (kHasMaps) return karg.maps.Encode(footprints, strides, stack.group_count);

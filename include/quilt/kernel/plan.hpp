@@ -32,7 +32,7 @@ class Plan {
 
   Status Add(const Group& group) {
     QUILT_TRY(CheckSizes(group));
-    return Add(group, 1, Tiles(group.M, group.N), 1);
+    return Add(group, 1, Tiles(group.M, group.N), group.M);
   }
 
   // The rows may be unknown, so this plans for the worst.
@@ -40,15 +40,17 @@ class Plan {
     const Group& group = stack.gemm;
     QUILT_TRY(CheckRange("group_count", stack.group_count, 0, kMaxGroups));
     QUILT_TRY(CheckSizes(group));
-    if (stack.offsets == nullptr) return Add(group, stack.group_count, Tiles(group.M, group.N), stack.group_count);
+    if (stack.offsets == nullptr)
+      return Add(group, stack.group_count, Tiles(group.M, group.N), stack.group_count * RoundUp(group.M, 16));
     const std::int64_t nonempty = Min(stack.group_count, group.M);
     const std::int64_t tile_rows = nonempty == 0 ? 0 : (group.M - nonempty) / tiling_.tile.m + nonempty;
-    return Add(group, tile_rows, Tiles(tiling_.tile.m, group.N), 1);
+    // Each group's sums are a row of fragments further on, so that no two groups share one.
+    return Add(group, tile_rows, Tiles(tiling_.tile.m, group.N), group.M + 16 * (stack.group_count - 1));
   }
 
-  // The bytes that one M x N output's slices need.
-  std::int64_t PartialBytes(const Group& group) const {
-    return Slices(group) == 1 ? 0 : Slices(group) * group.M * group.N * 4;
+  // The bytes that the slices of this many of the group's rows need.
+  std::int64_t PartialBytes(const Group& group, std::int64_t rows) const {
+    return Slices(group) == 1 ? 0 : Slices(group) * RoundUp(rows, 16) * RoundUp(group.N, 16) * 4;
   }
 
   int ids() const { return static_cast<int>(ids_); }
@@ -80,14 +82,14 @@ class Plan {
     return SliceCount(static_cast<int>(group.K), static_cast<int>(group.k_batch), tiling_.slice_unit);
   }
 
-  Status Add(const Group& group, std::int64_t times, std::int64_t tiles, std::int64_t outputs) {
+  Status Add(const Group& group, std::int64_t times, std::int64_t tiles, std::int64_t partial_rows) {
     pieces_ = tiling_.streaming.Pieces(static_cast<int>(group.K), static_cast<int>(group.k_batch));
     if (times == 0 || tiles == 0) return {};
     if (tiles > (kMaxTiles - ids_) / times / Slices(group)) {
       return Invalid("M, N and k_batch bring the launch above the limit of ", kMaxTiles, " tiles");
     }
     ids_ += times * tiles * Slices(group);
-    partial_bytes_ += outputs * PartialBytes(group);
+    partial_bytes_ += PartialBytes(group, partial_rows);
     return {};
   }
 

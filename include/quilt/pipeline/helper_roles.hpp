@@ -66,7 +66,7 @@ struct LoaderRole : Follower<Lds> {
       }
     }
     QUILT_NO_UNROLL
-    for (int team = 0; team < Lds::kTeams; ++team)
+    for (int crew = 0; crew < Lds::kCrews; ++crew)
       T::Arrive(ring.Full(producer.Reserve(ring, Lds::ScratchChunks(work)).index));
   }
 };
@@ -93,8 +93,8 @@ struct StorerRole : Follower<Lds> {
   template <class Groups, class Finish>
   QUILT_DEVICE void Process(const Groups& groups, const Work& work, Finish /*finish*/) {
     QUILT_NO_UNROLL
-    for (int team = 0; team < Lds::kTeams; ++team) {
-      const auto job = this->lds.jobs[team].Receive(this->tiles - 1);
+    for (int crew = 0; crew < Lds::kCrews; ++crew) {
+      const auto job = this->lds.jobs[crew].Receive(this->tiles - 1);
       Lds::Boxes::Store(groups, work, job.staged, this->lds.ring.At(job.offset));
       T::SyncWave();
       this->lds.ring.Release(job.index, T::LaneId() < Lds::Problem::kWaves);

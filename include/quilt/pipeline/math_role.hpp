@@ -18,9 +18,9 @@ class MathRole {
   static constexpr int kUnit = Lds::Boxes::kUnit;
 
  public:
-  static constexpr int kCount = Lds::kTeams;
+  // The epilogue's team is this role's crew.
+  static constexpr int kCount = Lds::kCrews;
   static constexpr int kRows = Shares::kRows;
-  static constexpr int kInset = Shares::kAcross == 1 ? kRows * Shares::kColumns : Shares::kColumns;
   static constexpr int kScratchBytes = Lds::Staged::ScratchBytes(kRows);
 
   QUILT_DEVICE MathRole(Lds& lds, int wave) : lds_(lds), wave_(wave) {}
@@ -41,14 +41,14 @@ class MathRole {
     lds_.tiles.Release(tiles_++);
   }
 
-  QUILT_DEVICE int Index() const { return wave_ / 4; }
-  QUILT_DEVICE static bool IsLeader() { return T::ThreadId() % Lds::kTeamThreads == 0; }
+  QUILT_DEVICE int Index() const { return Shares::kAcross == 1 ? wave_ / 4 : 0; }
+  QUILT_DEVICE static bool IsLeader() { return T::ThreadId() % Lds::kCrewThreads == 0; }
 
   template <class Compute>
   QUILT_DEVICE int FromLeader(Compute compute) {
-    T::SyncTeam(Index(), Lds::kTeamThreads);
+    T::SyncTeam(Index(), Lds::kCrewThreads);
     if (IsLeader()) T::StoreLds(&lds_.words[Index()], compute());
-    T::SyncTeam(Index(), Lds::kTeamThreads);
+    T::SyncTeam(Index(), Lds::kCrewThreads);
     return T::LoadLds(&lds_.words[Index()]);
   }
 
@@ -67,16 +67,16 @@ class MathRole {
     if constexpr (kWidth > kUnit) {
       if (rows < kWidth) return Dispatch<kWidth - kUnit>(rows, first_row, work, finish);
     }
-    TeamMultiply<typename Lds::Numerics, kWidth> mma(Index(), wave_ % 4, first_row);
+    TeamMultiply<typename Lds::Numerics, kWidth> mma(wave_ / 4, wave_ % 4, first_row);
     Multiply(mma, T::Uniform(Lds::Steps(work)), T::Uniform(Lds::StageChunks(work)));
 
     Work mine = lds_.tiles.Read(tiles_);
     const int share = Lds::ShareOf(mine);
     typename Lds::Stages::Entry scratch{};
     QUILT_UNROLL
-    for (int team = 0; team < kCount; ++team) {
+    for (int crew = 0; crew < kCount; ++crew) {
       scratch = cursor_.Place(Lds::ScratchChunks(mine));
-      if (team == Index()) job_ = {.index = scratch.index, .offset = scratch.offset};
+      if (crew == Index()) job_ = {.index = scratch.index, .offset = scratch.offset};
     }
     lds_.ring.AwaitFull(job_.index);
     if constexpr (Shares::kAlongK > 1) {
@@ -85,11 +85,7 @@ class MathRole {
                                              lds_.ring.At(scratch.offset),
                                              []() QUILT_LAMBDA { T::SyncTeam(kCount, kCount * Lds::kTeamThreads); });
       if (Index() != 0) return;
-    } else if constexpr (Shares::kAcross > 1) {
-      mine.column += Index() * Shares::kColumns;
-      mine.columns = Min(mine.columns - Index() * Shares::kColumns, Shares::kColumns);
-      if (mine.columns <= 0) return;
-    } else {
+    } else if constexpr (Shares::kDown > 1) {
       mine.row += Min(Index() * share, mine.rows - 1);
       mine.rows = Max(Min(mine.rows - Index() * share, share), 0);
     }

@@ -37,7 +37,6 @@ struct SingleRolePipeline {
     // The one role, which is also the epilogue's team.
     static constexpr int kCount = 1;
     static constexpr int kRows = Problem::kTileM;
-    static constexpr int kInset = 0;  // elements of a row-major tile from one team's part to the next's
     static constexpr int kScratchBytes = Max(Max<int>(sizeof(Buffers), Staged::kLeastScratchBytes),
                                              (Problem::kWavesK - 1) * Problem::kTileM * Problem::kTileN * 4);
 

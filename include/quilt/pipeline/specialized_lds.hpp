@@ -26,7 +26,9 @@ struct alignas(1024) SpecializedLds {
 
   static constexpr int kTeamThreads = 4 * T::kWaveSize;
   using Shares = TeamShares<Problem>;
-  static constexpr int kTeams = Shares::kTeams;
+  // Teams that divide the columns finish a tile together, so that an epilogue sees whole rows. Others are a crew each.
+  static constexpr int kCrews = Shares::kTeams / Shares::kAcross;
+  static constexpr int kCrewThreads = Shares::kAcross * kTeamThreads;
   using Staged = typename Epilogue::template Staged<Shares::kRows>;
 
   // A finished part of a tile, in the ring.
@@ -45,7 +47,7 @@ struct alignas(1024) SpecializedLds {
     return CeilDiv(work.rows, Shares::kDown * Boxes::kUnit) * Boxes::kUnit;
   }
 
-  // A tile's entries in the ring are a stage for each step, and then scratch for each team.
+  // A tile's entries in the ring are a stage for each step, and then scratch for each crew.
   static constexpr int Steps(const Work& work) { return CeilDiv(work.depth, Problem::kTileK); }
   static constexpr int StageChunks(const Work& work) { return Boxes::StageBytes(work.rows) / kChunkBytes; }
   static constexpr int ScratchChunks(const Work& work) {
@@ -56,11 +58,11 @@ struct alignas(1024) SpecializedLds {
   // One wave calls this.
   QUILT_DEVICE void Init() {
     if (T::LaneId() != 0) return;
-    constexpr int kMathThreads = kTeams * kTeamThreads;
+    constexpr int kMathThreads = kCrews * kCrewThreads;
     ring.Init(Problem::kWaves);
     tiles.Init(T::kWaveSize, kMathThreads + 2 * T::kWaveSize + 1);
     batches.Init(T::kWaveSize, kMathThreads);
-    for (auto& queue : jobs) queue.Init(kTeamThreads, T::kWaveSize);
+    for (auto& queue : jobs) queue.Init(kCrewThreads, T::kWaveSize);
     T::InitBarrier(&wanted, 1);
     T::PublishBarriers();
   }
@@ -68,9 +70,9 @@ struct alignas(1024) SpecializedLds {
   Stages ring;
   Channel<T, typename Side::Batch, 2> batches;
   Channel<T, Work, 4> tiles;
-  std::array<Channel<T, Job, 2>, kTeams> jobs;
+  std::array<Channel<T, Job, 2>, kCrews> jobs;
   LdsBarrier wanted;  // the loader asks for the next tile
-  std::array<int, kTeams> words;
+  std::array<int, kCrews> words;
 };
 
 }  // namespace quilt::detail

@@ -40,7 +40,7 @@ struct WarpSpecializedPipeline {
   QUILT_RULE(kKnownShape,
              "WarpSpecializedPipeline needs 4 or 8 waves, 128 bytes of A along K, and for each four waves 64 or 128 "
              "rows and columns; "
-             "they divide K if waves says so, or else a four-bit B, or else the rows",
+             "they divide K if waves says so, or else a wide or four-bit B, or else the rows",
              (Problem::kWaves == 4 || Problem::kWaves == 8) && Shares::kAlongK <= kTeams &&
                  (Shares::kRows == 64 || Shares::kRows == 128) && (Shares::kColumns == 64 || Shares::kColumns == 128) &&
                  (Problem::kTileK * SizeOf(Problem::kAType) == detail::kBoxRowBytes ||
@@ -65,12 +65,13 @@ struct WarpSpecializedPipeline {
       if (helper == 1 && T::ElectOne()) Lds::Boxes::Prefetch(groups);
       T::SyncWorkgroup();
 
-      // Two teams need nearly all of the 65536 registers.
+      // Two teams with the largest shares need nearly all of the 65536 registers.
+      constexpr int kMath = Shares::kRows * Shares::kColumns == 128 * 128 ? 216 : 200;
       if (helper < 0) {
-        if constexpr (kTeams == 2) T::template TakeRegisters<216>();
+        if constexpr (kTeams == 2) T::template TakeRegisters<kMath>();
         play(detail::MathRole<Lds>(lds, wave));
       } else {
-        if constexpr (kTeams == 2) T::template YieldRegisters<72>();
+        if constexpr (kTeams == 2) T::template YieldRegisters<504 - 2 * kMath>();
         if (helper == 0) play(detail::PlannerRole<Lds>{lds});
         if (helper == 1 && T::ElectOne()) play(detail::LoaderRole<Lds>{{lds}});
         if (helper == 2) play(detail::SidebandRole<Lds>{{lds}});

@@ -12,7 +12,6 @@
 #include "quilt/problem/gemm_problem.hpp"
 #include "quilt/problem/validate.hpp"
 #include "quilt/target/nvptx/async.hpp"
-#include "quilt/tile/team_shares.hpp"
 
 namespace quilt::detail {
 
@@ -40,8 +39,8 @@ struct BoxMaps {
   static constexpr int kUnit = Problem::kShape.transpose_c == TransposeC::kNo ? 64 : 16;
   static constexpr int kBoxes = std::bit_width(static_cast<unsigned>(Problem::kTileM / kUnit));
   static constexpr int kStoreRows = 16;
-  static constexpr bool kCanStore = Problem::kOptions.c_layout == Layout::kRowMajor &&
-                                    Problem::kOptions.store == StoreMode::kSet && TeamShares<Problem>::kAcross == 1;
+  static constexpr bool kCanStore =
+      Problem::kOptions.c_layout == Layout::kRowMajor && Problem::kOptions.store == StoreMode::kSet;
   static constexpr int kBRowBytes = BytesOf(Problem::kBType, Problem::kTileK);
 
   std::array<TensorMap, kBoxes> a;  // a map has one box size, so there is one for each power of two of units

@@ -27,6 +27,17 @@ class FourBitDecoder {
   static constexpr std::uint32_t kAddendStep =
       kFp16 ? 0x00100001 : 0x00010001;  // what a zero point of 1 adds to their bits
 
+  // The whole wave constructs it.
+  QUILT_DEVICE FourBitDecoder() {
+    // An instruction holds only one constant, and ptxas would make the others anew for each use.
+    if constexpr (kFrom == DataType::kFp4 && SizeOf(kTo) == 2) {
+      const int zero = T::Opaque(T::LaneId()) / T::kWaveSize;
+      positives_ = zero + 0x0F0E0D0C;
+      negatives_ = zero + 0x090A0B0C;
+      large_ = zero + (kFp16 ? 0x64 : 0x43);
+    }
+  }
+
   // Word `index` of the values that eight bytes decode to. Lanes that share a run ask for different words.
   QUILT_DEVICE static std::uint32_t Word(std::uint32_t low, std::uint32_t high, unsigned index, std::uint32_t addends) {
     if constexpr (SizeOf(kTo) == 1) {
@@ -61,8 +72,8 @@ class FourBitDecoder {
   // For atoms that move matrices, where four lanes share each run of 16 bytes: fragment `deep` of those that `chunks`
   // hold, from the lane's two rows.
   template <class Atom, Slot kSlot>
-  QUILT_DEVICE static Chunk Matrices(const std::array<Chunk, 2>& chunks, int deep, unsigned lane,
-                                     const std::array<std::uint32_t, 2>& addends) {
+  QUILT_DEVICE Chunk Matrices(const std::array<Chunk, 2>& chunks, int deep, unsigned lane,
+                              const std::array<std::uint32_t, 2>& addends) const {
     constexpr int kRunWords = 2 / SizeOf(kTo);
     Chunk fragment;
     QUILT_UNROLL
@@ -70,7 +81,12 @@ class FourBitDecoder {
       const FragmentSource source = Atom::Source(kSlot, word * 8);
       const Chunk& chunk = chunks[source.row / 8];
       const int first = (2 * deep + source.run) * kRunWords;
-      fragment[word] = Word(chunk[first], chunk[first + kRunWords - 1], lane % 4, addends[source.row / 8]);
+      if constexpr (kFrom == DataType::kFp4 && kRunWords == 1) {
+        fragment[word] =
+            Fp4Pairs(T::PickBytes(chunk[2 * deep], chunk[2 * deep + 1], lane % 4 * 0x11 + 0x40))[source.run];
+      } else {
+        fragment[word] = Word(chunk[first], chunk[first + kRunWords - 1], lane % 4, addends[source.row / 8]);
+      }
     }
     return fragment;
   }
@@ -86,6 +102,18 @@ class FourBitDecoder {
     return T::template MultiplyAddHalves<Wide>(fields, kFactors, kSigns);
   }
 
+  // The four lowest nibbles, in fewer instructions. A table for each sign gives 12 plus twice the value, which goes
+  // into the mantissa of a large number.
+  QUILT_DEVICE Packed<8> Fp4Pairs(std::uint32_t nibbles) const {
+    constexpr std::uint32_t kHalves = Pair(0.5F, 0.5F);
+    constexpr std::uint32_t kAddends = kFp16 ? Pair(-518, -518) : Pair(-70, -70);
+    const std::uint32_t bytes =
+        T::PickOrZero(positives_, 0x18141210, nibbles) + T::PickOrZero(negatives_, 0x00040608, nibbles ^ 0x8888);
+    return {
+        {T::template MultiplyAddHalves<Wide>(T::template PermuteBytes<0, 4, 1, 4>(bytes, large_), kHalves, kAddends),
+         T::template MultiplyAddHalves<Wide>(T::template PermuteBytes<2, 4, 3, 4>(bytes, large_), kHalves, kAddends)}};
+  }
+
   static constexpr std::uint32_t Codes(unsigned first) {
     std::uint32_t codes = 0;
     for (unsigned i = 0; i < 4; ++i) codes |= EncodeFloat(FormatOf(kTo), DecodeNibble(kFrom, first + i)) << 8 * i;
@@ -99,6 +127,10 @@ class FourBitDecoder {
     const std::uint32_t upper = T::PickBytes(kTable[2], kTable[3], nibbles & 0x7777);
     return T::PickBytes(lower, upper, (nibbles >> 1 & 0x4444) | 0x3210);
   }
+
+  std::uint32_t positives_ = 0;
+  std::uint32_t negatives_ = 0;
+  std::uint32_t large_ = 0;
 };
 
 }  // namespace quilt::detail

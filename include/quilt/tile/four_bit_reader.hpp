@@ -58,7 +58,7 @@ class FourBitReader {
           reinterpret_cast<const Run*>(tile.bytes.data() + offsets_[i] + (16 * index + row) * Tile::kRowBytes));
     };
     if constexpr (kShared) {
-      return Decoder::template Matrices<Atom, Axis::kSlot>({load(deep / kServed, 0), load(deep / kServed, 8)},
+      return decoder_.template Matrices<Atom, Axis::kSlot>({load(deep / kServed, 0), load(deep / kServed, 8)},
                                                            deep % kServed, lane_, addends);
     } else if constexpr (kAsStored) {
       return std::bit_cast<typename Wave::Fragment>(std::array<Chunk, 2>{load(deep, 0), Chunk{}});
@@ -75,6 +75,7 @@ class FourBitReader {
 
   std::array<int, kOffsets> offsets_;  // of the wave's first fragments
   int lane_;
+  std::conditional_t<kShared, Decoder, std::false_type> decoder_;
 };
 
 }  // namespace quilt::detail

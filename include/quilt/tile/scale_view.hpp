@@ -43,11 +43,12 @@ class ScaleView {
   }
   QUILT_DEVICE static float Value(Scale scale) { return static_cast<float>(scale); }
 
-  // Whether a row's scales can be read in whole chunks, from element `k` of `depth` on.
-  QUILT_DEVICE bool HasChunks(int k, int depth) const {
+  // Whether a row's scales can be read kBytes at a time, from element `k` of `depth` on.
+  template <int kBytes>
+  QUILT_DEVICE bool HasRunsOf(int k, int depth) const {
     const auto bytes = [](int elements) { return CeilDiv(elements, kBlock.k) * sizeof(Scale); };
     return k_bytes_ == sizeof(Scale) &&
-           (reinterpret_cast<std::uintptr_t>(data_) | row_bytes_ | bytes(k) | bytes(depth)) % kChunkBytes == 0;
+           (reinterpret_cast<std::uintptr_t>(data_) | row_bytes_ | bytes(k) | bytes(depth)) % kBytes == 0;
   }
 
  private:

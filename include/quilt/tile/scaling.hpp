@@ -76,6 +76,8 @@ struct Scaling {
   static constexpr bool kFloatPerRow =
       kQuant.a.k == kDepth && kQuant.a.type == DataType::kFloat32 && !kByColumn && kFolds == 1;
 
+  static constexpr bool kMxColumns = !kByRow && kQuant.b == QuantType::BQuantMx.b;
+
   using Product = SumOf<Problem::kWideType>;
   using Sum = std::conditional_t<kBlocks, float, Product>;
 
@@ -137,15 +139,15 @@ struct Scaling {
     std::array<float, kByRow ? Rows::kCount : 0> by_row;
     std::array<float, kByColumn ? Columns::kCount : 0> by_column;
 
-    // The accumulator starts at `first_row` and `first_column` of the table.
+    // The accumulator starts at `first_row` of the table.
     template <int kCount, int kMultiple>
     QUILT_DEVICE void Fetch(const Table<kCount, kMultiple>& table, int block, const Rows& rows, const Columns& columns,
-                            int first_row = 0, int first_column = 0) {
+                            int first_row = 0) {
       if constexpr (kByRow) {
-        const int fold = kFolds == 1 ? 0 : (first_column + columns.origin) / kFoldedColumns;
+        const int fold = kFolds == 1 ? 0 : columns.origin / kFoldedColumns;
         FetchAlong(rows, table.by_row[fold * kCount + block].data() + first_row, by_row);
       }
-      if constexpr (kByColumn) FetchAlong(columns, table.by_column[block].data() + first_column, by_column);
+      if constexpr (kByColumn) FetchAlong(columns, table.by_column[block].data(), by_column);
     }
 
     // Adds the block's product for one fragment to the accumulator.

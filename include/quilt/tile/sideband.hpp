@@ -39,7 +39,7 @@ class Sideband {
     };
     if constexpr (Scaling::kFloatPerRow) {
       const typename Scaling::AScales a(group, work);
-      if (a.HasChunks(work.k, work.depth)) {
+      if (a.template HasRunsOf<kChunkBytes>(work.k, work.depth)) {
         const typename Scaling::BScales b(group, work);
         return for_each_batch([&](int k) QUILT_LAMBDA { CopyChunks(a, b, work, k, reserve); });
       }
@@ -47,6 +47,11 @@ class Sideband {
     if constexpr (Scaling::kZeroPoints && !Scaling::kByRow && Scaling::BScales::kLoads == 2) {
       const typename Scaling::BScales b(group, work);
       if (b.HasEights()) return for_each_batch([&](int k) QUILT_LAMBDA { CopyEights(b, work, k, reserve); });
+    }
+    if constexpr (Scaling::kMxColumns) {
+      const typename Scaling::BScales b(group, work);
+      if (b.template HasRunsOf<2>(work.k, work.depth))
+        return for_each_batch([&](int k) QUILT_LAMBDA { CopyPairs(b, work, k, reserve); });
     }
     const Copy copy(group, work, T::LaneId());
     for_each_batch([&](int k) QUILT_LAMBDA {
@@ -86,6 +91,30 @@ class Sideband {
             {square[0][j] * folded[j], square[1][j] * folded[j], square[2][j] * folded[j], square[3][j] * folded[j]}};
         T::StoreLds(reinterpret_cast<Four*>(&batch.by_row[block + j][row]), line);
       }
+    }
+  }
+
+  // The usual case of MXFP4 weights. A lane takes two blocks of four columns in every 32.
+  template <class BScales, class Reserve>
+  QUILT_DEVICE static void CopyPairs(const BScales& b, const Work& work, int first_k, Reserve reserve) {
+    const int block = T::LaneId() / 8 * 2;
+    const int column = T::LaneId() % 8 * 4;
+    const std::byte* const at = b.At(Min(first_k + block * 32, (work.k + work.depth - 1) / 64 * 64));
+    std::array<std::uint32_t, Problem::kTileN / 8> pairs;
+    QUILT_UNROLL
+    for (unsigned i = 0; i < pairs.size(); ++i)
+      pairs[i] = b.template Load<std::uint16_t>(at, column + i / 4 * 32 + i % 4);
+    Batch& batch = reserve();
+    QUILT_UNROLL
+    for (unsigned i = 0; i < pairs.size() / 2; ++i) {
+      Vector<float, 4> factors;
+      QUILT_UNROLL
+      for (int j = 0; j < 4; ++j) {
+        // The exponent is moved into place. Zero becomes a subnormal number, and infinity NaN.
+        const auto power = std::bit_cast<float>(Max(pairs[i / 2 * 4 + j] << (23 - i % 2 * 8) & 0x7F800000, 1U << 22));
+        factors[j] = power * 0 + power;
+      }
+      T::StoreLds(reinterpret_cast<Vector<float, 4>*>(&batch.by_column[block + i % 2][column + i / 2 * 32]), factors);
     }
   }
 

@@ -28,6 +28,7 @@ class TeamMultiply {
   using Atom = typename T::template Atom<Problem::kAType, Scaling::kDepth>;
   using Shares = TeamShares<Problem>;
   using Batch = typename Sideband<Scaling>::Batch;
+  using Decoder = FourBitDecoder<T, Problem::kBType, Problem::kAType>;
   static constexpr bool kDecodes = IsFourBit(Problem::kBType);
   static constexpr int kSlab = 64;
   static constexpr int kBRowBytes = BoxMaps<Problem>::kBRowBytes;
@@ -50,11 +51,12 @@ class TeamMultiply {
 
   // The team's rows start at `first_row` of the stage.
   QUILT_DEVICE TeamMultiply(int team, int wave, int first_row)
-      : sums_{{kTransposed ? 0 : 16 * wave, T::LaneId()}, {kTransposed ? 16 * wave : 0, T::LaneId()}},
+      : sums_{{kTransposed ? 0 : 16 * wave, T::LaneId()},
+              {FirstColumn(team) + (kTransposed ? 16 * wave : 0), T::LaneId()}},
         first_row_(first_row),
-        first_column_(Shares::kAcross == 1 ? 0 : team * Shares::kColumns),
         first_part_(Shares::kAlongK == 1 ? 0 : T::Uniform(team * kParts)),
-        a_offset_(T::Uniform(Problem::kTileN * kBRowBytes / kChunkBytes + first_row * kRowChunks)) {}
+        a_offset_(T::Uniform(Problem::kTileN * kBRowBytes / kChunkBytes + first_row * kRowChunks)),
+        b_offset_(Shares::kAcross == 1 ? 0 : T::Uniform(FirstColumn(team) * kRowChunks)) {}
 
   QUILT_DEVICE Sums& sums() { return sums_; }
 
@@ -63,44 +65,53 @@ class TeamMultiply {
   template <class Meanwhile, class Release>
   QUILT_DEVICE void Multiply(int stage, const std::byte* bytes, const Batch& batch, int step, Meanwhile meanwhile,
                              Release release) {
-    constexpr int kSlabs = Sums::kFirstFragments;
+    std::array<typename Scaling::template Factors<Sums>, CeilDiv(kRound, kSlabs)> factors;
     QUILT_UNROLL
-    for (int part = 0; part < kParts; ++part) {
-      typename Scaling::template Factors<Sums> factors;
+    for (int product = 0; product < kParts * kSlabs; ++product) {
+      const int part = product / kSlabs;
+      const int slab = product % kSlabs;
+      const bool last = product == kParts * kSlabs - 1;
       const int block = step * kParts * Shares::kAlongK + first_part_ + part;
-      const int b = stage + (first_part_ + part) * (kPartBytes / kChunkBytes);
-      const int a = b + a_offset_;
+      const int start = stage + (first_part_ + part) * (kPartBytes / kChunkBytes);
+      const int a = start + a_offset_;
+      if constexpr (kDecodes) {
+        DecodeAndStart(bytes, a, batch, block, part, slab, Results(product));
+      } else {
+        const int b = start + b_offset_;
+        T::template StartMultiply<Problem::kAType, kPartBytes, !kPromotes>(
+            (kTransposed ? b : a) + slab * kSlab * kRowChunks, kTransposed ? a : b, Results(product));
+      }
+      if (slab == 0 || last) T::SyncWave();  // or ptxas would put the reads below before the last instruction
+      if (slab == 0) factors[part % factors.size()].Fetch(batch, block, sums_.rows, sums_.columns, first_row_);
+      if (last) meanwhile();
+      if ((product + 1) % kRound != 0) continue;
       QUILT_UNROLL
-      for (int slab = 0; slab < kSlabs; ++slab) {
-        auto& results = Results(slab);
-        const bool last = part == kParts - 1 && slab == kSlabs - 1;
-        if constexpr (kDecodes) {
-          DecodeAndStart(bytes, a, batch, block, part, slab, results);
-        } else {
-          T::template StartMultiply<Problem::kAType, kPartBytes, !kPromotes>(
-              (kTransposed ? b : a) + slab * kSlab * kRowChunks, kTransposed ? a : b, results);
-        }
-        if (slab == 0 || last) T::SyncWave();  // or ptxas would put the reads below before the last instruction
-        if (slab == 0) factors.Fetch(batch, block, sums_.rows, sums_.columns, first_row_, first_column_);
-        if (last) meanwhile();
-        T::AwaitMultiply(results);
-        if (last) release();
-        if constexpr (kPromotes) Promote(factors, slab);
+      for (int i = 0; i < kRound; ++i) T::AwaitMultiply(Results(product - i));
+      if (last) release();
+      if constexpr (kPromotes) {
+        QUILT_UNROLL
+        for (int i = 1 - kRound; i <= 0; ++i) Promote(factors[(product + i) / kSlabs % factors.size()], product + i);
       }
     }
   }
 
  private:
+  static constexpr int kSlabs = Sums::kFirstFragments;
+  // The products that start before the team waits. Thin ones take less time than a wait, and few registers.
+  static constexpr int kRound =
+      kDecodes && kPromotes && kRows * kSlabs <= 64 ? Min(kParts, kRows* kSlabs <= 32 ? 4 : 2) * kSlabs : 1;
+
+  static constexpr int FirstColumn(int team) { return Shares::kAcross == 1 ? 0 : team * Shares::kColumns; }
+
   // Each 32 along K of the wave's 16 columns of a slab are decoded while those before them are multiplied.
   // `a` is where the part would start if a step of A were one box wide.
   template <class Products>
   QUILT_DEVICE void DecodeAndStart(const std::byte* bytes, int a, const Batch& batch, int block, int part, int slab,
                                    Products& results) const {
-    using Decoder = FourBitDecoder<T, Problem::kBType, Problem::kAType>;
     constexpr int kChunks = Scaling::kDepth / 32;
     constexpr int kServed = SizeOf(Problem::kAType);  // fragments, by one chunk of each column
     const int lane = sums_.columns.lane;
-    const int column = first_column_ + sums_.columns.Fragment(slab);
+    const int column = sums_.columns.Fragment(slab);
     const int first = (first_part_ + part) * kChunks;
     std::array<std::uint32_t, 2> addends = {Decoder::kPlainAddends, Decoder::kPlainAddends};
     if constexpr (Scaling::kZeroPoints) addends = Scaling::template FetchAddends<Atom>(batch, block, column, lane);
@@ -114,7 +125,7 @@ class TeamMultiply {
       std::array<Chunk, kServed> fragments;
       QUILT_UNROLL
       for (int deep = 0; deep < kServed; ++deep)
-        fragments[deep] = Decoder::template Matrices<Atom, Slot::kFirst>(chunks[i], deep, lane, addends);
+        fragments[deep] = decoder_.template Matrices<Atom, Slot::kFirst>(chunks[i], deep, lane, addends);
       const int second = a + i * 2 * kServed + (first + i) * 2 * kServed / kRowChunks * (kRows - 1) * kRowChunks;
       if (i == 0) {
         T::template StartMultiply<Problem::kAType, !kPromotes>(fragments, second, results);
@@ -124,30 +135,33 @@ class TeamMultiply {
     }
   }
 
-  QUILT_DEVICE auto& Results(int slab) {
+  QUILT_DEVICE auto& Results(int product) {
     if constexpr (kPromotes) {
-      return products_;
+      return products_[product % kRound];
     } else {
-      return sums_.fragments[slab];
+      return sums_.fragments[product % kSlabs];
     }
   }
 
   template <class Factors>
-  QUILT_DEVICE void Promote(const Factors& factors, int slab) {
+  QUILT_DEVICE void Promote(const Factors& factors, int product) {
+    const int slab = product % kSlabs;
     QUILT_UNROLL
     for (int i = 0; i < Sums::kSecondFragments; ++i) {
-      factors.Promote(products_[i], kTransposed ? i : slab, kTransposed ? slab : i, sums_);
+      factors.Promote(Results(product)[i], kTransposed ? i : slab, kTransposed ? slab : i, sums_);
     }
     T::Pin(sums_.fragments[slab]);
   }
 
   Sums sums_;
-  std::array<typename Sums::template FragmentOf<typename Scaling::Product>, kPromotes ? Sums::kSecondFragments : 0>
+  std::array<std::array<typename Sums::template FragmentOf<typename Scaling::Product>, Sums::kSecondFragments>,
+             kPromotes ? kRound : 0>
       products_;
   int first_row_;
-  int first_column_;
   int first_part_;
   int a_offset_;
+  int b_offset_;
+  std::conditional_t<kDecodes, Decoder, std::false_type> decoder_;
 };
 
 }  // namespace quilt::detail

@@ -70,7 +70,8 @@ struct AmdDevice : AmdMatrixUnit {
   }
   // The same, for waves that come from different places in the code.
   QUILT_DEVICE static void SyncStaggered() { SyncWorkgroup(); }
-  QUILT_DEVICE static void FenceDevice() { __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "agent"); }
+  // Before and after a team's barrier, it extends its leader's CountArrival to this thread's accesses.
+  QUILT_DEVICE static void FenceTeam() { __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "agent"); }
   QUILT_DEVICE static void ReleaseSuccessor() {}
   QUILT_DEVICE static void AwaitPredecessor() {}
   QUILT_DEVICE static void Trap() { __builtin_trap(); }
@@ -113,15 +114,6 @@ struct AmdDevice : AmdMatrixUnit {
   QUILT_DEVICE static void StoreGlobal(Value* to, const Value& value) {
     InSpace<kGlobal>(reinterpret_cast<Unaligned<Value>*>(to))->raw = std::bit_cast<Raw<Value>>(value);
   }
-  // A word that passes between workgroups of one launch, across a fence. Past the line's end it is skipped, or zero.
-  template <class Value>
-  QUILT_DEVICE static void StorePartial(Value* line, int index, int length, Value value) {
-    if (index < length) StoreGlobal(line + index, value);
-  }
-  template <class Value>
-  QUILT_DEVICE static Value LoadPartial(const Value* line, int index, int length) {
-    return index < length ? LoadGlobal(line + index) : 0;
-  }
   // Through the constant address space, which puts a wave-uniform record in scalar registers.
   template <class Record>
   QUILT_DEVICE static Record LoadConstant(const Record* from) {
@@ -132,6 +124,11 @@ struct AmdDevice : AmdMatrixUnit {
 
   QUILT_DEVICE static int FetchAndIncrement(int* counter) {
     return __hip_atomic_fetch_add(InSpace<kGlobal>(counter), 1, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+  }
+
+  // The same, for workgroups that hand each other what they wrote.
+  QUILT_DEVICE static int CountArrival(int* counter) {
+    return __hip_atomic_fetch_add(InSpace<kGlobal>(counter), 1, __ATOMIC_ACQ_REL, __HIP_MEMORY_SCOPE_AGENT);
   }
   template <class Element>
   QUILT_DEVICE static void AtomicAdd(Element* to, Element value) {

@@ -42,7 +42,7 @@ struct PtxDevice {
   QUILT_DEVICE static void SyncWorkgroup() { __syncthreads(); }
   QUILT_DEVICE static void SyncStaggered() { asm volatile("barrier.sync 0;" ::: "memory"); }
   QUILT_DEVICE static void SyncWave() { __syncwarp(); }
-  QUILT_DEVICE static void FenceDevice() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
+  QUILT_DEVICE static void FenceTeam() {}  // barriers order global memory too
   QUILT_DEVICE static void ReleaseSuccessor() { asm volatile("griddepcontrol.launch_dependents;"); }
   QUILT_DEVICE static void AwaitPredecessor() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
   QUILT_DEVICE static void Trap() { __trap(); }
@@ -106,28 +106,17 @@ struct PtxDevice {
                  : "memory");
   }
   QUILT_DEVICE static void AwaitCopies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
-  // Predicated by hand: a branch for each of a lane's sums would double the time to compile a kernel.
-  template <class Value>
-  QUILT_DEVICE static void StorePartial(Value* line, int index, int length, Value value) {
-    asm volatile("{.reg .pred p; setp.lt.s32 p, %1, %2; @p st.global.cg.b32 [%0], %3;}" ::"l"(line + index), "r"(index),
-                 "r"(length), "r"(std::bit_cast<int>(value))
-                 : "memory");
-  }
-  template <class Value>
-  QUILT_DEVICE static Value LoadPartial(const Value* line, int index, int length) {
-    int word = 0;
-    asm volatile("{.reg .pred p; setp.lt.s32 p, %2, %3; @p ld.global.cg.b32 %0, [%1];}"
-                 : "+r"(word)
-                 : "l"(line + index), "r"(index), "r"(length)
-                 : "memory");
-    return std::bit_cast<Value>(word);
-  }
   template <class Record>
   QUILT_DEVICE static Record LoadConstant(const Record* from) {
     return *InGlobal(from);
   }
 
   QUILT_DEVICE static int FetchAndIncrement(int* counter) { return atomicAdd(InGlobal(counter), 1); }
+  QUILT_DEVICE static int CountArrival(int* counter) {
+    int before = 0;
+    asm volatile("atom.acq_rel.gpu.global.add.s32 %0, [%1], 1;" : "=r"(before) : "l"(counter) : "memory");
+    return before;
+  }
   template <class Element>
   QUILT_DEVICE static void AtomicAdd(Element* to, Element value) {
     if constexpr (std::is_same_v<Element, Fp16>) {
@@ -180,6 +169,11 @@ struct PtxDevice {
     asm("prmt.b32 %0, %0, %1, %2;" : "+r"(low) : "r"(high), "r"(picks));
     return low;
   }
+  // The same from bytes below 128, where a pick from 8 up gives zero.
+  QUILT_DEVICE static std::uint32_t PickOrZero(std::uint32_t low, std::uint32_t high, std::uint32_t picks) {
+    return PickBytes(low, high, picks);
+  }
+
   template <int k0, int k1, int k2, int k3>
   QUILT_DEVICE static std::uint32_t PermuteBytes(std::uint32_t low, std::uint32_t high) {
     return __byte_perm(low, high, k0 | k1 << 4 | k2 << 8 | k3 << 12);

@@ -46,7 +46,7 @@ struct Device {
 
   static void SyncWorkgroup(Place place = Place::current()) { Here().SyncAll(place); }
   static void SyncStaggered(Place place = Place::current()) { Here().SyncStaggered(place); }
-  static void FenceDevice() {}
+  static void FenceTeam() {}
   static void ReleaseSuccessor() {}
   static void AwaitPredecessor() {}
   static void Trap(Place place = Place::current()) { throw Fault("trap at " + Describe(place)); }
@@ -77,14 +77,6 @@ struct Device {
   static void StoreGlobal(Value* to, const Value& value, Place place = Place::current()) {
     Here().WriteGlobal(to, &value, sizeof(Value), kAlignment<Value>, place);
   }
-  template <class Value>
-  static void StorePartial(Value* line, int index, int length, Value value, Place place = Place::current()) {
-    if (index < length) StoreGlobal(line + index, value, place);
-  }
-  template <class Value>
-  static Value LoadPartial(const Value* line, int index, int length, Place place = Place::current()) {
-    return index < length ? LoadGlobal(line + index, place) : 0;
-  }
   static void AwaitCopies() { Here().async.AwaitDirect(Here().Current()); }
   // The scalar cache serves these, so they are not counted.
   template <class Record>
@@ -98,6 +90,7 @@ struct Device {
     StoreGlobal(counter, before + 1, place);
     return before;
   }
+  static int CountArrival(int* counter, Place place = Place::current()) { return FetchAndIncrement(counter, place); }
   template <class Element>
   static void AtomicAdd(Element* to, Element value, Place place = Place::current()) {
     using Sum = SumOf<kDataTypeOf<Element>>;
@@ -140,6 +133,12 @@ struct Device {
     const auto bytes = std::bit_cast<std::array<std::uint8_t, 8>>(std::array{low, high});
     return std::bit_cast<std::uint32_t>(
         std::array{bytes[picks & 7], bytes[picks >> 4 & 7], bytes[picks >> 8 & 7], bytes[picks >> 12 & 7]});
+  }
+
+  [[gnu::noinline]] static std::uint32_t PickOrZero(std::uint32_t low, std::uint32_t high, std::uint32_t picks,
+                                                    Place place = Place::current()) {
+    if (((low | high) & 0x80808080) != 0) throw Fault("a byte from 128 up may be picked at " + Describe(place));
+    return PickBytes(PickBytes(low, high, picks & 0x7777), 0, (picks >> 1 & 0x4444) | 0x3210);
   }
 
   template <class Atom, class Operand, class Sums>

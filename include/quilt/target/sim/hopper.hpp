@@ -117,7 +117,7 @@ struct HopperDevice : Device<Traits> {
   // The operands are read both now and at the wait, and the sums are poison in between.
   template <DataType kType, int kBytes, bool kAdd, class Sums>
   static void StartMultiply(int first, int second, Sums& sums, Place place = Place::current()) {
-    PendingMultiply& pending = Here().multiplies[ThreadId()];
+    PendingMultiply& pending = Here().multiplies[ThreadId()][&sums];
     pending = {kType, kBytes, first * kChunkBytes + WaveId() % 4 * 16 * kBoxRowBytes, second * kChunkBytes};
     pending.sums.resize(sizeof(Sums) / 4);
     if (kAdd) std::memcpy(pending.sums.data(), &sums, sizeof(Sums));
@@ -127,17 +127,16 @@ struct HopperDevice : Device<Traits> {
   template <DataType kType, bool kAdd, std::size_t kCount, class Sums>
   static void StartMultiply(const std::array<Chunk, kCount>& first, int second, Sums& sums,
                             Place place = Place::current()) {
-    PendingMultiply& pending = Here().multiplies[ThreadId()];
-    if (!pending.registers.empty()) AwaitMultiply(sums, place);
+    if (Here().multiplies[ThreadId()].contains(&sums)) AwaitMultiply(sums, place);
     StartMultiply<kType, 32 * kCount, kAdd>(kInRegisters, second, sums, place);
-    pending.registers.assign(first.begin(), first.end());
+    Here().multiplies[ThreadId()][&sums].registers.assign(first.begin(), first.end());
   }
   template <class Sums>
   static void AwaitMultiply(Sums& sums, Place place = Place::current()) {
-    PendingMultiply& pending = Here().multiplies[ThreadId()];
+    PendingMultiply& pending = Here().multiplies[ThreadId()].at(&sums);
     Finish(pending, place);
-    pending.registers.clear();
     std::memcpy(&sums, pending.sums.data(), sizeof(Sums));
+    Here().multiplies[ThreadId()].erase(&sums);
   }
   template <class Sums>
   static void Pin(Sums& /*sums*/) {}

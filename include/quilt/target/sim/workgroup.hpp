@@ -110,7 +110,7 @@ struct Workgroup {
   Meeting everyone;
   std::vector<Meeting> waves;
   std::map<int, Meeting> teams;
-  std::vector<PendingMultiply> multiplies;
+  std::vector<std::map<const void*, PendingMultiply>> multiplies;  // by thread, and then by their sums
   Scheduler scheduler;  // last, so that its fibers unwind while the rest still exists
 
  private:
