@@ -13,7 +13,8 @@ from typing import TypeVar
 
 import torch
 
-from bench import contenders, four_bit, pipelines, timing, workloads
+from bench import contenders, four_bit, layer_peers, pipelines, timing, workloads
+from bench.layer import LayerProblem
 from bench.problem import MODES, Problem
 from bench.workloads import Workload
 
@@ -31,7 +32,8 @@ def compare(
     over_floor: dict[str, list[float]] = {}
     for row in rows:
         problem = kind(row, mode)
-        (name, ours), *peers = times = list(timing.measure(problem, field(problem), rounds).items())
+        entrants = {contender.name: contender for contender in field(problem)}
+        (name, ours), *peers = times = list(timing.measure(problem, [*entrants.values()], rounds).items())
         records += [(mode, row.name, *time) for time in times]
         floor = "" if torch.version.hip else f"{problem.floor_us():.1f}"  # it is an H100's
         line = f"{row.name:<28}{floor:>9}{ours:9.1f}"
@@ -42,6 +44,9 @@ def compare(
                 speeds.setdefault(regime, []).append(best / ours)
         elif floor:
             over_floor.setdefault(row.regime, []).append(ours / problem.floor_us())
+        if kind is LayerProblem:
+            peaks = (f"{key} {timing.peak_bytes(entrants[key]) / 2**20:.0f}" for key, _ in times)
+            line += f"  (peak MiB: {', '.join(peaks)})"
         print(line, flush=True)
     for regime, values in sorted(speeds.items()):
         mean = statistics.geometric_mean(values)
@@ -81,7 +86,7 @@ def describe_machine() -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parts = (*MODES, *four_bit.MODES, "pipelines")
+    parts = (*MODES, *four_bit.MODES, "layer", "pipelines")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts, help="what to measure (all)")
     parser.add_argument("--workloads", type=Path, default=workloads.DEFAULT, help="a CSV like bench/workloads.csv")
     parser.add_argument("--only", default="", type=re.compile, help="a pattern for the workloads' names")
@@ -110,6 +115,10 @@ def main() -> None:
                 print(f"{part} leaves out {', '.join(left_out)}, whose K is no multiple of 32")
             fitting = [row for row in rows if row.name not in left_out]
             records += compare(part, fitting, four_bit.FourBitProblem, four_bit.everyone, args.rounds)
+        elif part == "layer":
+            records += compare(
+                part, [row for row in rows if row.top_k], LayerProblem, layer_peers.everyone, args.rounds
+            )
         else:
             records += compare_pipelines(rows, args.rounds)
     args.csv.parent.mkdir(parents=True, exist_ok=True)

@@ -21,6 +21,16 @@ def native_fp8(device: str) -> torch.dtype:
     return torch.float8_e4m3fnuz if fnuz else torch.float8_e4m3fn
 
 
+def random_fp8(shape: tuple[int, ...], device: str) -> Tensor:
+    largest = torch.finfo(native_fp8(device)).max
+    values = torch.randn(shape, dtype=torch.bfloat16, device=device)
+    return (values * largest / 3.5).clamp(-largest, largest).to(native_fp8(device))
+
+
+def random_scales(shape: tuple[int, ...], device: str) -> Tensor:
+    return (torch.rand(shape, device=device) + 0.5) / 128
+
+
 class Problem:
     def __init__(self, workload: Workload, mode: str, device: str = "cuda") -> None:
         self.workload, self.mode = workload, mode
@@ -31,15 +41,15 @@ class Problem:
         self.expected = torch.cat([self._product(g) for g in range(self.groups)])
 
     def _make_operands(self, device: str) -> None:
-        mode, fp8 = self.mode, native_fp8(device)
-        largest = torch.finfo(fp8).max
+        mode = self.mode
 
         def operand(*shape: int) -> Tensor:
-            values = torch.randn(shape, dtype=torch.bfloat16, device=device)
-            return values if mode == "bf16" else (values * largest / 3.5).clamp(-largest, largest).to(fp8)
+            return (
+                torch.randn(shape, dtype=torch.bfloat16, device=device) if mode == "bf16" else random_fp8(shape, device)
+            )
 
         def scales(*shape: int) -> Tensor:
-            return (torch.rand(shape, device=device) + 0.5) / 128
+            return random_scales(shape, device)
 
         self.a, self.b = operand(self.m, self.k), operand(self.groups, self.n, self.k)
         if mode == "blocks":

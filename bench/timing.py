@@ -46,3 +46,11 @@ def measure(problem: Problem, contenders: list[Contender], rounds: int) -> dict[
             stop.record()
     torch.cuda.synchronize()
     return {name: 1e3 * statistics.median(start.elapsed_time(stop) for start, stop in spans[name]) for name in graphs}
+
+
+def peak_bytes(contender: Contender) -> int:
+    """The most that one call holds at once, its result included."""
+    before = torch.cuda.memory_allocated()
+    torch.cuda.reset_peak_memory_stats()
+    contender.run()
+    return torch.cuda.max_memory_allocated() - before

@@ -16,6 +16,7 @@ class Workload:
     n: int
     k: int
     rows: tuple[int, ...]
+    top_k: int = 0  # if the row is the first product of a layer
 
     def floor_us(self, element_bytes: int, weight_bytes: float | None = None) -> float:
         """The larger of the least bytes at 3.1 TB/s and the operations at an H100's best measured rate."""
@@ -40,5 +41,8 @@ def read(path: Path) -> list[Workload]:
                 raise ValueError(f"{path}:{reader.line_num}: {column} ({row[column]!r}) must be whole and positive")
         if any(row.get(None, ())):
             raise ValueError(f"{path}:{reader.line_num}: more cells than columns; separate group_rows by spaces")
-        workloads.append(Workload(name, regime.lower(), int(n), int(k), tuple(map(int, rows.split()))))
+        top_k, counts = row.get("top_k", "").strip() or "0", tuple(map(int, rows.split()))
+        if not top_k.isdecimal() or (int(top_k) and (sum(counts) % int(top_k) or int(n) % 2)):
+            raise ValueError(f"{path}:{reader.line_num}: top_k ({top_k!r}) must divide the rows, and n then be even")
+        workloads.append(Workload(name, regime.lower(), int(n), int(k), counts, int(top_k)))
     return workloads

@@ -7,7 +7,7 @@ endif()
 add_compile_definitions("QUILT_EXAMPLE_TARGET=${target}" "QUILT_EXAMPLE_TARGETS=${targets}")
 include_directories(.)
 
-foreach(name int4_k_slicing minimal own_operation own_partitioner presets)
+foreach(name fused_moe int4_k_slicing minimal own_operation own_partitioner presets)
   add_executable(${name})
   quilt_kernel_sources(${name} ${QUILT_PLATFORM} ${name}.cpp)
   add_test(NAME Example.${name} COMMAND ${name})

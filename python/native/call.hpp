@@ -34,7 +34,11 @@ struct Call {
   std::array<char, 1024> message;
 };
 
-inline quilt::StackedGemmHostArgs StackOf(const Call& call) {
+inline quilt::ScaleBlock BlockOf(std::int64_t block, std::int64_t type) {
+  return {block != 0 ? 1 : 0, static_cast<int>(block), static_cast<quilt::DataType>(type)};
+}
+
+inline quilt::StackedGemmHostArgs ArgsOf(const Call& call) {
   using quilt::Layout;
   return {.gemm = {.a_ptr = call.a.data,
                    .b_ptr = call.b.data,
@@ -53,8 +57,7 @@ inline quilt::StackedGemmHostArgs StackOf(const Call& call) {
                    .layout_AQ = call.a_scale.transposed != 0 ? Layout::kColumnMajor : Layout::kRowMajor,
                    .layout_BQ = call.b_scale.transposed != 0 ? Layout::kRowMajor : Layout::kColumnMajor,
                    .bz_ptr = call.zero_points,
-                   .block_BQ = {call.scale_block != 0 ? 1 : 0, static_cast<int>(call.scale_block),
-                                static_cast<quilt::DataType>(call.scale_type)}},
+                   .block_BQ = BlockOf(call.scale_block, call.scale_type)},
           .group_count = call.groups,
           .offsets = call.offsets,
           .counts = call.counts,
@@ -66,23 +69,32 @@ inline quilt::StackedGemmHostArgs StackOf(const Call& call) {
 }
 
 // `Gemm` has GetWorkSpaceSize and Launch, as quilt::TunedGemm does.
-template <class T, class Gemm, class... Options>
-quilt::Status SizeOrLaunch(Call& call, const Options&... options) {
+template <class T, class Gemm, class AnyCall = Call, class... Options>
+quilt::Status SizeOrLaunch(AnyCall& call, const Options&... options) {
   if (call.workspace == nullptr) {
-    call.workspace_bytes = static_cast<std::int64_t>(Gemm::GetWorkSpaceSize(StackOf(call)));
+    call.workspace_bytes = static_cast<std::int64_t>(Gemm::GetWorkSpaceSize(ArgsOf(call)));
     return {};
   }
-  return Gemm::Launch(StackOf(call), {call.workspace, static_cast<std::size_t>(call.workspace_bytes)},
+  return Gemm::Launch(ArgsOf(call), {call.workspace, static_cast<std::size_t>(call.workspace_bytes)},
                       static_cast<typename T::Stream>(call.stream), options...);
+}
+
+template <class T, class Element>
+inline constexpr bool kWrongFlavour =
+    quilt::detail::IsFloat8(quilt::kDataTypeOf<Element>) && T::kHasFp8 && !std::is_same_v<Element, quilt::Fp8<T>>;
+
+template <class T>
+quilt::Status RefuseFlavour(const char* name) {
+  return quilt::detail::Unsupported(
+      name, " has the wrong flavour of FP8 for ", T::kName, ", which reads ",
+      T::kFnuz ? "float8_e4m3fnuz; convert it with quilt_gemm.ocp_to_fnuz" : "float8_e4m3fn");
 }
 
 template <class A, class B, class C, quilt::QuantType kQuant, class... Targets>
 quilt::Status RunTuned(Call& call) {
   return quilt::WithDeviceTarget<Targets...>([&]<class T>(T) -> quilt::Status {
-    if constexpr (sizeof(A) == 1 && T::kHasFp8 && !std::is_same_v<A, quilt::Fp8<T>>) {
-      return quilt::detail::Unsupported(
-          "a has the wrong flavour of FP8 for ", T::kName, ", which reads ",
-          T::kFnuz ? "float8_e4m3fnuz; convert it with quilt_gemm.ocp_to_fnuz" : "float8_e4m3fn");
+    if constexpr (kWrongFlavour<T, A>) {
+      return RefuseFlavour<T>("a");
     } else {
       using Gemm = quilt::TunedGemm<T, A, B, C, kQuant>;
       if (call.list_presets == 0)
@@ -103,13 +115,15 @@ template <class... Targets>
 quilt::Status Reorder(Call& call) {
   if (call.workspace == nullptr) return {};
   return quilt::WithDeviceTarget<Targets...>([&]<class T>(T) {
-    return quilt::ReorderA<T>(StackOf(call), call.order, call.n, call.out.data,
+    return quilt::ReorderA<T>(ArgsOf(call), call.order, call.n, call.out.data,
                               static_cast<typename T::Stream>(call.stream));
   });
 }
 
 // Returns a StatusCode.
-inline int Report(quilt::Status (*run)(Call&), Call& call) {
+template <class AnyCall>
+int Report(quilt::Status (*run)(AnyCall&), void* arguments) {
+  AnyCall& call = *static_cast<AnyCall*>(arguments);
   quilt::Status status;
   try {
     status = run(call);
@@ -122,7 +136,7 @@ inline int Report(quilt::Status (*run)(Call&), Call& call) {
 
 }  // namespace quilt_python
 
-#define QUILT_EXPORT(name, ...)                                                                  \
-  extern "C" __attribute__((visibility("default"))) int quilt_##name(quilt_python::Call* call) { \
-    return quilt_python::Report(quilt_python::__VA_ARGS__, *call);                               \
+#define QUILT_EXPORT(name, ...)                                                    \
+  extern "C" __attribute__((visibility("default"))) int quilt_##name(void* call) { \
+    return quilt_python::Report(quilt_python::__VA_ARGS__, call);                  \
   }

@@ -2,6 +2,7 @@
 
 from quilt_gemm._checkpoints import from_awq, from_compressed_tensors, from_gptq, from_mxfp4
 from quilt_gemm._convert import ocp_to_fnuz
+from quilt_gemm._fused_moe import fused_moe
 from quilt_gemm._grouped_gemm import grouped_gemm
 from quilt_gemm._packed import PackedWeights
 from quilt_gemm._presets import presets
@@ -12,6 +13,7 @@ __all__ = [
     "from_compressed_tensors",
     "from_gptq",
     "from_mxfp4",
+    "fused_moe",
     "grouped_gemm",
     "ocp_to_fnuz",
     "presets",

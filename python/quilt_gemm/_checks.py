@@ -1,4 +1,4 @@
-"""The check of one tensor, whose error names it."""
+"""Checks of one argument, whose errors name it."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,14 @@ import torch
 from torch import Tensor
 
 MAX_EXTENT = 1 << 30
+FP8 = (torch.float8_e4m3fn, torch.float8_e4m3fnuz)
+HALVES = (torch.bfloat16, torch.float16)
+BLOCK = 128
+
+
+def check_count(name: str, value: int | None, least: int = 1) -> None:
+    if value is not None and not (isinstance(value, int) and least <= value <= MAX_EXTENT):
+        raise ValueError(f"{name} ({value!r}) must be an integer from {least} to {MAX_EXTENT}")
 
 
 def check_tensor(

@@ -3,13 +3,9 @@
 import torch
 from torch import Tensor
 
-from quilt_gemm._checks import MAX_EXTENT, check_tensor
+from quilt_gemm._checks import BLOCK, FP8, HALVES, check_count, check_tensor
 from quilt_gemm._operator import grouped_gemm_into
 from quilt_gemm._packed import PackedWeights, quant_of
-
-_FP8 = (torch.float8_e4m3fn, torch.float8_e4m3fnuz)
-_HALVES = (torch.bfloat16, torch.float16)
-_BLOCK = 128
 
 
 def grouped_gemm(
@@ -52,7 +48,7 @@ def grouped_gemm(
     """
     packed = b if isinstance(b, PackedWeights) else None
     matrix = b.values if isinstance(b, PackedWeights) else b
-    check_tensor("a", a, (*_FP8, *_HALVES) if packed is None else _HALVES)
+    check_tensor("a", a, (*FP8, *HALVES) if packed is None else HALVES)
     check_tensor("b", matrix, [a.dtype if packed is None else torch.uint8], like=("a", a))
     if (
         a.dim() not in (2, 3)
@@ -66,13 +62,12 @@ def grouped_gemm(
     quant, a_scale, b_scale = _scales(a, matrix, a_scale, b_scale)
     if packed is not None:
         quant, b_scale = quant_of(packed), packed.scales
-    for name, value in (("k_batch", k_batch), ("expected_rows", expected_rows)):
-        if value is not None and not (isinstance(value, int) and 1 <= value <= MAX_EXTENT):
-            raise ValueError(f"{name} ({value!r}) must be an integer from 1 to {MAX_EXTENT}")
+    check_count("k_batch", k_batch)
+    check_count("expected_rows", expected_rows)
     if not isinstance(preset, str | None):
         raise ValueError(f"preset ({preset!r}) must be a name")
 
-    shape, out_dtypes = (*a.shape[:-1], b.shape[1]), (*_HALVES, torch.float32)
+    shape, out_dtypes = (*a.shape[:-1], b.shape[1]), (*HALVES, torch.float32)
     if out_dtype not in (None, *out_dtypes):
         raise ValueError(f"out_dtype ({out_dtype}) must be one of {list(out_dtypes)}")
     if out is None:
@@ -113,13 +108,13 @@ def _scales(
     a: Tensor, b: Tensor, a_scale: Tensor | None, b_scale: Tensor | None
 ) -> tuple[str, Tensor | None, Tensor | None]:
     """Name the QuantType that the shapes of the scales mean, and give them three dimensions."""
-    if a.dtype not in _FP8:
+    if a.dtype not in FP8:
         if a_scale is not None or b_scale is not None:
             raise ValueError(f"a_scale and b_scale go with FP8, but a has dtype {a.dtype}")
         return "NoQuant", None, None
 
     rows, (groups, n, k) = a.shape[:-1], b.shape
-    n_blocks, k_blocks = -(-n // _BLOCK), -(-k // _BLOCK)
+    n_blocks, k_blocks = -(-n // BLOCK), -(-k // BLOCK)
     a_scale = a.new_ones((), dtype=torch.float32) if a_scale is None else a_scale
     b_scale = a.new_ones(groups, dtype=torch.float32) if b_scale is None else b_scale
     check_tensor("a_scale", a_scale, [torch.float32], like=("a", a), shapes=[[], rows, [*rows, k_blocks]])

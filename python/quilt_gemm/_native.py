@@ -1,4 +1,4 @@
-"""The compiled kernels, behind the C ABI of native/call.hpp."""
+"""The compiled kernels, behind the C ABI of native/call.hpp and native/layer_call.hpp."""
 
 import contextlib
 import ctypes
@@ -21,6 +21,12 @@ TYPE_NAMES = {
 SCALE_TYPES = (torch.float32, torch.float16, torch.bfloat16)  # in the order of DataType
 _NEEDS = "the CPU's needs Boost.Context, and the GPU's a supported one, with hipcc or nvcc"
 _REFUSALS = {1, 2, 3}  # StatusCode's kInvalidArgument, kUnsupported and kWrongDevice
+_ENDING = (
+    ("stream", c_void_p),
+    ("workspace", c_void_p),
+    ("workspace_bytes", c_int64),
+    ("message", ctypes.c_char * 1024),
+)
 
 
 class Operand(ctypes.Structure):
@@ -34,9 +40,27 @@ class Call(ctypes.Structure):
         *((name, c_int64) for name in ("groups", "m", "n", "k", "k_batch", "expected_rows")),
         *((name, c_int64) for name in ("scale_block", "scale_type", "list_presets")),
         ("preset", ctypes.c_char_p),
-        *((name, c_void_p) for name in ("stream", "workspace")),
-        ("workspace_bytes", c_int64),
-        ("message", ctypes.c_char * 1024),
+        *_ENDING,
+    )
+
+
+class Weights(ctypes.Structure):
+    _fields_ = (
+        *((name, Operand) for name in ("values", "scales")),
+        *((name, c_void_p) for name in ("zero_points", "order", "bias")),
+        *((name, c_int64) for name in ("order_length", "scale_block", "scale_type")),
+    )
+
+
+class LayerCall(ctypes.Structure):
+    _fields_ = (
+        *((name, Operand) for name in ("x", "out")),
+        *((name, Weights) for name in ("w13", "w2")),
+        *((name, c_void_p) for name in ("topk_ids", "topk_weights", "expert_map")),
+        *((name, c_int64) for name in ("tokens", "top_k", "experts", "global_experts", "int64_ids", "hidden")),
+        *((name, c_int64) for name in ("intermediate", "activation", "interleaved", "shard_start")),
+        *((name, c_int64) for name in ("max_workgroups", "expected_rows")),
+        *_ENDING,
     )
 
 
@@ -44,12 +68,16 @@ class Call(ctypes.Structure):
 def _library(device_type: str) -> ctypes.CDLL:
     path = Path(__file__).with_name(f"libquilt_{device_type}.so")
     if not path.exists():
-        raise ValueError(f"a is on a {device_type} device, but quilt_gemm was built without its back end ({_NEEDS})")
+        raise ValueError(
+            f"the tensors are on a {device_type} device, but quilt_gemm was built without its back end ({_NEEDS})"
+        )
     return ctypes.CDLL(str(path))
 
 
-def kernel(device: torch.device, input_type: torch.dtype, quant: str, output_type: torch.dtype) -> Kernel:
-    name = f"quilt_{TYPE_NAMES[input_type]}_{quant}_{TYPE_NAMES[output_type]}"
+def kernel(
+    device: torch.device, input_type: torch.dtype, quant: str, output_type: torch.dtype, suffix: str = ""
+) -> Kernel:
+    name = f"quilt_{TYPE_NAMES[input_type]}_{quant}_{TYPE_NAMES[output_type]}{suffix}"
     function: Kernel = getattr(_library(device.type), name)
     return function
 
@@ -59,7 +87,7 @@ def reorder_kernel(device: torch.device) -> Kernel:
     return function
 
 
-def _invoke(function: Kernel, call: Call) -> None:
+def _invoke(function: Kernel, call: Call | LayerCall) -> None:
     if code := function(ctypes.byref(call)):
         raise (ValueError if code in _REFUSALS else RuntimeError)(call.message.decode())
 
@@ -75,7 +103,7 @@ def list_presets(function: Kernel, device: torch.device) -> list[str]:
     return list(call.message.decode().splitlines())
 
 
-def launch(function: Kernel, call: Call, device: torch.device) -> None:
+def launch(function: Kernel, call: Call | LayerCall, device: torch.device) -> None:
     """Run `call` on the device's current stream, with a workspace from PyTorch's allocator."""
     with _on(device):
         call.workspace = None

@@ -5,19 +5,8 @@ import itertools
 import torch
 from torch import Tensor
 
-from quilt_gemm._native import SCALE_TYPES, Call, Operand, kernel, launch, reorder_kernel
-
-
-def _has_lines(stack: Tensor) -> bool:
-    """Whether the last dimension is contiguous and the lines along it do not overlap."""
-    _, lines, length = stack.shape
-    return (length == 1 or stack.stride(2) == 1) and (lines == 1 or stack.stride(1) >= length)
-
-
-def _describe(stack: Tensor, transposed: bool = False) -> Operand:
-    """PyTorch leaves the stride of a dimension of size 1 arbitrary, so it is not passed on."""
-    groups, lines, _ = stack.shape
-    return Operand(stack.data_ptr(), stack.stride(1) * (lines > 1), stack.stride(0) * (groups > 1), transposed)
+from quilt_gemm._native import SCALE_TYPES, Call, kernel, launch, reorder_kernel
+from quilt_gemm._operands import Operands, describe, has_lines
 
 
 def _overlaps_itself(tensor: Tensor) -> bool:
@@ -70,31 +59,21 @@ def grouped_gemm_into(
     call = Call(
         groups=groups, m=a.shape[1], n=n, k=k, k_batch=k_batch, expected_rows=expected_rows, preset=preset.encode()
     )
-    copies = []  # alive until the launch is queued
-    for name, stack in (("a", a), ("b", b), ("a_scale", a_scale), ("b_scale", b_scale)):
-        if stack is None:
-            continue
-        if name.endswith("scale") and quant == "ABQuantGrouped" and not _has_lines(stack) and _has_lines(stack.mT):
-            setattr(call, name, _describe(stack.mT, transposed=True))
-        elif name == "b_scale" and quant.startswith("Int4"):
-            copies.append(stack.contiguous())
-            call.b_scale = _describe(copies[-1], transposed=True)
-            call.scale_block, call.scale_type = block, SCALE_TYPES.index(stack.dtype)
-        else:
-            copies.append(stack if _has_lines(stack) else stack.contiguous())
-            setattr(call, name, _describe(copies[-1]))
+    operands = Operands()
+    call.a, call.b = operands.matrix(a), operands.matrix(b)
+    call.a_scale, call.b_scale = operands.scales(a_scale, quant), operands.scales(b_scale, quant)
+    if b_scale is not None and quant.startswith("Int4"):
+        call.scale_block, call.scale_type = block, SCALE_TYPES.index(b_scale.dtype)
     for name, table in tables.items():
-        if table is not None:
-            copies.append(table.contiguous())
-            setattr(call, name, copies[-1].data_ptr())
+        setattr(call, name, operands.table(table))
     if order is not None:
-        copies.append(a.new_empty(*a.shape[:2], order.shape[1]))
-        call.out, call.n = _describe(copies[-1]), order.shape[1]
+        reordered = a.new_empty(*a.shape[:2], order.shape[1])
+        call.out, call.n = describe(reordered), order.shape[1]
         launch(reorder_kernel(a.device), call, a.device)
         call.a, call.k, call.n = call.out, order.shape[1], n
 
-    result = out if _has_lines(out) else out.contiguous()  # a copy, so that rows of no group keep their values
-    call.out = _describe(result)
+    result = out if has_lines(out) else out.contiguous()  # a copy, so that rows of no group keep their values
+    call.out = describe(result)
     launch(kernel(a.device, a.dtype, quant, out.dtype), call, a.device)
     if result is not out:
         out.copy_(result)

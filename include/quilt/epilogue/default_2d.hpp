@@ -16,11 +16,14 @@ template <class GemmProblem, class Operation = PassThrough>
 struct Default2DEpilogue {
   using Problem = GemmProblem;
   using Elementwise = detail::OperationTraits<Operation>;
+  static constexpr bool kValid = true;
+  static constexpr DataType kStoredType = Problem::kCType;
 
   // Nothing is left to do after Store.
   template <int kTeamRows>
   struct Staged {
     static constexpr bool kInBoxes = false;
+    static constexpr bool kByTeam = false;
     static constexpr int kLeastScratchBytes = 0;
     static constexpr int ScratchBytes(int /*rows*/) { return 0; }
     template <int kThreads>
@@ -30,7 +33,7 @@ struct Default2DEpilogue {
   template <class Accumulator, class Team>
   QUILT_DEVICE static void Store(const detail::Group& group, const detail::Work& work, Accumulator sums,
                                  Team& /*team*/) {
-    Elementwise::template Apply<typename Problem::Target>(group, work, sums);
+    Elementwise::template Apply<Problem>(group, work, sums);
     const Output output = Output::Of(group, work);
     auto lines = Output::Orient(sums);
     constexpr int kRun = detail::Min(decltype(lines)::Columns::kAdjacent, Output::kChunkElements);

@@ -12,6 +12,7 @@
 #include "quilt/problem/footprint.hpp"
 #include "quilt/problem/host_args.hpp"
 #include "quilt/problem/work.hpp"
+#include "quilt/tile/tile_lines.hpp"
 
 namespace quilt {
 
@@ -32,19 +33,21 @@ struct Elementwise<Operation, Result (Owner::*)(Sum, Extras...) const> {
     return {SizeOf(kDataTypeOf<std::decay_t<Extras>>)...};
   }
 
-  template <class T, class Accumulator>
+  template <class Problem, class Accumulator>
   QUILT_DEVICE static void Apply(const Group& group, const Work& work, Accumulator& sums) {
-    Apply<T>(group, work, sums, std::index_sequence_for<Extras...>{});
+    Apply<Problem>(group, work, sums, std::index_sequence_for<Extras...>{});
   }
 
  private:
-  template <class T, class Accumulator, std::size_t... kIndex>
+  template <class Problem, class Accumulator, std::size_t... kIndex>
   QUILT_DEVICE static void Apply(const Group& group, const Work& work, Accumulator& sums,
                                  std::index_sequence<kIndex...> /*indices*/) {
+    const TileLines<Problem, false> columns(group, work);
     sums.ForEach([&](int i, int j) QUILT_LAMBDA {
       [[maybe_unused]] const int m = work.row + Min(sums.rows[i], work.rows - 1);
-      [[maybe_unused]] const int n = work.column + Min(sums.columns[j], work.columns - 1);
-      sums(i, j) = Operation{}(sums(i, j), Load<T, std::decay_t<Extras>>(group.extras[kIndex], m, n)...);
+      [[maybe_unused]] const int n = columns.base + columns(sums.columns[j]);
+      sums(i, j) =
+          Operation{}(sums(i, j), Load<typename Problem::Target, std::decay_t<Extras>>(group.extras[kIndex], m, n)...);
     });
   }
 
@@ -65,7 +68,7 @@ template <>
 struct OperationTraits<PassThrough> {
   static constexpr std::array<int, kMaxExtraTensors> ExtraBytes() { return {}; }
 
-  template <class T, class Accumulator>
+  template <class Problem, class Accumulator>
   QUILT_DEVICE static void Apply(const Group& /*group*/, const Work& /*work*/, Accumulator& /*sums*/) {}
 };
 

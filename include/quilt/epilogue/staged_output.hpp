@@ -8,27 +8,18 @@
 #include "quilt/core/shape.hpp"
 #include "quilt/core/vector.hpp"
 #include "quilt/epilogue/output_tile.hpp"
-#include "quilt/tile/lds_tile.hpp"
+#include "quilt/epilogue/staged_lines.hpp"
 
 namespace quilt::detail {
 
-// They lie in swizzled boxes of 16 lines by 128 bytes, which is free of bank conflicts and is what TMA reads.
 template <class Problem, int kTeamRows>
-struct StagedOutput {
+struct StagedOutput : StagedLines<Problem, kTeamRows> {
   using T = typename Problem::Target;
+  using Lines = StagedLines<Problem, kTeamRows>;
   using Output = OutputTile<Problem>;
   using Element = typename Output::Element;
-  static constexpr int kSize = sizeof(Element);
-  static constexpr int kLines = Output::kRowMajor ? kTeamRows : Problem::kTileN;
-  static constexpr int kLength = Output::kRowMajor ? Problem::kTileN : kTeamRows;
-  static constexpr int kPitch = RoundUp(kLength * kSize, 128);
   static constexpr bool kInBoxes = true;
-  static constexpr int kLeastScratchBytes = 16 * kPitch;
-
-  static constexpr int ScratchBytes(int rows) { return (Output::kRowMajor ? rows : kLines) * kPitch; }
-  static constexpr int Offset(unsigned line, unsigned byte) {
-    return static_cast<int>(line / 16 * 16 * kPitch + byte / 128 * 16 * 128) + Swizzle<128>(line % 16, byte % 128);
-  }
+  static constexpr bool kByTeam = false;  // any threads may drain it
 
   Output output{};
   int first_line = 0;  // of the whole matrix
@@ -48,7 +39,7 @@ struct StagedOutput {
   template <int kThreads, int kRun>
   QUILT_DEVICE void Move(const std::byte* scratch, unsigned thread, int skipped) const {
     using Run = Vector<Element, kRun>;
-    constexpr unsigned kAcross = Min(std::bit_ceil<unsigned>(kLength / kRun), unsigned{T::kWaveSize});
+    constexpr unsigned kAcross = Min(std::bit_ceil<unsigned>(Lines::kLength / kRun), unsigned{T::kWaveSize});
     constexpr int kDown = kThreads / kAcross;
     const int first = skipped + static_cast<int>(thread / kAcross);
     QUILT_NO_UNROLL
@@ -56,7 +47,7 @@ struct StagedOutput {
       Element* to = output.corner + first * output.stride + at;
       QUILT_NO_UNROLL
       for (int line = first; line < output.lines; line += kDown, to += kDown * output.stride) {
-        Output::Store(to, T::LoadLds(reinterpret_cast<const Run*>(scratch + Offset(line, at * kSize))));
+        Output::Store(to, T::LoadLds(reinterpret_cast<const Run*>(scratch + Lines::Offset(line, at * Lines::kSize))));
       }
     }
   }

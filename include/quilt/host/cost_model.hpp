@@ -27,8 +27,8 @@ struct Workload {
 inline Workload WorkloadOf(const StackedGemmHostArgs& stack, std::int64_t expected_rows) {
   const auto real = [](std::int64_t value) { return static_cast<double>(Max<std::int64_t>(value, 1)); };
   const double groups = real(stack.group_count);
-  const bool known = stack.counts == nullptr && (stack.offsets == nullptr || stack.group_count == 1);
-  double rows = real(stack.gemm.M) / (stack.offsets != nullptr ? groups : 1);
+  const bool known = stack.counts == nullptr && (!SharesRows(stack) || stack.group_count == 1);
+  double rows = real(stack.gemm.M) / (SharesRows(stack) ? groups : 1);
   if (expected_rows > 0) rows = Min(rows, real(expected_rows));
   return {groups * Min(rows, 1.0),
           Max(rows, 1.0),
@@ -66,7 +66,7 @@ double Cost(const Preset& preset, const GemmFormat& format, const Workload& work
     if (preset.name == "general") return 3;
     const bool few_tiles = work.groups * std::ceil(work.columns / 128) < compute_units;
     if (preset.name == "skinny") return work.rows < 17 && few_tiles && pieces > 1 ? -1 : 2;
-    return (preset.name == "decode") == (work.rows < (IsFourBit(format.b) ? 17 : 65)) ? 0 : 1;
+    return (preset.name == "decode") == (work.rows < 65) ? 0 : 1;
   } else {
     constexpr double kBytesACycle = 32;
     constexpr double kLatency = 2000;

@@ -10,6 +10,7 @@
 #include "quilt/core/numbers.hpp"
 #include "quilt/core/shape.hpp"
 #include "quilt/epilogue/cshuffle.hpp"
+#include "quilt/epilogue/fused.hpp"
 #include "quilt/kernel/grouped_gemm_kernel.hpp"
 #include "quilt/partition/die_partitioner.hpp"
 #include "quilt/partition/stream_k_partitioner.hpp"
@@ -84,15 +85,13 @@ constexpr Presets AmdNarrowPresets() {
            {"decode", "mem", {{16, 64, 256}, {1, 2, 2}}}}};
 }
 
-// With few rows B takes the instruction's first slot, and several workgroups on a compute unit hide each other's
-// decoding. Those presets also take what the warp-specialised one refuses.
+// The teams divide B's columns, and with few rows they have registers for twice as many.
 constexpr Presets HopperFourBitPresets(const GemmFormat& format) {
-  const Preset prefill{"prefill", IsFourBit(format.a) ? "compv3" : "specialized", {{128, 128, 128}, {2, 4, 1}}};
-  if (format.b != DataType::kInt4 || SizeOf(format.a) != 2 || format.quant.b.k < 128)
-    return {{prefill, {"decode", "compv4", {{16, 128, 128}, {1, 4, 1}, TransposeC::kYes, 3}}}};
-  return {{prefill,
-           {"decode", "compv4", {{16, 128, 256}, {1, 4, 1}, TransposeC::kYes, 3}},
-           {"skinny", "compv4", {{16, 128, 256}, {1, 4, 2}, TransposeC::kYes, 2}}}};
+  constexpr TileShape kThin = {{16, 128, 128}, {1, 4, 1}, TransposeC::kYes, 3};
+  if (IsFourBit(format.a)) return {{{"prefill", "compv3", {{128, 128, 128}, {2, 4, 1}}}, {"decode", "compv4", kThin}}};
+  return {{{"prefill", "specialized", {{128, 128, 128}, {2, 4, 1}}},
+           {"decode", "specialized", {{64, 256, 128}, {1, 8, 1}}},
+           {"general", "compv4", kThin}}};
 }
 
 // A warp-specialised tile is only as high as its rows, so one serves most groups. The last takes what those refuse.
@@ -109,26 +108,42 @@ constexpr Presets HopperPresets(const GemmFormat& format) {
            general}};
 }
 
+// A layer's first product. A tile of 256 columns makes the 128 results that share a scale.
+template <class T>
+constexpr Presets GatedPresets(const GemmFormat& format) {
+  const int k = 128 / SizeOf(format.a);
+  if (T::kAsyncUnits) {
+    return {{{"prefill", "specialized", {{128, 256, k}, {4, 2, 1}}, false},
+             {"general", "compv3", {{32, 256, k / 2}, {1, 8, 1}}, false}}};
+  }
+  const int step = T::kHasFp8 && T::kWaveSize == 64 ? k : k / 2;
+  return {
+      {{"prefill", "compv3", {{T::kWaveSize == 64 ? 128 : 64, 256, step}, {2, T::kWaveSize == 64 ? 4 : 8, 1}}, false},
+       {"decode", "mem", {{16, 256, step}, {1, 8, 1}}}}};
+}
+
 template <class T>
 constexpr Presets PresetsFor(const GemmFormat& format) {
+  if (format.options.gated && !IsFourBit(format.b)) return GatedPresets<T>(format);
   if (T::kAsyncUnits) return HopperPresets(format);
   if (IsFourBit(format.a) || IsFourBit(format.b) || format.quant.b.type == DataType::kE8m0)
     return AmdNarrowPresets<T>();
   return T::kWaveSize == 64 ? CdnaPresets<T>(format) : RdnaPresets<T>(format);
 }
 
-template <class T, class A, class B, QuantType kQuant>
+template <class T, class A, class B, QuantType kQuant, bool kGated>
 constexpr auto NamedPresets() {
-  constexpr Presets kAll = PresetsFor<T>(GemmFormat{kDataTypeOf<A>, kDataTypeOf<B>, DataType::kFloat32, kQuant});
+  constexpr Presets kAll = PresetsFor<T>(
+      GemmFormat{kDataTypeOf<A>, kDataTypeOf<B>, DataType::kFloat32, kQuant, GemmOptions{.gated = kGated}});
   std::array<Preset, kAll[2].name.empty() ? 2 : kAll[3].name.empty() ? 3 : 4> named;
   for (std::size_t i = 0; i < named.size(); ++i) named[i] = kAll[i];
   return named;
 }
 
-template <class T, class A, class B, class C, QuantType kQuant, int kIndex>
+template <class T, class A, class B, class C, QuantType kQuant, bool kGated, int kIndex>
 struct PresetParts {
-  static constexpr Preset kPreset = NamedPresets<T, A, B, kQuant>()[kIndex];
-  using Problem = GemmProblem<T, A, B, C, kPreset.shape, GemmOptions{.split_k = kPreset.split_k}>;
+  static constexpr Preset kPreset = NamedPresets<T, A, B, kQuant, kGated>()[kIndex];
+  using Problem = GemmProblem<T, A, B, C, kPreset.shape, GemmOptions{.split_k = kPreset.split_k, .gated = kGated}>;
 
   static constexpr int PipelineIndex() {
     constexpr std::array<std::string_view, 5> kNames = {"mem", "compv3", "compv4", "pingpong", "specialized"};
@@ -146,7 +161,9 @@ struct PresetParts {
   using Partitioner =
       std::conditional_t<kPreset.split_k, StreamKTilePartitioner<Problem, Order>,
                          std::conditional_t<T::kAsyncUnits, TicketTilePartitioner<Problem, Order>, Order>>;
-  using Kernel = QuantGroupedGemmKernel<Partitioner, Pipeline, CShuffleEpilogue<Problem>, kQuant>;
+  // What a gated product stores is the next one's A.
+  using Epilogue = std::conditional_t<kGated, FusedEpilogue<Problem, A>, CShuffleEpilogue<Problem>>;
+  using Kernel = QuantGroupedGemmKernel<Partitioner, Pipeline, Epilogue, kQuant>;
 };
 
 }  // namespace detail

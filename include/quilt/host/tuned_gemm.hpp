@@ -21,31 +21,32 @@ struct TuningOptions {
   LaunchOptions launch{};
 };
 
-// K is contiguous in A and B, and C is row-major. Groups are a list or a stack, as for quilt::Launch.
-template <Target T, class A, class B, class C, QuantType kQuant>
-class TunedGemm {
+namespace detail {
+
+template <Target T, class A, class B, class C, QuantType kQuant, bool kGated>
+class PresetGemm {
   static constexpr GemmFormat kFormat = {kDataTypeOf<A>, kDataTypeOf<B>, kDataTypeOf<C>, kQuant};
 
  public:
-  static constexpr auto kPresets = detail::NamedPresets<T, A, B, kQuant>();
+  static constexpr auto kPresets = NamedPresets<T, A, B, kQuant, kGated>();
   template <int kIndex>
-  using Kernel = typename detail::PresetParts<T, A, B, C, kQuant, kIndex>::Kernel;
+  using Kernel = typename PresetParts<T, A, B, C, kQuant, kGated, kIndex>::Kernel;
 
   // Enough for whichever preset is picked.
   template <class Groups>
   static std::size_t GetWorkSpaceSize(const Groups& groups) {
     std::size_t bytes = 0;
-    ForEachPreset([&]<int kIndex>() { bytes = detail::Max(bytes, Kernel<kIndex>::GetWorkSpaceSize(groups)); });
+    ForEachPreset([&]<int kIndex>() { bytes = Max(bytes, Kernel<kIndex>::GetWorkSpaceSize(groups)); });
     return bytes;
   }
 
   // Finds the index of the preset that Launch would take, or why there is none.
   template <class Groups>
   static Status Choose(const Groups& groups, const TuningOptions& options, int& chosen) {
-    QUILT_TRY(detail::CheckRange("expected_rows", options.expected_rows, 0, kMaxExtent));
-    detail::DeviceFacts device;
+    QUILT_TRY(CheckRange("expected_rows", options.expected_rows, 0, kMaxExtent));
+    DeviceFacts device;
     QUILT_TRY(T::QueryDevice(device));
-    const detail::Workload workload = detail::WorkloadOf(groups, options.expected_rows);
+    const Workload workload = WorkloadOf(groups, options.expected_rows);
     std::string names;
     Status refusal;
     double least = std::numeric_limits<double>::infinity();
@@ -53,8 +54,8 @@ class TunedGemm {
     ForEachPreset([&]<int kIndex>() {
       constexpr Preset kPreset = kPresets[kIndex];
       if (!options.preset.empty() && options.preset != kPreset.name) {
-        names += detail::Concat(kIndex == 0 ? "" : ", ", kPreset.name);
-      } else if (const double cost = detail::Cost<T>(kPreset, kFormat, workload, device.compute_units);
+        names += Concat(kIndex == 0 ? "" : ", ", kPreset.name);
+      } else if (const double cost = Cost<T>(kPreset, kFormat, workload, device.compute_units);
                  chosen < 0 || cost < least) {
         if (refusal = Kernel<kIndex>::IsSupportedArgument(groups); !refusal) return;
         chosen = kIndex;
@@ -62,7 +63,7 @@ class TunedGemm {
       }
     });
     if (chosen >= 0) return {};
-    return refusal ? detail::Invalid("preset (", options.preset, ") is not one of ", names) : refusal;
+    return refusal ? Invalid("preset (", options.preset, ") is not one of ", names) : refusal;
   }
 
   template <class Groups>
@@ -72,7 +73,7 @@ class TunedGemm {
     Status status = Choose(groups, options, chosen);
     ForEachPreset([&]<int kIndex>() {
       if (status && chosen == kIndex)
-        status = detail::Launcher<Kernel<kIndex>>::Start(groups, workspace, stream, options.launch);
+        status = Launcher<Kernel<kIndex>>::Start(groups, workspace, stream, options.launch);
     });
     return status;
   }
@@ -84,5 +85,11 @@ class TunedGemm {
     if constexpr (kIndex + 1 < kPresets.size()) ForEachPreset<kIndex + 1>(visit);
   }
 };
+
+}  // namespace detail
+
+// K is contiguous in A and B, and C is row-major. Groups are a list or a stack, as for quilt::Launch.
+template <Target T, class A, class B, class C, QuantType kQuant>
+class TunedGemm : public detail::PresetGemm<T, A, B, C, kQuant, false> {};
 
 }  // namespace quilt

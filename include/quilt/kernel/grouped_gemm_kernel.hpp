@@ -41,12 +41,15 @@ struct Composition {
   QUILT_RULE(
       kOneProblem, "the partitioner, the pipeline and the epilogue must be made from the same GemmProblem",
       std::is_same_v<typename Partitioner::Problem, Problem>&& std::is_same_v<typename Epilogue::Problem, Problem>);
-  static constexpr bool kValid = Problem::kValid && Numerics::kValid && Pipeline::kValid && kOneProblem;
-
-  static constexpr GemmFormat kFormat = {Problem::kAType, Problem::kBType,   Problem::kCType,
-                                         kQuant,          Problem::kOptions, Epilogue::Elementwise::ExtraBytes()};
-  static constexpr Tiling kTiling = {Problem::kShape.block, Numerics::kSliceUnit, Pipeline::kTeams,
-                                     DrawsTickets<Partitioner>, StreamingOf<Partitioner>()};
+  static constexpr bool kFused = Epilogue::template Staged<16>::kByTeam;
+  QUILT_RULE(kCanGate, "a gated problem needs FusedEpilogue", kFused || !Problem::kOptions.gated);
+  static constexpr bool kValid =
+      Problem::kValid && Numerics::kValid && Pipeline::kValid && kOneProblem && kCanGate && Epilogue::kValid;
+  static constexpr GemmFormat kFormat = {Problem::kAType, Problem::kBType,   Epilogue::kStoredType,
+                                         kQuant,          Problem::kOptions, Epilogue::Elementwise::ExtraBytes(),
+                                         kFused,          Problem::kCType};
+  static constexpr Tiling kTiling = {Problem::kShape.block,     Numerics::kSliceUnit,       Pipeline::kTeams,
+                                     DrawsTickets<Partitioner>, StreamingOf<Partitioner>(), kPartialColumns<Problem>};
 };
 
 }  // namespace detail

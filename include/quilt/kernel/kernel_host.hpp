@@ -66,7 +66,7 @@ class KernelHost {
     QUILT_TRY(Fill(plan, stack));
     if (plan.ids() == 0) return {};
     QUILT_TRY(CheckOperands(kFormat, stack));
-    if (!kFormat.options.pad_m && (stack.offsets != nullptr || stack.counts != nullptr)) {
+    if (!kFormat.options.pad_m && (SharesRows(stack) || stack.counts != nullptr)) {
       return Unsupported("M of each group is known only to the device, and pad_m is off");
     }
     return CheckFit(stack.gemm, GroupStridesOf(kFormat, stack));
@@ -124,7 +124,7 @@ class KernelHost {
   static Status CheckFit(const Group& group, const GroupStrides& group_strides) {
     QUILT_TRY(CheckOptions(kFormat.options, kTiling.tile, group));
     if constexpr (kHasMaps) {
-      if (group.M != 0 && group.N != 0) return Maps::Accepts(FootprintsOf(kFormat, group), group_strides);
+      if (group.M != 0 && group.N != 0) return Maps::Accepts(FootprintsOf(kFormat, group), group_strides, group.skip_K);
     }
     return {};
   }
@@ -156,7 +156,9 @@ class KernelHost {
     karg.counts = stack.counts;
     karg.count = static_cast<int>(stack.group_count);
     karg.partials_offset = plan.PartialsOffset();
-    karg.partials_group_bytes = plan.PartialBytes(stack.gemm, stack.offsets != nullptr ? 16 : stack.gemm.M);
+    karg.blocks = stack.blocks;
+    if (stack.blocks.groups == nullptr)
+      karg.partials_group_bytes = plan.PartialBytes(stack.gemm, stack.offsets != nullptr ? 16 : stack.gemm.M);
     for (int i = 0; i < kOperandCount; ++i) karg.group_bytes[i] = strides[i] * footprints[i].element_bytes;
     for (int i = 0; i < kMaxExtraTensors; ++i) karg.first.extras[i].stride_group *= kFormat.extra_bytes[i];
     if constexpr (kHasMaps) return karg.maps.Encode(footprints, strides, stack.group_count);

@@ -23,6 +23,14 @@ struct LaunchOptions {
 
 namespace detail {
 
+// AMD counts a grid's threads in 32 bits. Workgroups take further work if there is more.
+inline Status CapWorkgroups(std::int64_t wanted, int max_workgroups, int& workgroups) {
+  if (max_workgroups < 0) return Invalid("max_workgroups (", max_workgroups, ") is less than 0");
+  workgroups = static_cast<int>(Min<std::int64_t>(wanted, 1 << 21));
+  if (max_workgroups != 0) workgroups = Min(workgroups, max_workgroups);
+  return {};
+}
+
 // Tells the simulator which host memory the operands cover.
 template <class Permit>
 void Allow(Permit& permit, const GemmFormat& format, const StackedGemmHostArgs& stack) {
@@ -42,6 +50,11 @@ void Allow(Permit& permit, const GemmFormat& format, const StackedGemmHostArgs& 
   }
   for (const std::int32_t* table : {stack.offsets, stack.counts}) {
     if (table != nullptr) permit.Add(table, stack.group_count * sizeof(std::int32_t));
+  }
+  if (const RowBlocks& blocks = stack.blocks; blocks.groups != nullptr) {
+    permit.Add(blocks.groups,
+               CeilDiv(group.M, blocks.per_row ? 1 : static_cast<int>(blocks.rows)) * sizeof(std::int32_t));
+    if (blocks.used_rows != nullptr) permit.Add(blocks.used_rows, sizeof(std::int32_t));
   }
 }
 
@@ -84,16 +97,11 @@ struct Launcher {
   template <class Entry>
   static Status Shape(Entry entry, const Plan& plan, Stream stream, const LaunchOptions& options,
                       LaunchShape<Stream>& shape) {
-    // AMD counts a grid's threads in 32 bits. Workgroups take further tiles if there are more.
-    constexpr int kMaxWorkgroups = 1 << 21;
-    if (options.max_workgroups < 0) return Invalid("max_workgroups (", options.max_workgroups, ") is less than 0");
-    int workgroups = 0;
-    QUILT_TRY(T::Capacity(entry, Kernel::kBlockSize, workgroups));
-    if (!options.persistent) workgroups = kMaxWorkgroups;
-    if (options.max_workgroups != 0) workgroups = Min(workgroups, options.max_workgroups);
-    shape = {Min(workgroups, options.persistent ? plan.Workgroups() : plan.ids()), Kernel::kBlockSize, stream,
-             /*overlaps=*/plan.CounterBytes() != 0};
-    return {};
+    int resident = 0;
+    QUILT_TRY(T::Capacity(entry, Kernel::kBlockSize, resident));
+    shape = {0, Kernel::kBlockSize, stream, /*overlaps=*/plan.CounterBytes() != 0};
+    return CapWorkgroups(options.persistent ? Min(resident, plan.Workgroups()) : plan.ids(), options.max_workgroups,
+                         shape.workgroups);
   }
 };
 

@@ -23,6 +23,7 @@ struct Tiling {
   int teams;
   bool draws_tickets;
   Streaming streaming;
+  int partial_columns;  // partial sums are kept for a multiple of this many
 };
 
 class Plan {
@@ -40,6 +41,11 @@ class Plan {
     const Group& group = stack.gemm;
     QUILT_TRY(CheckRange("group_count", stack.group_count, 0, kMaxGroups));
     QUILT_TRY(CheckSizes(group));
+    QUILT_TRY(CheckBlocks(stack.blocks));
+    if (stack.blocks.groups != nullptr) {
+      const std::int64_t blocks = stack.group_count == 0 ? 0 : CeilDiv(group.M, static_cast<int>(stack.blocks.rows));
+      return Add(group, blocks, Tiles(stack.blocks.rows, group.N), group.M);
+    }
     if (stack.offsets == nullptr)
       return Add(group, stack.group_count, Tiles(group.M, group.N), stack.group_count * RoundUp(group.M, 16));
     const std::int64_t nonempty = Min(stack.group_count, group.M);
@@ -50,7 +56,7 @@ class Plan {
 
   // The bytes that the slices of this many of the group's rows need.
   std::int64_t PartialBytes(const Group& group, std::int64_t rows) const {
-    return Slices(group) == 1 ? 0 : Slices(group) * RoundUp(rows, 16) * RoundUp(group.N, 16) * 4;
+    return Slices(group) == 1 ? 0 : Slices(group) * RoundUp(rows, 16) * RoundUp(group.N, tiling_.partial_columns) * 4;
   }
 
   int ids() const { return static_cast<int>(ids_); }

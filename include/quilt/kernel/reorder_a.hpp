@@ -47,10 +47,11 @@ void ReorderKernel(QUILT_GRID_CONSTANT const Stack<NoMaps> stack) {
 // entries for each group, and one outside A gives zero. `to` becomes a packed A with `length` for K.
 template <Target T>
 Status ReorderA(const StackedGemmHostArgs& stack, const std::int32_t* order, std::int64_t length, void* to,
-                typename T::Stream stream = {}) {
+                typename T::Stream stream = {}, int max_workgroups = 0) {
   // The checks of a product serve, with the result for E.
   constexpr GemmFormat kFormat = {DataType::kFp16, DataType::kFp16, DataType::kFp16};
   StackedGemmHostArgs copy{{}, stack.group_count, stack.offsets, stack.counts, stack.group_stride_A};
+  copy.blocks = stack.blocks;
   copy.gemm = QuantGroupedGemmHostArgs{.a_ptr = stack.gemm.a_ptr,
                                        .b_ptr = order,
                                        .e_ptr = to,
@@ -61,8 +62,9 @@ Status ReorderA(const StackedGemmHostArgs& stack, const std::int32_t* order, std
   QUILT_TRY(detail::CheckRange("group_count", copy.group_count, 0, kMaxGroups));
   QUILT_TRY(detail::CheckRange("length", length, 0, kMaxExtent));
   QUILT_TRY(detail::CheckSizes(copy.gemm));
+  QUILT_TRY(detail::CheckBlocks(copy.blocks));
   const std::int64_t rows =
-      copy.gemm.M * (copy.offsets != nullptr ? detail::Min<std::int64_t>(copy.group_count, 1) : copy.group_count);
+      copy.gemm.M * (detail::SharesRows(copy) ? detail::Min<std::int64_t>(copy.group_count, 1) : copy.group_count);
   QUILT_TRY(detail::CheckRange("the number of rows", rows, 0, kMaxTiles));
   if (rows == 0 || length == 0) return {};
   QUILT_TRY(detail::CheckPointer("order", order, sizeof(std::int32_t)));
@@ -78,12 +80,14 @@ Status ReorderA(const StackedGemmHostArgs& stack, const std::int32_t* order, std
                                      copy.offsets,
                                      copy.counts,
                                      static_cast<int>(copy.group_count)};
+  karg.blocks = copy.blocks;
+  detail::LaunchShape<typename T::Stream> shape{0, detail::kReorderThreads, stream};
+  QUILT_TRY(detail::CapWorkgroups(detail::Min<std::int64_t>(rows, 4096), max_workgroups, shape.workgroups));
   typename T::Permit permit;
   permit.Add(order, copy.group_count * length * sizeof(std::int32_t));
   copy.gemm.b_ptr = nullptr;
   detail::Allow(permit, kFormat, copy);
-  return T::Launch(detail::ReorderKernel<T>,
-                   {static_cast<int>(detail::Min<std::int64_t>(rows, 4096)), detail::kReorderThreads, stream}, karg);
+  return T::Launch(detail::ReorderKernel<T>, shape, karg);
 }
 
 }  // namespace quilt

@@ -11,6 +11,10 @@
 
 namespace quilt::detail {
 
+// The columns of a gated tile that count are not its first, so it keeps them all.
+template <class Problem>
+inline constexpr int kPartialColumns = Problem::kOptions.gated ? Problem::kTileN : 16;
+
 // Where a team's slices of a tile leave their sums: among the rows of their group, or for stream-K in slots that go
 // down from the first group's. Fragments of 16 x 16 lie as they do in registers, so a lane moves four sums at a time.
 template <class Problem, class Accumulator>
@@ -26,9 +30,9 @@ class PartialSums {
   // `first_row` is the team's, within its tile.
   template <class Groups>
   QUILT_DEVICE PartialSums(const Groups& groups, const Group& group, const Work& work, bool in_slots, int first_row)
-      : last_row_((work.rows - 1) / 16 * 16), last_column_((work.columns - 1) / 16 * 16) {
+      : last_row_((work.rows - 1) / 16 * 16), last_column_(RoundUp(work.columns, kPartialColumns<Problem>) - 16) {
     constexpr std::int64_t kSlot = Problem::kTileM * Problem::kTileN;
-    const std::int64_t width = RoundUp(group.N, 16);
+    const std::int64_t width = RoundUp(group.N, kPartialColumns<Problem>);
     row_pitch_ = in_slots ? Problem::kTileN : work.slices * width;
     slice_pitch_ = in_slots ? -kSlot : 16 * width;
     corner_ = reinterpret_cast<Value*>(groups.Partials(in_slots ? 0 : work.group)) + 4 * T::LaneId() +

@@ -95,7 +95,7 @@ struct StorerRole : Follower<Lds> {
     QUILT_NO_UNROLL
     for (int crew = 0; crew < Lds::kCrews; ++crew) {
       const auto job = this->lds.jobs[crew].Receive(this->tiles - 1);
-      Lds::Boxes::Store(groups, work, job.staged, this->lds.ring.At(job.offset));
+      if constexpr (!Lds::Staged::kByTeam) Lds::Boxes::Store(groups, work, job.staged, this->lds.ring.At(job.offset));
       T::SyncWave();
       this->lds.ring.Release(job.index, T::LaneId() < Lds::Problem::kWaves);
     }

@@ -33,10 +33,11 @@ class MathRole {
   }
 
   template <class Groups, class Finish>
-  QUILT_DEVICE void Process(const Groups& /*groups*/, const Work& work, Finish finish) {
+  QUILT_DEVICE void Process(const Groups& groups, const Work& work, Finish finish) {
     // A team with no rows of its own repeats the first unit and stores nothing.
     const int rows = Min(RoundUp(work.rows, kUnit) - Down() * Lds::ShareOf(work), Lds::ShareOf(work));
     Dispatch<kRows>(T::Uniform(rows), rows > 0 ? Down() * Lds::ShareOf(work) : 0, work, finish);
+    if constexpr (Lds::Staged::kByTeam) Drain(groups);
     lds_.jobs[Index()].Send(tiles_, job_, IsLeader());
     lds_.tiles.Release(tiles_++);
   }
@@ -53,13 +54,23 @@ class MathRole {
   }
 
   QUILT_DEVICE std::byte* Scratch() { return lds_.ring.At(job_.offset); }
-  QUILT_DEVICE void Flush(const typename Lds::Staged& staged) {
+  QUILT_DEVICE void Flush(const Group& /*group*/, const Work& /*work*/, const typename Lds::Staged& staged) {
     T::FenceForBoxes();
     job_.staged = staged;
   }
 
  private:
   QUILT_DEVICE int Down() const { return Shares::kDown == 1 ? 0 : Index(); }
+
+  // Not in Flush, which is compiled for every width.
+  template <class Groups>
+  QUILT_DEVICE void Drain(const Groups& groups) {
+    if (job_.staged.rows == 0) return;
+    T::SyncTeam(Index(), Lds::kCrewThreads);
+    const Work work = lds_.tiles.Read(tiles_);
+    job_.staged.template Drain<Lds::kCrewThreads>(groups.View(work.group), work, Scratch(),
+                                                  T::ThreadId() % Lds::kCrewThreads);
+  }
 
   // The instruction's width is part of its name, so there is one loop for each.
   template <int kWidth, class Finish>

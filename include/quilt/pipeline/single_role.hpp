@@ -91,9 +91,13 @@ struct SingleRolePipeline {
     }
 
     // Has what the team wrote to its scratch moved out.
-    QUILT_DEVICE void Flush(const Staged& staged) {
+    QUILT_DEVICE void Flush(const Group& group, const Work& work, const Staged& staged) {
       T::SyncWorkgroup();
-      staged.template Drain<kThreads>(lds_.scratch.data(), T::ThreadId());
+      if constexpr (Staged::kByTeam) {
+        staged.template Drain<kThreads>(group, work, lds_.scratch.data(), T::ThreadId());
+      } else {
+        staged.template Drain<kThreads>(lds_.scratch.data(), T::ThreadId());
+      }
     }
 
    private:

@@ -40,13 +40,17 @@ struct WarpSpecializedPipeline {
   QUILT_RULE(kKnownShape,
              "WarpSpecializedPipeline needs 4 or 8 waves, 128 bytes of A along K, and for each four waves 64 or 128 "
              "rows and columns; "
-             "they divide K if waves says so, or else a wide or four-bit B, or else the rows",
+             "they divide K if waves says so, or else a wide, gated or four-bit B, or else the rows",
              (Problem::kWaves == 4 || Problem::kWaves == 8) && Shares::kAlongK <= kTeams &&
                  (Shares::kRows == 64 || Shares::kRows == 128) && (Shares::kColumns == 64 || Shares::kColumns == 128) &&
                  (Problem::kTileK * SizeOf(Problem::kAType) == detail::kBoxRowBytes ||
                   (detail::IsFourBit(Problem::kBType) && Problem::kTileK == 128)));
 
-  static constexpr bool kValid = kHasUnits && kPlainOperands && kKnownShape;
+  QUILT_RULE(kWholeRows, "TMA cannot gather rows; use CompV4Pipeline, or sort A beforehand",
+             !Problem::kOptions.gather_a);
+  QUILT_RULE(kTwoHalves, "a gated WarpSpecializedPipeline needs 8 waves, none of them along K",
+             !Problem::kOptions.gated || Shares::kAcross == 2);
+  static constexpr bool kValid = kHasUnits && kPlainOperands && kKnownShape && kWholeRows && kTwoHalves;
 
   using Maps = detail::BoxMaps<Problem>;
   // Launch uses this for operands that TMA cannot describe.

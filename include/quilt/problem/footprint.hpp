@@ -23,6 +23,8 @@ struct GemmFormat {
   QuantType quant{};
   GemmOptions options{};
   std::array<int, kMaxExtraTensors> extra_bytes{};  // an element's size for each extra tensor in use
+  bool fused = false;                               // whether the epilogue reads a group's `fusion`
+  DataType bias = DataType::kFloat32;
 };
 
 namespace detail {
@@ -45,7 +47,7 @@ struct Footprint {
   std::int64_t Elements() const { return Empty() ? 0 : (lines - 1) * stride + length; }
 };
 
-enum Operand : std::uint8_t { kA, kB, kE, kAq, kBq, kBz, kOperandCount };
+enum Operand : std::uint8_t { kA, kB, kE, kAq, kBq, kBz, kEq, kBias, kIds, kWeights, kOperandCount };
 using Footprints = std::array<Footprint, kOperandCount>;
 using GroupStrides = std::array<std::int64_t, kOperandCount>;
 
@@ -61,6 +63,25 @@ constexpr bool ScalesRunAlongK(const ScaleBlock& block, Layout layout, Operand o
 
 constexpr ScaleBlock BScaleBlock(const GemmFormat& format, const Group& group) {
   return group.block_BQ.Exists() ? group.block_BQ : format.quant.b;
+}
+
+// Requantized results share a scale among this many columns.
+inline constexpr int kQuantizedBlock = 128;
+
+constexpr bool SharesRows(const StackedGemmHostArgs& stack) {
+  return stack.offsets != nullptr || stack.blocks.groups != nullptr;
+}
+
+// The rows that a group's ids can name, if this many name each; or else the group's own.
+constexpr std::int64_t NamedRows(const Group& group, std::int64_t per_row) {
+  return per_row == 0 || group.M == 0 ? group.M : CeilDiv(group.ids.count, static_cast<int>(per_row));
+}
+
+// How many units of `unit` columns a gated B has. Gates and ups have their own, unless they alternate.
+constexpr std::int64_t GatedUnits(const Group& group, int unit) {
+  if (unit == ScaleBlock::kWhole) return 2;
+  const int sides = group.fusion.interleaved ? 1 : 2;
+  return sides * (CeilDiv(group.N / sides, unit) - group.fusion.skip_N / sides / unit);
 }
 
 // The sizes must be within their limits.
@@ -85,31 +106,45 @@ inline Footprints FootprintsOf(const GemmFormat& format, const Group& group) {
   const auto scales = [&](std::string_view pointer_name, std::string_view name, const void* data,
                           const ScaleBlock& block, std::int64_t stride, bool along_k, std::int64_t rows) {
     // With K = 0 no scale is read.
-    return make(pointer_name, name, data, block.type, stride, along_k,
-                {block.Exists() && group.K != 0 ? CeilDiv(rows, block.rows) : 0, "the number of scales across K"},
+    const std::int64_t across = !block.Exists() || group.K == 0 ? 0
+                                : options.gated && name == "BQ" ? GatedUnits(group, block.rows)
+                                                                : CeilDiv(rows, block.rows);
+    return make(pointer_name, name, data, block.type, stride, along_k, {across, "the number of scales across K"},
                 {ScalesAlongK(block, group.K), "the number of scales along K"});
   };
 
-  const Side m{group.M, "M"};
-  const Side n{group.N, "N"};
-  const auto k = [&](DataType type) {
-    return IsFourBit(type) ? Side{BytesOf(type, group.K), "the bytes of K"} : Side{group.K, "K"};
+  const auto vector = [&](std::string_view pointer_name, const void* data, DataType type, std::int64_t length) {
+    return make(pointer_name, pointer_name, data, type, 0, true, {data != nullptr ? 1 : 0, ""}, {length, ""});
+  };
+  const Fusion& fusion = group.fusion;
+  const Side a_m{NamedRows(group, options.gather_a ? group.ids.per_row_A : 0), "M"};
+  const Side e_m{NamedRows(group, group.ids.per_row_E), "M"};
+  const Side n{group.N - fusion.skip_N, "N"};
+  const Side e_n = options.gated ? Side{group.N / 2, "N / 2"} : n;
+  const auto k = [&](DataType type, std::int64_t skipped = 0) {
+    return IsFourBit(type) ? Side{BytesOf(type, group.K), "the bytes of K"} : Side{group.K - skipped, "K"};
   };
   const Side a_k = options.sparse_a ? Side{SparseFormat::RowElements(group.K), "the compressed K"} : k(format.a);
-  const Side b_k =
-      options.preshuffled_b ? Side{RoundUp(group.K, kChunkBytes / SizeOf(format.b)), "the padded K"} : k(format.b);
+  const Side b_k = options.preshuffled_b ? Side{RoundUp(group.K, kChunkBytes / SizeOf(format.b)), "the padded K"}
+                                         : k(format.b, group.skip_K);
   const ScaleBlock b_block = BScaleBlock(format, group);
   const ScaleBlock zero_block{group.bz_ptr != nullptr ? b_block.rows : 0, b_block.k, DataType::kInt8};
   const bool b_along_k = ScalesRunAlongK(b_block, group.layout_BQ, kBq);
   const Side b_n = options.preshuffled_b ? Side{RoundUp(group.N, PreshuffledFormat::kPanel), "the padded N"} : n;
   Footprints footprints = {
-      make("a_ptr", "A", group.a_ptr, format.a, group.stride_A, options.a_layout == Layout::kRowMajor, m, a_k),
+      make("a_ptr", "A", group.a_ptr, format.a, group.stride_A, options.a_layout == Layout::kRowMajor, a_m, a_k),
       make("b_ptr", "B", group.b_ptr, format.b, group.stride_B, options.b_layout == Layout::kRowMajor, b_k, b_n),
-      make("e_ptr", "E", group.e_ptr, format.c, group.stride_E, options.c_layout == Layout::kRowMajor, m, n),
+      make("e_ptr", "E", group.e_ptr, format.c, group.stride_E, options.c_layout == Layout::kRowMajor, e_m, e_n),
       scales("aq_ptr", "AQ", group.aq_ptr, format.quant.a, group.stride_AQ,
-             ScalesRunAlongK(format.quant.a, group.layout_AQ, kAq), group.M),
+             ScalesRunAlongK(format.quant.a, group.layout_AQ, kAq), a_m.size),
       scales("bq_ptr", "BQ", group.bq_ptr, b_block, group.stride_BQ, b_along_k, group.N),
-      scales("bz_ptr", "BQ", group.bz_ptr, zero_block, group.stride_BQ, b_along_k, group.N)};
+      scales("bz_ptr", "BQ", group.bz_ptr, zero_block, group.stride_BQ, b_along_k, group.N),
+      make("fusion.eq_ptr", "EQ", fusion.eq_ptr, DataType::kFloat32, fusion.stride_EQ, true, e_m,
+           {IsFloat8(format.c) ? CeilDiv(e_n.size, kQuantizedBlock) : 0, "the number of scales along N"}),
+      vector("fusion.bias_ptr", fusion.bias_ptr, format.bias, n.size),
+      vector("ids.ptr", group.ids.ptr, DataType::kInt32, group.M),
+      vector("fusion.weights_ptr", fusion.weights_ptr, DataType::kFloat32,
+             NamedRows(group, group.ids.ptr != nullptr ? 1 : 0))};
   if (options.sparse_a) footprints[kA].alignment = kChunkBytes;
   if (options.preshuffled_b) footprints[kB].alignment = kChunkBytes;
   return footprints;
@@ -124,9 +159,14 @@ inline std::array<std::optional<std::int64_t>, kOperandCount> GivenGroupStrides(
 inline GroupStrides GroupStridesOf(const GemmFormat& format, const StackedGemmHostArgs& stack) {
   const Footprints footprints = FootprintsOf(format, stack.gemm);
   GroupStrides strides{};
-  for (const Operand operand : {kA, kB, kE, kAq, kBq, kBz}) {
+  const RowIds& ids = stack.gemm.ids;
+  for (int operand = 0; operand < kOperandCount; ++operand) {
     const Footprint& footprint = footprints[operand];
-    const bool shared = stack.offsets != nullptr && (operand == kA || operand == kE || operand == kAq);
+    const bool has_rows = operand != kB && operand != kBq && operand != kBz && operand != kBias;
+    const bool named = ((operand == kA || operand == kAq) && format.options.gather_a) ||
+                       ((operand == kE || operand == kEq) && ids.per_row_E != 0) ||
+                       (operand == kWeights && ids.ptr != nullptr);
+    const bool shared = named || (has_rows && SharesRows(stack));
     if (footprint.Empty() || stack.group_count == 1) continue;
     strides[operand] = GivenGroupStrides(stack)[operand].value_or(shared ? 0 : footprint.lines * footprint.stride);
   }
@@ -143,6 +183,7 @@ inline QuantGroupedGemmHostArgs WithDefaultStrides(const GemmFormat& format, Qua
   group.stride_E = footprints[detail::kE].stride;
   group.stride_AQ = footprints[detail::kAq].stride;
   group.stride_BQ = footprints[detail::kBq].stride;
+  group.fusion.stride_EQ = footprints[detail::kEq].stride;
   group.block_BQ = detail::BScaleBlock(format, group);
   return group;
 }

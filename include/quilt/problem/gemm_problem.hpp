@@ -29,6 +29,8 @@ struct GemmOptions {
   bool sparse_a = false;       // A comes from CompressSparseA
   bool preshuffled_b = false;  // B comes from PreshuffleB
   StoreMode store = StoreMode::kSet;
+  bool gather_a = false;  // the group's `ids` name its rows of A
+  bool gated = false;     // B's columns are gates and ups, and a tile takes them in pairs, for FusedEpilogue
 };
 
 namespace detail {
@@ -105,11 +107,15 @@ struct GemmProblem {
                           kTileK <= 128 && kTileShape.transpose_c != TransposeC::kYes));
   QUILT_RULE(kCanBePreshuffled, "preshuffled_b needs A and B of one type of 8 or 16 bits, and the default b_layout",
              !kPreshuffled || (kAType == kBType && !kFourBitB && kGemmOptions.b_layout == Layout::kColumnMajor));
+  QUILT_RULE(kCanGather, "gather_a needs a row-major A that is not sparse",
+             !kGemmOptions.gather_a || (kGemmOptions.a_layout == Layout::kRowMajor && !kSparse));
+  QUILT_RULE(kCanGate, "gated needs the default b_layout, and no preshuffled_b",
+             !kGemmOptions.gated || (kGemmOptions.b_layout == Layout::kColumnMajor && !kPreshuffled));
 
  public:
   static constexpr bool kValid = kBuildable && kTypesMatch && kRightFlavour && kWideOutput && kWaveGrid &&
                                  kWholeFragments && kPowerOfTwoStep && kWholeShares && kEnoughThreads && kPairsAlongK &&
-                                 kCanBeSparse && kCanBePreshuffled;
+                                 kCanBeSparse && kCanBePreshuffled && kCanGather && kCanGate;
 };
 
 }  // namespace quilt

@@ -22,7 +22,35 @@ struct ExtraTensor {
 
 inline constexpr int kMaxExtraTensors = 4;
 
+// What a gated kernel makes of a gate g and an up u.
+enum class Activation : std::uint8_t {
+  kSilu,         // g sigmoid(g) u
+  kGelu,         // g Phi(g) u
+  kGeluTanh,     // the same, with tanh standing in for erf
+  kClampedSilu,  // gpt-oss's: g sigmoid(1.702 g) (u + 1), with g at most 7 and u from -7 to 7
+};
+
 // NOLINTBEGIN(readability-identifier-naming): these are CK Tile's names
+
+// An id for each of the M rows, such as vLLM's sorted_token_ids, which are token * top_k + slot.
+struct RowIds {
+  const std::int32_t* ptr = nullptr;
+  std::int64_t count = 0;      // ids from 0 up to this are real, and any other marks padding
+  std::int64_t per_row_A = 1;  // a kernel with gather_a reads row id / per_row_A of A and of its scales
+  std::int64_t per_row_E = 0;  // FusedEpilogue writes row id / per_row_E of E; 0 leaves rows in place
+};
+
+// What FusedEpilogue does to each row, in this order. A stack has a packed bias for each group.
+struct Fusion {
+  const void* bias_ptr = nullptr;  // for each column of B, in the problem's type for C
+  // These three are for a gated kernel. B holds the gates and then the ups, unless they alternate. E has N / 2 columns.
+  Activation activation = Activation::kSilu;
+  bool interleaved = false;
+  std::int64_t skip_N = 0;  // N counts this many first columns, half gates and half ups, that B lacks; they give zeros
+  const float* weights_ptr = nullptr;  // a factor for each id, or with no ids for each row
+  float* eq_ptr = nullptr;             // receives a scale for each 1 x 128 block, if E is an 8-bit float
+  std::int64_t stride_EQ = 0;
+};
 
 // One group: E = A B, in device memory. Strides count elements (bytes for four-bit types); 0 asks for the packed one.
 struct QuantGroupedGemmHostArgs {
@@ -52,12 +80,26 @@ struct QuantGroupedGemmHostArgs {
   // The scales, if not just the kernel's: float32, fp16 or bf16 but no wider than its own, and for a power of two times
   // its block along K.
   ScaleBlock block_BQ{};
+  // K counts this many first elements that B lacks, and that are taken for zeros. A and all scales do have them. So a
+  // shard of B that starts inside a scale block keeps its checkpoint's scales.
+  std::int64_t skip_K = 0;
+  RowIds ids{};
+  Fusion fusion{};
+};
+
+// Rows in blocks, each of which belongs to one group and may end in padding. A block of no valid group is skipped.
+struct RowBlocks {
+  const std::int32_t* groups = nullptr;  // for each block, as vLLM's expert_ids; RowIds then tell the padding
+  std::int64_t rows = 128;               // in a block: a multiple of 16
+  bool per_row = false;                  // `groups` has an entry for each row, -1 for padding, as DeepGEMM's m_indices
+  const std::int32_t* used_rows = nullptr;  // if only the device knows where the blocks end
 };
 
 // Groups that share N, K and their buffers, with numbers of rows that only the device need know.
 //   With offsets:  A and E have gemm.M rows in all, and group g ends before row offsets[g].
 //   With counts:   each group has room for gemm.M rows, of which the first counts[g] are used.
-//   With neither:  each group has gemm.M rows.
+//   With blocks:   A and E have gemm.M rows in all, and each block of them names its group.
+//   With none:     each group has gemm.M rows.
 // Values on the device are clamped: an offset to the range from the previous end to gemm.M, a count to [0, gemm.M].
 // Rows of no group are left alone.
 struct StackedGemmHostArgs {
@@ -66,12 +108,13 @@ struct StackedGemmHostArgs {
   const std::int32_t* offsets = nullptr;
   const std::int32_t* counts = nullptr;
   // Elements from one group's operand to the next group's; 0 shares it. By default operands are packed, except that
-  // with offsets all groups share A, AQ and E.
+  // with offsets or blocks all groups share A, AQ and E, as they do what ids point into.
   std::optional<std::int64_t> group_stride_A{};
   std::optional<std::int64_t> group_stride_B{};
   std::optional<std::int64_t> group_stride_E{};
   std::optional<std::int64_t> group_stride_AQ{};
   std::optional<std::int64_t> group_stride_BQ{};
+  RowBlocks blocks{};
 };
 
 // One GEMM with no scales, or `batch_count` of equal size. It goes wherever StackedGemmHostArgs does.

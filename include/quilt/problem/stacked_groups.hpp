@@ -1,4 +1,4 @@
-// Groups that share their buffers, with rows from offsets or counts in device memory.
+// Groups that share their buffers, with rows from offsets, counts or blocks in device memory.
 #pragma once
 
 #include <cstddef>
@@ -23,6 +23,7 @@ struct Stack {
   int count = 0;
   std::int64_t partials_offset = 0;
   std::int64_t partials_group_bytes = 0;
+  RowBlocks blocks{};
 };
 
 template <class T, class Maps>
@@ -33,19 +34,23 @@ class StackedGroups {
   QUILT_DEVICE StackedGroups(const Stack<Maps>& stack, void* workspace) : stack_(stack), workspace_(workspace) {}
 
   QUILT_DEVICE Group View(int group) const {
-    const auto advance = [&](const void* data, std::int64_t bytes) {
-      return const_cast<std::byte*>(static_cast<const std::byte*>(data)) + group * bytes;
+    const auto advance = [&]<class Value>(Value*& data, std::int64_t bytes) {
+      data = static_cast<Value*>(static_cast<void*>(
+          static_cast<std::byte*>(const_cast<void*>(static_cast<const void*>(data))) + group * bytes));
     };
     Group view = stack_.first;
-    view.a_ptr = advance(view.a_ptr, stack_.group_bytes[kA]);
-    view.b_ptr = advance(view.b_ptr, stack_.group_bytes[kB]);
-    view.e_ptr = advance(view.e_ptr, stack_.group_bytes[kE]);
-    view.aq_ptr = advance(view.aq_ptr, stack_.group_bytes[kAq]);
-    view.bq_ptr = advance(view.bq_ptr, stack_.group_bytes[kBq]);
-    view.bz_ptr = advance(view.bz_ptr, stack_.group_bytes[kBz]);
+    advance(view.a_ptr, stack_.group_bytes[kA]);
+    advance(view.b_ptr, stack_.group_bytes[kB]);
+    advance(view.e_ptr, stack_.group_bytes[kE]);
+    advance(view.aq_ptr, stack_.group_bytes[kAq]);
+    advance(view.bq_ptr, stack_.group_bytes[kBq]);
+    advance(view.bz_ptr, stack_.group_bytes[kBz]);
+    advance(view.fusion.eq_ptr, stack_.group_bytes[kEq]);
+    advance(view.fusion.bias_ptr, stack_.group_bytes[kBias]);
+    advance(view.ids.ptr, stack_.group_bytes[kIds]);
+    advance(view.fusion.weights_ptr, stack_.group_bytes[kWeights]);
     QUILT_UNROLL
-    for (int i = 0; i < kMaxExtraTensors; ++i)
-      view.extras[i].ptr = advance(view.extras[i].ptr, view.extras[i].stride_group);
+    for (int i = 0; i < kMaxExtraTensors; ++i) advance(view.extras[i].ptr, view.extras[i].stride_group);
     return view;
   }
   QUILT_DEVICE const Maps& MapsOf(int /*group*/) const { return stack_.maps; }
@@ -55,7 +60,7 @@ class StackedGroups {
     return static_cast<std::byte*>(workspace_) + stack_.partials_offset + group * stack_.partials_group_bytes;
   }
 
-  // Finds the groups of ids that never decrease. A whole wave calls it, and looks at one group a lane.
+  // Finds the groups of ids that never decrease. A whole wave calls it, and looks at one group or block a lane.
   class Cursor {
    public:
     template <class CountIds>
@@ -64,19 +69,24 @@ class StackedGroups {
       GroupSpan span{.columns = static_cast<int>(stack.first.N),
                      .depth = static_cast<int>(stack.first.K),
                      .k_batch = static_cast<int>(stack.first.k_batch)};
+      const bool blocks = stack.blocks.groups != nullptr;
       while (id >= window_end_id_) {
-        if (window_ + kLanes >= stack.count)
+        if (blocks ? (window_ + kLanes) * stack.blocks.rows >= stack.first.M : window_ + kLanes >= stack.count)
           return {.first_id = window_end_id_, .depth = span.depth, .k_batch = span.k_batch};
         window_ += kLanes;
-        ReadRows(stack);
+        if (blocks) {
+          ReadBlocks(stack);
+        } else {
+          ReadRows(stack);
+        }
         span.rows = rows_;
         end_id_ = window_end_id_ + Scan(count_ids(span), [](int a, int b) { return a + b; });
         window_end_id_ = From(kLanes - 1, end_id_);
       }
       const int lane = T::CountLanes(end_id_ <= id);
-      span.group = window_ + lane;
+      span.group = blocks ? T::Uniform(GroupOf(stack.blocks, window_ + lane)) : window_ + lane;
       span.rows = From(lane, rows_);
-      span.first_row = stack.offsets != nullptr ? From(lane, end_row_) - span.rows : 0;
+      span.first_row = stack.offsets != nullptr || blocks ? From(lane, end_row_) - span.rows : 0;
       span.first_id = From(lane, end_id_) - count_ids(span);
       return span;
     }
@@ -108,6 +118,43 @@ class StackedGroups {
       end_row_ = Scan(Max(rows_, window_row), [](int a, int b) { return Max(a, b); });
       const int previous_end = T::Shuffle(end_row_, T::LaneId() - 1);
       rows_ = end_row_ - (T::LaneId() == 0 ? window_row : previous_end);
+    }
+
+    QUILT_DEVICE static int GroupOf(const RowBlocks& blocks, int block) {
+      return T::LoadGlobal(blocks.groups + block * (blocks.per_row ? static_cast<int>(blocks.rows) : 1));
+    }
+
+    // Full blocks join the next if it has their group, so that tiles are not cut to the blocks' size.
+    QUILT_DEVICE void ReadBlocks(const Stack<Maps>& stack) {
+      const RowBlocks& blocks = stack.blocks;
+      const int size = static_cast<int>(blocks.rows);
+      const int first = (window_ + T::LaneId()) * size;
+      int used = static_cast<int>(stack.first.M);
+      if (blocks.used_rows != nullptr) used = Min(used, T::LoadGlobal(blocks.used_rows));
+      const int group = first < used ? GroupOf(blocks, window_ + T::LaneId()) : -1;
+      const int live = group >= 0 && group < stack.count ? LiveRows(stack, group, first, Min(size, used - first)) : 0;
+      const int joins =
+          T::Shuffle(live == size ? group : -1, T::LaneId() - 1) == group && live != 0 && T::LaneId() != 0;
+      const int start = Scan(joins != 0 ? 0 : first, [](int a, int b) { return Max(a, b); });
+      end_row_ = first + live;
+      rows_ = T::Shuffle(joins, T::LaneId() + 1) != 0 ? 0 : end_row_ - start;
+    }
+
+    // Bisects for the start of the padding, trying the last row first.
+    QUILT_DEVICE static int LiveRows(const Stack<Maps>& stack, int group, int first, int rows) {
+      const bool per_row = stack.blocks.per_row;
+      const std::int32_t* const marks = per_row ? stack.blocks.groups : stack.first.ids.ptr;
+      int live = marks != nullptr ? 0 : rows;
+      QUILT_NO_UNROLL
+      for (int row = rows - 1; live < rows; row = (live + rows) / 2) {
+        const int mark = T::LoadGlobal(marks + first + row);
+        if (per_row ? mark == group : mark >= 0 && mark < stack.first.ids.count) {
+          live = row + 1;
+        } else {
+          rows = row;
+        }
+      }
+      return live;
     }
 
     int window_ = -kLanes;  // lane 0's group

@@ -52,6 +52,14 @@ inline Status CheckSizes(const Group& group) {
   return CheckRange("k_batch", group.k_batch, 0, kMaxExtent);
 }
 
+inline Status CheckBlocks(const RowBlocks& blocks) {
+  if (blocks.groups == nullptr) return {};
+  QUILT_TRY(CheckRange("blocks.rows", blocks.rows, 16, kMaxBlockRows));
+  if (blocks.rows % 16 != 0) return Invalid("blocks.rows (", blocks.rows, ") is not a multiple of 16");
+  if (blocks.used_rows != nullptr) QUILT_TRY(CheckPointer("blocks.used_rows", blocks.used_rows, sizeof(std::int32_t)));
+  return CheckPointer("blocks.groups", blocks.groups, sizeof(std::int32_t));
+}
+
 inline Status CheckFootprint(const Footprint& operand) {
   if (operand.Empty()) return {};
   QUILT_TRY(CheckPointer(operand.pointer_name, operand.data, operand.alignment));
@@ -96,10 +104,47 @@ inline Status CheckInt4Weights(const GemmFormat& format, const Group& group) {
   return Unsupported("block_BQ.k (", block.k, ") is not a power of two times the kernel's (", format.quant.b.k, ")");
 }
 
+inline Status CheckIds(const GemmFormat& format, const RowIds& ids) {
+  if (ids.ptr == nullptr && !format.options.gather_a && ids.per_row_E == 0) return {};
+  QUILT_TRY(CheckPointer("ids.ptr", ids.ptr, sizeof(std::int32_t)));
+  QUILT_TRY(CheckRange("ids.count", ids.count, 1, kMaxExtent));
+  QUILT_TRY(CheckRange("ids.per_row_A", ids.per_row_A, 1, kMaxExtent));
+  QUILT_TRY(CheckRange("ids.per_row_E", ids.per_row_E, 0, kMaxExtent));
+  if (ids.per_row_A != 1 && !format.options.gather_a) return Unsupported("ids.per_row_A needs a kernel with gather_a");
+  if (ids.per_row_E <= 1 || format.options.store == StoreMode::kAtomicAdd) return {};
+  return Unsupported("ids.per_row_E (", ids.per_row_E,
+                     ") sends several rows to one, which needs StoreMode::kAtomicAdd");
+}
+
+inline Status CheckFusion(const GemmFormat& format, const Group& group) {
+  const GemmOptions& options = format.options;
+  const Fusion& fusion = group.fusion;
+  const bool plain_b = options.b_layout == Layout::kColumnMajor && !options.preshuffled_b && !IsFourBit(format.b);
+  for (const auto& [field, given, possible, need] :
+       {std::tuple("fusion.bias_ptr", fusion.bias_ptr != nullptr, format.fused, "FusedEpilogue"),
+        std::tuple("fusion.weights_ptr", fusion.weights_ptr != nullptr, format.fused, "FusedEpilogue"),
+        std::tuple("ids.per_row_E", group.ids.per_row_E != 0, format.fused, "FusedEpilogue"),
+        std::tuple("fusion.eq_ptr", fusion.eq_ptr != nullptr, IsFloat8(format.c), "a FusedEpilogue that stores 8 bits"),
+        std::tuple("fusion.activation", fusion.activation != Activation::kSilu, options.gated, "a gated kernel"),
+        std::tuple("fusion.interleaved", fusion.interleaved, options.gated, "a gated kernel"),
+        std::tuple("fusion.skip_N", fusion.skip_N != 0, options.gated, "a gated kernel"),
+        std::tuple("skip_K", group.skip_K != 0, plain_b, "a B of 8 or 16 bits, in the default layout")}) {
+    if (given && !possible) return Unsupported(field, " needs ", need);
+  }
+  QUILT_TRY(CheckRange("fusion.activation", static_cast<int>(fusion.activation), 0,
+                       static_cast<int>(Activation::kClampedSilu)));
+  QUILT_TRY(CheckRange("skip_K", group.skip_K, 0, Max<std::int64_t>(group.K - 1, 0)));
+  QUILT_TRY(CheckRange("fusion.skip_N", fusion.skip_N, 0, group.N - 1));
+  if (!options.gated || (group.N | fusion.skip_N) % 2 == 0) return {};
+  return Invalid("N (", group.N, ") and fusion.skip_N (", fusion.skip_N, ") must be even, for gates and ups to pair");
+}
+
 // The sizes must have been checked. A group with no output needs no operands.
 inline Status CheckOperands(const GemmFormat& format, const Group& group, std::int64_t group_count = 1) {
   if (group.M == 0 || group.N == 0) return {};
   QUILT_TRY(CheckInt4Weights(format, group));
+  QUILT_TRY(CheckFusion(format, group));
+  QUILT_TRY(CheckIds(format, group.ids));
   for (const auto& [field, given, block] :
        {std::tuple("QK_A", group.QK_A, format.quant.a), std::tuple("QK_B", group.QK_B, BScaleBlock(format, group))}) {
     if (!block.Exists() || given == 0 || given == ScalesAlongK(block, group.K)) continue;
@@ -115,6 +160,8 @@ inline Status CheckOperands(const GemmFormat& format, const Group& group, std::i
 inline Status CheckOperands(const GemmFormat& format, const StackedGemmHostArgs& stack) {
   if (stack.group_count == 0 || stack.gemm.M == 0 || stack.gemm.N == 0) return {};
   if (stack.offsets != nullptr && stack.counts != nullptr) return Invalid("offsets and counts are both given");
+  if (stack.blocks.groups != nullptr && (stack.offsets != nullptr || stack.counts != nullptr))
+    return Invalid("blocks is given beside offsets or counts");
   if (stack.offsets != nullptr) QUILT_TRY(CheckPointer("offsets", stack.offsets, sizeof(std::int32_t)));
   if (stack.counts != nullptr) QUILT_TRY(CheckPointer("counts", stack.counts, sizeof(std::int32_t)));
   QUILT_TRY(CheckOperands(format, stack.gemm, stack.group_count));
@@ -132,7 +179,7 @@ inline Status CheckOperands(const GemmFormat& format, const StackedGemmHostArgs&
     if (stride * operand.element_bytes % operand.alignment != 0) {
       return refuse("does not span a multiple of ", operand.alignment, " bytes");
     }
-    if (index != kE || stack.offsets != nullptr || stack.group_count == 1) continue;
+    if (index != kE || SharesRows(stack) || stack.gemm.ids.per_row_E != 0 || stack.group_count == 1) continue;
     const bool interleaved =
         stride >= operand.length && (stack.group_count - 1) * stride + operand.length <= operand.stride;
     if (stride < operand.Elements() && !interleaved) return refuse("makes the outputs of groups overlap");

@@ -10,6 +10,7 @@
 #include "quilt/problem/work.hpp"
 #include "quilt/target/nvptx/async.hpp"
 #include "quilt/tile/box_maps.hpp"
+#include "quilt/tile/tile_lines.hpp"
 
 namespace quilt::detail {
 
@@ -44,6 +45,13 @@ class BoxCopy {
         b_{BytesOf(Problem::kBType, work.k), work.column, groups.LayerOf(kB, work.group)},
         rows_(RoundUp(work.rows, kUnit)),
         b_used_once_(work.only_tile != 0) {
+    const Group group = groups.View(work.group);
+    if constexpr (!IsFourBit(Problem::kBType)) b_.byte -= static_cast<int>(group.skip_K) * kSize;
+    if constexpr (Problem::kOptions.gated) {
+      const TileLines<Problem, false> columns(group, work);
+      b_.row = columns.first;
+      second_half_ = columns.second + Maps::kBBoxRows;
+    }
     if constexpr (Groups::kMapsInGlobalMemory) {
       T::AcquireMap(&maps_.b);
       for (int box = 0; box < Maps::kBoxes; ++box) {
@@ -56,6 +64,8 @@ class BoxCopy {
   // One thread calls this for each step in turn. `landed` gets one arrival.
   QUILT_DEVICE void CopyNext(std::byte* stage, LdsBarrier* landed) {
     T::CopyBox(&maps_.b, b_, stage, landed, b_used_once_);
+    if constexpr (Problem::kOptions.gated)
+      T::CopyBox(&maps_.b, {b_.byte, second_half_, b_.layer}, stage + kBBytes / 2, landed, b_used_once_);
     QUILT_UNROLL
     for (int byte = 0; byte < kARowBytes; byte += kBoxRowBytes) CopyA(stage + kBBytes + rows_ * byte, landed);
     T::ArriveExpecting(landed, kBBytes + rows_ * kARowBytes);
@@ -108,6 +118,7 @@ class BoxCopy {
   const Maps& maps_;
   BoxCorner a_;
   BoxCorner b_;
+  int second_half_ = 0;  // of a gated tile's columns
   int rows_;
   int smallest_ = 0;  // of the boxes in use; it comes first
   bool b_used_once_;

@@ -41,6 +41,7 @@ struct BoxMaps {
   static constexpr int kStoreRows = 16;
   static constexpr bool kCanStore =
       Problem::kOptions.c_layout == Layout::kRowMajor && Problem::kOptions.store == StoreMode::kSet;
+  static constexpr int kBBoxRows = Problem::kTileN / (Problem::kOptions.gated ? 2 : 1);
   static constexpr int kBRowBytes = BytesOf(Problem::kBType, Problem::kTileK);
 
   std::array<TensorMap, kBoxes> a;  // a map has one box size, so there is one for each power of two of units
@@ -48,7 +49,9 @@ struct BoxMaps {
   TensorMap e;
   int has_e;  // E needs none: it can be stored the ordinary way
 
-  static Status Accepts(const Footprints& operands, const GroupStrides& strides) {
+  static Status Accepts(const Footprints& operands, const GroupStrides& strides, std::int64_t skip_k) {
+    if (skip_k * operands[kB].element_bytes % kChunkBytes != 0)
+      return Unsupported("skip_K (", skip_k, ") is not a multiple of 16 bytes, as TMA needs");
     QUILT_TRY(CheckDescribable(operands[kA], strides[kA]));
     return CheckDescribable(operands[kB], strides[kB]);
   }
@@ -70,7 +73,7 @@ struct BoxMaps {
     const bool whole_chunks = operands[kE].length * operands[kE].element_bytes % kChunkBytes == 0;
     has_e = kCanStore && whole_chunks && CheckDescribable(operands[kE], strides[kE]) ? 1 : 0;
     if (has_e != 0) QUILT_TRY(encode(kE, kStoreRows, e));
-    return encode(kB, Problem::kTileN, b);
+    return encode(kB, kBBoxRows, b);
   }
 };
 

@@ -24,6 +24,7 @@ class FactorCopy {
   static constexpr unsigned kRun = Scaling::kInInstruction && kPitch % 16 == 0 ? 16 : 1;
   static constexpr int kRowPasses = CeilDiv(Min(kSpan, Problem::kTileM), kPitch);
   static constexpr int kColumnPasses = CeilDiv(Min(kSpan, Problem::kTileN), kPitch);
+  static constexpr bool kGathers = Problem::kOptions.gather_a && Scaling::kABlocks;
   static constexpr int kBLoads = Scaling::kFoldsB ? Scaling::kFolds : kColumnPasses;
 
  public:
@@ -39,7 +40,12 @@ class FactorCopy {
   };
 
   QUILT_DEVICE FactorCopy(const Group& group, const Work& work, int thread)
-      : a_(group, work), b_(group, work), last_k_(work.k + work.depth - 1), thread_(thread) {}
+      : a_(group, work), b_(group, work), last_k_(work.k + work.depth - 1), thread_(thread) {
+    if constexpr (kGathers) {
+      QUILT_UNROLL
+      for (int pass = 0; pass < kRowPasses; ++pass) gathered_[pass] = a_.LineOf(Line(pass));
+    }
+  }
 
   QUILT_DEVICE Registers Load(int first_k, int first = 0) const {
     const int k = Min(first_k + Block() * Scaling::kDepth, last_k_);
@@ -47,7 +53,13 @@ class FactorCopy {
     if constexpr (Scaling::kABlocks) {
       const std::byte* const at = a_.At(k);
       QUILT_UNROLL
-      for (int pass = 0; pass < kRowPasses; ++pass) registers.a[pass] = a_.Load(at, first + Line(pass));
+      for (int pass = 0; pass < kRowPasses; ++pass) {
+        if constexpr (kGathers) {
+          registers.a[pass] = a_.LoadLine(at, gathered_[pass]);
+        } else {
+          registers.a[pass] = a_.Load(at, first + Line(pass));
+        }
+      }
     }
     if constexpr (Scaling::kBBlocks) {
       const auto at = b_.At(k);
@@ -97,6 +109,7 @@ class FactorCopy {
   BScales b_;
   int last_k_;
   unsigned thread_;
+  std::array<int, kGathers ? kRowPasses : 0> gathered_;
 };
 
 }  // namespace quilt::detail

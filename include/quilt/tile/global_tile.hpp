@@ -11,6 +11,7 @@
 #include "quilt/core/vector.hpp"
 #include "quilt/problem/footprint.hpp"
 #include "quilt/problem/work.hpp"
+#include "quilt/tile/tile_lines.hpp"
 
 namespace quilt::detail {
 
@@ -39,25 +40,27 @@ struct GlobalTile {
 
   const std::byte* data;
   std::int64_t stride_bytes;
-  int first_row;
-  int rows;
+  TileLines<Problem, kIsA> rows;
   int end_k;
+  int skipped;  // the first elements along K, which the operand lacks
 
   QUILT_DEVICE GlobalTile(const Group& group, const Work& work)
       : data(static_cast<const std::byte*>(kIsA ? group.a_ptr : group.b_ptr)),
         stride_bytes((kIsA ? group.stride_A : group.stride_B) * kSize),
-        first_row(kIsA ? work.row : work.column),
-        rows(kIsA ? work.rows : work.columns),
-        end_k(work.k + work.depth) {}
+        rows(group, work),
+        end_k(work.k + work.depth),
+        skipped(kIsA || IsFourBit(kType) ? 0 : static_cast<int>(group.skip_K)) {}
 
-  // Rows past the tile's last repeat it; their results are never stored.
-  QUILT_DEVICE int Clamp(int row) const { return first_row + Min(row, (kPadded ? rows : kRows) - 1); }
+  // The operand's row for one of the tile's.
+  QUILT_DEVICE int Clamp(int row) const {
+    return rows.base + (kPadded || kMapsLines<Problem, kIsA> ? rows(row) : Min(row, kRows - 1));
+  }
 
   QUILT_DEVICE bool Has(const Step& step) const { return step.k <= end_k - step.depth; }
 
-  // The first `count` elements at any address, which may be none, and then zeros.
-  QUILT_DEVICE static Chunk LoadCarefully(const std::byte* address, int count) {
-    if (count >= kChunkElements && IsAligned<T, kChunkBytes>(address, 0))
+  // The first `count` elements at any address, which may be none, and then zeros. The first `absent` are zeros too.
+  QUILT_DEVICE static Chunk LoadCarefully(const std::byte* address, int count, int absent = 0) {
+    if (count >= kChunkElements && absent <= 0 && IsAligned<T, kChunkBytes>(address, 0))
       return T::LoadGlobal(reinterpret_cast<const Chunk*>(address));
     // Shifting words in keeps this loop rolled, and so its demand for registers low.
     using Bits = std::conditional_t<kSize == 1, std::uint8_t, std::uint16_t>;
@@ -70,7 +73,7 @@ struct GlobalTile {
         const Bits* const element = reinterpret_cast<const Bits*>(address) + first + j;
         const int left = count - (first + j) * (IsFourBit(kType) ? 2 : 1);
         const std::uint32_t mask = IsFourBit(kType) && left == 1 ? 0xF : 0xFFFF;
-        if (left > 0) word |= (T::LoadGlobal(element) & mask) << 8 * kSize * j;
+        if (left > 0 && first + j >= absent) word |= (T::LoadGlobal(element) & mask) << 8 * kSize * j;
       }
       chunk = {{chunk[1], chunk[2], chunk[3], word}};
     }

@@ -45,7 +45,7 @@ class PreshuffledCopy {
         window_(Corner(), [&](int index) QUILT_LAMBDA { return Panel(index) + InPanel(0, 0); }) {}
 
   QUILT_DEVICE bool CanStream() const {
-    return decltype(window_)::Reaches(RoundUp(global_.rows, kPanel) * global_.stride_bytes);
+    return decltype(window_)::Reaches(RoundUp(global_.rows.span, kPanel) * global_.stride_bytes);
   }
 
   QUILT_DEVICE Staged LoadCarefully(int k) const {
@@ -90,9 +90,9 @@ class PreshuffledCopy {
   QUILT_DEVICE int Byte(int deep, int word) const { return first_byte_ + Locate(columns_.lane, deep, word).second; }
 
   QUILT_DEVICE static std::int64_t Advance(int k) { return std::int64_t{k} * Global::kSize * kPanel; }
-  QUILT_DEVICE const std::byte* Corner() const { return global_.data + global_.first_row * global_.stride_bytes; }
+  QUILT_DEVICE const std::byte* Corner() const { return global_.data + global_.rows.base * global_.stride_bytes; }
   QUILT_DEVICE std::int64_t Panel(int index) const {
-    return (global_.Clamp(columns_.Fragment(index)) - global_.first_row) / kPanel * kPanel * global_.stride_bytes;
+    return (global_.Clamp(columns_.Fragment(index)) - global_.rows.base) / kPanel * kPanel * global_.stride_bytes;
   }
 
   Global global_;

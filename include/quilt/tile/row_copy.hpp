@@ -44,8 +44,9 @@ class RowCopy {
 
   QUILT_DEVICE bool CanStream() const {
     const bool whole_words = (reinterpret_cast<std::uintptr_t>(global_.data) | global_.stride_bytes) % 4 == 0;
-    return IsAligned<T, kChunkBytes>(global_.data, global_.stride_bytes) && (!kDirect || whole_words) &&
-           decltype(window_)::Reaches((global_.rows - 1) * global_.stride_bytes +
+    return global_.skipped == 0 && IsAligned<T, kChunkBytes>(global_.data, global_.stride_bytes) &&
+           (!kDirect || whole_words) &&
+           decltype(window_)::Reaches((global_.rows.span - 1) * global_.stride_bytes +
                                       BytesOf(Global::kType, std::int64_t{global_.end_k}));
   }
 
@@ -76,8 +77,11 @@ class RowCopy {
 
   QUILT_DEVICE void CopyCarefully(int k, Tile& tile) const {
     QUILT_NO_UNROLL
-    for (int pass = 0; pass < kPasses; ++pass)
-      Put(pass, Global::LoadCarefully(Line(pass) + Bytes(k + K(pass)), global_.end_k - k - K(pass)), tile);
+    for (int pass = 0; pass < kPasses; ++pass) {
+      const int first = k + K(pass);
+      const std::byte* const address = Line(pass) + Bytes(first) - Bytes(global_.skipped);
+      Put(pass, Global::LoadCarefully(address, global_.end_k - first, global_.skipped - first), tile);
+    }
   }
 
  protected:
@@ -113,9 +117,9 @@ class RowCopy {
   QUILT_DEVICE static std::uint32_t Bytes(std::uint32_t elements) {
     return IsFourBit(Global::kType) ? elements / 2 : elements * Global::kSize;
   }
-  QUILT_DEVICE const std::byte* Corner() const { return global_.data + global_.first_row * global_.stride_bytes; }
+  QUILT_DEVICE const std::byte* Corner() const { return global_.data + global_.rows.base * global_.stride_bytes; }
   QUILT_DEVICE std::int64_t Offset(int pass) const {
-    return (global_.Clamp(Row(pass)) - global_.first_row) * global_.stride_bytes + Bytes(K(pass));
+    return (global_.Clamp(Row(pass)) - global_.rows.base) * global_.stride_bytes + Bytes(K(pass));
   }
 
   Global global_;

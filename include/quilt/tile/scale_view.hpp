@@ -11,18 +11,23 @@
 #include "quilt/problem/footprint.hpp"
 #include "quilt/problem/quant_type.hpp"
 #include "quilt/problem/work.hpp"
+#include "quilt/tile/tile_lines.hpp"
 
 namespace quilt::detail {
 
 // The scales of one tile's rows of A (kAq) or columns of B (kBq).
-template <class T, ScaleBlock kBlock, Operand kOperand>
+template <class Problem, ScaleBlock kBlock, Operand kOperand>
 class ScaleView {
+  using T = typename Problem::Target;
+  // Gates and ups never share a scale.
+  static constexpr bool kTwo = kOperand == kBq && Problem::kOptions.gated && kBlock.rows == ScaleBlock::kWhole;
+  static constexpr int kSharers = kTwo ? 1 : kBlock.rows;
+
  public:
   using Scale = ElementOf<kBlock.type>;
   static constexpr int kLoads = 1;
 
-  QUILT_DEVICE ScaleView(const Group& group, const Work& work)
-      : last_((kOperand == kAq ? work.rows : work.columns) - 1) {
+  QUILT_DEVICE ScaleView(const Group& group, const Work& work) : lines_(group, work) {
     const auto stride =
         static_cast<std::uint32_t>((kOperand == kAq ? group.stride_AQ : group.stride_BQ) * sizeof(Scale));
     const bool along_k =
@@ -30,16 +35,22 @@ class ScaleView {
     row_bytes_ = along_k ? stride : sizeof(Scale);
     k_bytes_ = along_k ? sizeof(Scale) : stride;
     data_ = static_cast<const std::byte*>(kOperand == kAq ? group.aq_ptr : group.bq_ptr) +
-            Offset<kBlock.rows>(kOperand == kAq ? work.row : work.column, row_bytes_);
+            Offset<kSharers>(lines_.base, row_bytes_);
   }
 
   // Where the scales for element `k` start.
   QUILT_DEVICE const std::byte* At(int k) const { return T::Opaque(data_ + Offset<kBlock.k>(k, k_bytes_)); }
 
-  // Rows past the tile's last repeat it; their results are never stored.
   template <class Loaded = Scale>
   QUILT_DEVICE Loaded Load(const std::byte* at, int row) const {
-    return T::LoadGlobal(reinterpret_cast<const Loaded*>(at + Offset<kBlock.rows>(Min(row, last_), row_bytes_)));
+    return LoadLine<Loaded>(at, LineOf(row));
+  }
+
+  // The same in two steps, of which the first reads memory if rows are gathered.
+  QUILT_DEVICE int LineOf(int row) const { return lines_(row); }
+  template <class Loaded = Scale>
+  QUILT_DEVICE Loaded LoadLine(const std::byte* at, int line) const {
+    return T::LoadGlobal(reinterpret_cast<const Loaded*>(at + Offset<kSharers>(line, row_bytes_)));
   }
   QUILT_DEVICE static float Value(Scale scale) { return static_cast<float>(scale); }
 
@@ -63,7 +74,7 @@ class ScaleView {
   }
 
   const std::byte* data_;
-  int last_;
+  TileLines<Problem, kOperand == kAq, Max(kBlock.rows, 1)> lines_;
   std::uint32_t row_bytes_;
   std::uint32_t k_bytes_;
 };

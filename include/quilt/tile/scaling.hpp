@@ -38,11 +38,11 @@ template <class GemmProblem, QuantType kQuant>
 struct Scaling {
   using Problem = GemmProblem;
   using T = typename Problem::Target;
-  using AScales = ScaleView<T, kQuant.a, kAq>;
+  using AScales = ScaleView<Problem, kQuant.a, kAq>;
   // Zero points are needed at every step, so their scales travel with them even if they cover all of K.
   static constexpr bool kZeroPoints = HasInt4Weights(Problem::kAType, Problem::kBType, kQuant.b);
-  using BScales =
-      std::conditional_t<kZeroPoints, WeightScaleView<Problem, SizeOf(kQuant.b.type) / 2>, ScaleView<T, kQuant.b, kBq>>;
+  using BScales = std::conditional_t<kZeroPoints, WeightScaleView<Problem, SizeOf(kQuant.b.type) / 2>,
+                                     ScaleView<Problem, kQuant.b, kBq>>;
 
   static constexpr bool kABlocks = kQuant.a.VariesAlongK();
   static constexpr bool kBBlocks = kQuant.b.VariesAlongK() || kZeroPoints;
@@ -51,7 +51,8 @@ struct Scaling {
   static constexpr bool kFoldsB = kBBlocks && kQuant.b.rows > 1;
   static constexpr bool kByRow = kABlocks || kFoldsB;
   static constexpr bool kByColumn = kBBlocks && !kFoldsB;
-  static constexpr int kFoldedColumns = kFoldsB ? kQuant.b.rows : Problem::kTileN;
+  static constexpr int kSharedColumns = Min(128, Problem::kTileN / (Problem::kOptions.gated ? 2 : 1));
+  static constexpr int kFoldedColumns = kFoldsB ? kSharedColumns : Problem::kTileN;
   static constexpr int kFolds = CeilDiv(Problem::kTileN, kFoldedColumns);
 
   // The elements along K that a wave takes of a step; those of them that share their factors; and the multiple at which
@@ -72,9 +73,8 @@ struct Scaling {
       kBlocks && IsFourBit(Problem::kBType) && SizeOf(Problem::kAType) == 2 && kDepth > 32;
   static constexpr int kPartDepth = kInInstruction ? 128 : kSplitsBlocks ? 32 : kDepth;
 
-  // Whether every block has its own float for each row, and at most one more factor for the whole tile.
-  static constexpr bool kFloatPerRow =
-      kQuant.a.k == kDepth && kQuant.a.type == DataType::kFloat32 && !kByColumn && kFolds == 1;
+  // Whether every block has its own float for each row, and at most one more factor for each fold.
+  static constexpr bool kFloatPerRow = kQuant.a.k == kDepth && kQuant.a.type == DataType::kFloat32 && !kByColumn;
 
   static constexpr bool kMxColumns = !kByRow && kQuant.b == QuantType::BQuantMx.b;
 
@@ -87,9 +87,10 @@ struct Scaling {
              IsSupportedScale(kQuant.a, kAq) && IsSupportedScale(kQuant.b, kBq));
   QUILT_RULE(kWholeBlocks,
              "with scales for 128 columns of B, neither a block nor a wave's share may straddle them; "
-             "give each wave 16, 32, 64 or 128 columns",
-             kQuant.b.rows != 128 || 128 % Problem::kTileN == 0 ||
-                 (Problem::kTileN % 128 == 0 && 128 % (Problem::kTileN / Problem::kWavesN) == 0));
+             "give each wave 16, 32, 64 or 128 columns, and if gated at most half of the block's",
+             kQuant.b.rows != 128 || (128 % kSharedColumns == 0 && Problem::kTileN % kSharedColumns == 0 &&
+                                      kSharedColumns % (Problem::kTileN / Problem::kWavesN) == 0 &&
+                                      (!Problem::kOptions.gated || Problem::kTileN / kSharedColumns % 2 == 0)));
   QUILT_RULE(kFloatOutput, "scaled results are not integers; use a floating-point C",
              Problem::kCType != DataType::kInt32 || !(kQuant.a.Exists() || kQuant.b.Exists()));
 

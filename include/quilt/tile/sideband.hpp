@@ -73,10 +73,12 @@ class Sideband {
     constexpr int kDepth = 4 * Scaling::kDepth;
     const int block = T::LaneId() % 2 * 4;
     const int k = first_k + (first_k + kDepth < work.k + work.depth ? block * Scaling::kDepth : 0);
-    Four folded = {{1, 1, 1, 1}};
-    if constexpr (Scaling::kFoldsB) {
-      QUILT_UNROLL
-      for (int j = 0; j < 4; ++j) folded[j] = static_cast<float>(b.Load(b.At(k + j * Scaling::kDepth), 0));
+    std::array<Four, Scaling::kFolds> folded;
+    QUILT_UNROLL
+    for (int i = 0; i < 4 * Scaling::kFolds; ++i) {
+      folded[i / 4][i % 4] = 1;
+      if constexpr (Scaling::kFoldsB)
+        folded[i / 4][i % 4] = b.Value(b.Load(b.At(k + i % 4 * Scaling::kDepth), i / 4 * Scaling::kFoldedColumns));
     }
     const std::byte* const at = a.At(k);
     QUILT_NO_UNROLL
@@ -86,10 +88,12 @@ class Sideband {
       for (int i = 0; i < 4; ++i) square[i] = a.template Load<Four>(at, row + i);
       Batch& batch = reserve();
       QUILT_UNROLL
-      for (int j = 0; j < 4; ++j) {
+      for (int i = 0; i < 4 * Scaling::kFolds; ++i) {
+        const int j = i % 4;
+        const float factor = folded[i / 4][j];
         const Four line = {
-            {square[0][j] * folded[j], square[1][j] * folded[j], square[2][j] * folded[j], square[3][j] * folded[j]}};
-        T::StoreLds(reinterpret_cast<Four*>(&batch.by_row[block + j][row]), line);
+            {square[0][j] * factor, square[1][j] * factor, square[2][j] * factor, square[3][j] * factor}};
+        T::StoreLds(reinterpret_cast<Four*>(&batch.by_row[i / 4 * kBlocks + block + j][row]), line);
       }
     }
   }

@@ -6,13 +6,14 @@
 
 namespace quilt::detail {
 
-// Along K if the waves say so. Otherwise B is divided if it is too wide for one team or has four bits, so that each
-// value is decoded once; or else the rows are.
+// Along K if the waves say so. Otherwise B is divided if it is too wide for one team, is gated, or has four bits, so
+// that each value is decoded once; or else the rows are.
 template <class Problem>
 struct TeamShares {
   static constexpr int kTeams = CeilDiv(Problem::kWaves, 4);
   static constexpr int kAlongK = Problem::kWavesK;
-  static constexpr int kAcross = kAlongK == 1 && (IsFourBit(Problem::kBType) || Problem::kTileN > 128) ? kTeams : 1;
+  static constexpr int kAcross =
+      kAlongK == 1 && (IsFourBit(Problem::kBType) || Problem::kTileN > 128 || Problem::kOptions.gated) ? kTeams : 1;
   static constexpr int kDown = Max(kTeams / kAlongK / kAcross, 1);
   static constexpr int kRows = Problem::kTileM / kDown;
   static constexpr int kColumns = Problem::kTileN / kAcross;

@@ -96,9 +96,9 @@ class TransposingCopy {
     return Corner() + k * global_.stride_bytes + SourceRow(pass) * Global::kSize;
   }
   QUILT_DEVICE const std::byte* Corner() const {
-    return global_.data + std::int64_t{global_.first_row} * Global::kSize;
+    return global_.data + std::int64_t{global_.rows.base} * Global::kSize;
   }
-  QUILT_DEVICE int Rows() const { return Global::kPadded ? global_.rows : Global::kRows; }
+  QUILT_DEVICE int Rows() const { return Global::kPadded ? global_.rows.span : Global::kRows; }
   QUILT_DEVICE int Patch(int pass) const { return thread_ + pass * Wave::kThreads; }
   QUILT_DEVICE int Row(int pass) const {
     return static_cast<int>(kAsItIs ? Patch(pass) % kPatchesAcross : Patch(pass) / kPatchesDeep) * kSpan;

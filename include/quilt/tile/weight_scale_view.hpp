@@ -13,6 +13,7 @@
 #include "quilt/problem/footprint.hpp"
 #include "quilt/problem/work.hpp"
 #include "quilt/tile/four_bit_decode.hpp"
+#include "quilt/tile/tile_lines.hpp"
 
 namespace quilt::detail {
 
@@ -37,7 +38,7 @@ class WeightScaleView {
 
   // With no zero points, bytes of the scales are read in their place and count for nothing.
   QUILT_DEVICE WeightScaleView(const Group& group, const Work& work)
-      : last_(work.columns - 1),
+      : columns_(group, work),
         shift_(static_cast<int>(std::bit_cast<std::uint32_t>(static_cast<float>(group.block_BQ.k)) >> 23) - 127),
         type_(group.block_BQ.type),
         addend_step_(group.bz_ptr != nullptr ? Decoder::kAddendStep : 0) {
@@ -46,14 +47,13 @@ class WeightScaleView {
     k_stride_ = along_k ? 1 : static_cast<std::uint32_t>(group.stride_BQ);
     corner_ = Advance({static_cast<const std::uint16_t*>(group.bq_ptr),
                        static_cast<const std::int8_t*>(group.bz_ptr != nullptr ? group.bz_ptr : group.bq_ptr)},
-                      work.column, column_stride_);
+                      columns_.base, column_stride_);
   }
 
   QUILT_DEVICE Place At(int k) const { return Advance(corner_, k >> shift_, k_stride_); }
 
-  // Columns past the tile's last repeat it; their results are never stored.
   QUILT_DEVICE Scale Load(const Place& at, int column) const {
-    const Place place = Advance(at, Min(column, last_), column_stride_);
+    const Place place = Advance(at, columns_(column), column_stride_);
     Scale scale{{T::LoadGlobal(place.scales)}, T::LoadGlobal(place.zero_points)};
     if constexpr (kHalves == 2) scale.halves[1] = T::LoadGlobal(place.scales + (IsFloat32() ? 1 : 0));
     return scale;
@@ -71,10 +71,10 @@ class WeightScaleView {
   QUILT_DEVICE bool HasEights() const {
     const auto addresses =
         reinterpret_cast<std::uintptr_t>(corner_.scales) / 2 | reinterpret_cast<std::uintptr_t>(corner_.zero_points);
-    return column_stride_ == 1 && (addresses | k_stride_ | (last_ + 1)) % 8 == 0;
+    return column_stride_ == 1 && (addresses | k_stride_) % 8 == 0 && columns_.ComeInRunsOf(8);
   }
   QUILT_DEVICE Eight LoadEight(const Place& at, int column) const {
-    const int first = Min(column, last_ - 7);
+    const int first = columns_(column, 8);
     return {T::LoadGlobal(reinterpret_cast<const Chunk*>(at.scales + first)),
             T::LoadGlobal(reinterpret_cast<const Packed<8>*>(at.zero_points + first))};
   }
@@ -97,7 +97,7 @@ class WeightScaleView {
             from.zero_points + std::uint64_t{count} * stride};
   }
 
-  int last_;
+  TileLines<Problem, false> columns_;
   int shift_;  // the block's logarithm
   DataType type_;
   std::uint32_t addend_step_;

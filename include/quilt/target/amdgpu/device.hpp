@@ -35,9 +35,9 @@ struct AmdDevice : AmdMatrixUnit {
 
   QUILT_DEVICE static int Uniform(int value) { return __builtin_amdgcn_readfirstlane(value); }
   QUILT_DEVICE static int Shuffle(int value, int lane) { return __builtin_amdgcn_ds_bpermute(lane * 4, value); }
-  QUILT_DEVICE static int CountLanes(bool vote) {
-    constexpr int kNotEqual = 33;
-    return __builtin_popcountll(__builtin_amdgcn_uicmp(vote ? 1 : 0, 0, kNotEqual));
+  QUILT_DEVICE static int CountLanes(bool vote) { return __builtin_popcountll(Ballot(vote)); }
+  QUILT_DEVICE static int CountEarlierLanes(bool vote) {
+    return __builtin_popcountll(Ballot(vote) & ((std::uint64_t{1} << LaneId()) - 1));
   }
 
   // The same value, whose making the compiler will neither repeat in loops nor move out of them.
@@ -161,6 +161,25 @@ struct AmdDevice : AmdMatrixUnit {
       return PermuteBytes<2, 3, 6, 7>(round(low), round(high));
     }
   }
+  // The same for the chip's own 8-bit floats, and values that round into their range.
+  // Float is a parameter so that older compilers never look these builtins up.
+  template <class Byte, class Float>
+  QUILT_DEVICE static std::uint32_t NarrowToBytes(Float low, Float high) {
+    if constexpr (FormatOf(kDataTypeOf<Byte>).mantissa_bits == 3) {
+      return __builtin_amdgcn_cvt_pk_fp8_f32(low, high, 0, false);
+    } else {
+      return __builtin_amdgcn_cvt_pk_bf8_f32(low, high, 0, false);
+    }
+  }
+
+  // Within about a unit in the last place.
+  QUILT_DEVICE static float Exp2(float value) { return __builtin_exp2f(value); }
+  QUILT_DEVICE static float Reciprocal(float value) { return __builtin_amdgcn_rcpf(value); }
+  // The larger magnitude, not counting NaN.
+  QUILT_DEVICE static float LargerSize(float a, float b) {
+    return __builtin_fmaxf(__builtin_fabsf(a), __builtin_fabsf(b));
+  }
+
   // Multiplies two fp16 values by kFactor.
   template <int kFactor>
   QUILT_DEVICE static std::uint32_t MultiplyHalves(std::uint32_t pair) {
@@ -242,6 +261,11 @@ struct AmdDevice : AmdMatrixUnit {
   static constexpr int kGlobal = 1;
   static constexpr int kLds = 3;
   static constexpr int kConstant = 4;
+
+  QUILT_DEVICE static std::uint64_t Ballot(bool vote) {
+    constexpr int kNotEqual = 33;
+    return __builtin_amdgcn_uicmp(vote ? 1 : 0, 0, kNotEqual);
+  }
 
   template <class Value>
   using Raw =

@@ -29,6 +29,9 @@ struct PtxDevice {
   QUILT_DEVICE static int Uniform(int value) { return Shuffle(value, 0); }
   QUILT_DEVICE static int Shuffle(int value, int lane) { return __shfl_sync(~0U, value, lane); }
   QUILT_DEVICE static int CountLanes(bool vote) { return __popc(__ballot_sync(~0U, vote)); }
+  QUILT_DEVICE static int CountEarlierLanes(bool vote) {
+    return __popc(__ballot_sync(~0U, vote) & ((1U << LaneId()) - 1));
+  }
 
   // The same value, whose making the compiler will neither repeat in loops nor merge into later arithmetic.
   // ptxas sees through empty assembly, but not through a shuffle; so the whole wave must call this.
@@ -138,6 +141,27 @@ struct PtxDevice {
     }
     return pair;
   }
+  template <class Byte>
+  QUILT_DEVICE static std::uint32_t NarrowToBytes(float low, float high) {
+    std::uint16_t pair = 0;
+    if constexpr (std::is_same_v<Byte, Fp8Ocp>) {
+      asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+    } else {
+      asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+    }
+    return pair;
+  }
+
+  QUILT_DEVICE static float Exp2(float value) {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(value));
+    return value;
+  }
+  QUILT_DEVICE static float Reciprocal(float value) {
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
+    return value;
+  }
+  QUILT_DEVICE static float LargerSize(float a, float b) { return fmaxf(fabsf(a), fabsf(b)); }
+
   template <int kFactor>
   QUILT_DEVICE static std::uint32_t MultiplyHalves(std::uint32_t pair) {
     constexpr std::uint32_t kFactors = Fp16(kFactor).bits * 0x10001U;

@@ -154,12 +154,13 @@ class AsyncUnit {
     const auto rows =
         corner.layer < source.layers ? std::min<std::int64_t>(source.box_rows, source.rows - corner.row) : 0;
     const auto width = std::min<std::int64_t>(source.box_bytes, source.row_bytes - corner.byte);
-    for (int row = 0; row < rows && width > 0; ++row) {
+    const int inset = std::max(-corner.byte, 0);
+    for (int row = std::max(-corner.row, 0); row < rows && width > inset; ++row) {
       std::byte* const global = static_cast<std::byte*>(const_cast<void*>(source.data)) +
                                 corner.layer * source.layer_stride + (corner.row + row) * source.row_stride +
                                 corner.byte;
-      memory_.Check(global, width, kChunkBytes, "tensor copy", place);
-      for (int byte = 0; byte < width; byte += kChunkBytes) {
+      memory_.Check(global + inset, width - inset, kChunkBytes, "tensor copy", place);
+      for (int byte = inset; byte < width; byte += kChunkBytes) {
         const int straight = offset + row * source.box_bytes + byte;
         visit(global + byte, lds_.At(source.box_bytes == kBoxRowBytes ? Swizzle128(straight) : straight),
               std::min<std::int64_t>(kChunkBytes, width - byte));

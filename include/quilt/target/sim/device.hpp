@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <numeric>
 #include <string>
@@ -39,6 +40,10 @@ struct Device {
     return static_cast<int>(std::ranges::count(Gather(vote, place), true));
   }
 
+  static int CountEarlierLanes(bool vote, Place place = Place::current()) {
+    const auto votes = Gather(vote, place);
+    return static_cast<int>(std::count(votes.begin(), votes.begin() + LaneId(), true));
+  }
   template <class Value>
   static Value Opaque(Value value) {
     return value;
@@ -101,6 +106,13 @@ struct Device {
   [[gnu::noinline]] static std::uint32_t Narrow(float low, float high) {
     return std::bit_cast<std::uint32_t>(std::array{Half(low), Half(high)});
   }
+  template <class Byte>
+  [[gnu::noinline]] static std::uint32_t NarrowToBytes(float low, float high) {
+    return std::bit_cast<std::uint16_t>(std::array{Byte(low), Byte(high)});
+  }
+  static float Exp2(float value) { return std::exp2(value); }
+  static float Reciprocal(float value) { return 1 / value; }
+  static float LargerSize(float a, float b) { return std::fmax(std::abs(a), std::abs(b)); }
   template <int kFactor>
   [[gnu::noinline]] static std::uint32_t MultiplyHalves(std::uint32_t pair) {
     const auto [low, high] = std::bit_cast<std::array<Fp16, 2>>(pair);

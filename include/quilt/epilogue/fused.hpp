@@ -1,0 +1,46 @@
+// FusedEpilogue: what a mixture-of-experts layer does between and after its products. After the elementwise operation
+// it adds a bias, gates, weighs each row, requantizes, and scatters the rows; a group's `fusion` and `ids` say which.
+#pragma once
+
+#include <type_traits>
+
+#include "quilt/core/attributes.hpp"
+#include "quilt/core/rule.hpp"
+#include "quilt/epilogue/fused_rows.hpp"
+#include "quilt/epilogue/gate.hpp"
+#include "quilt/epilogue/operation.hpp"
+#include "quilt/problem/footprint.hpp"
+#include "quilt/problem/work.hpp"
+
+namespace quilt {
+
+// Sums pass through LDS in the problem's type for C. `Stored` is E's: an 8-bit float gets a scale for each 1 x 128.
+template <class GemmProblem, class Stored = typename GemmProblem::CDataType, class Operation = PassThrough,
+          class Gate = GroupActivation>
+struct FusedEpilogue {
+  using Problem = GemmProblem;
+  using Elementwise = detail::OperationTraits<Operation>;
+  static constexpr DataType kStoredType = kDataTypeOf<Stored>;
+
+  QUILT_RULE(kFloatRows, "FusedEpilogue needs a row-major C, and floats of 8, 16 or 32 bits to store",
+             Problem::kOptions.c_layout == Layout::kRowMajor && detail::IsWideFloat(Problem::kCType) &&
+                 (detail::IsWideFloat(kStoredType) || detail::IsFloat8(kStoredType)));
+  QUILT_RULE(kWholeBlocks,
+             "to store 8 bits, the block needs a multiple of 128 columns, or 256 if gated, and StoreMode::kSet",
+             sizeof(Stored) != 1 || (Problem::kTileN % (Problem::kOptions.gated ? 256 : 128) == 0 &&
+                                     Problem::kOptions.store == StoreMode::kSet));
+  static constexpr bool kValid = kFloatRows && kWholeBlocks;
+
+  template <int kTeamRows>
+  using Staged = detail::FusedRows<Problem, kTeamRows, Stored, Gate>;
+
+  template <class Accumulator, class Team>
+  QUILT_DEVICE static void Store(const detail::Group& group, const detail::Work& work, Accumulator sums, Team& team) {
+    using Rows = Staged<Team::kRows>;
+    Elementwise::template Apply<Problem>(group, work, sums);
+    Rows::Fill(sums, work.rows, team,
+               [&](int first, int rows) QUILT_LAMBDA { team.Flush(group, work, Rows{{}, work.row + first, rows}); });
+  }
+};
+
+}  // namespace quilt

@@ -1,0 +1,135 @@
+// Rows of sums that wait in LDS, and what FusedEpilogue does to them on their way out.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+#include "quilt/core/attributes.hpp"
+#include "quilt/epilogue/gate.hpp"
+#include "quilt/epilogue/staged_lines.hpp"
+#include "quilt/problem/footprint.hpp"
+#include "quilt/problem/work.hpp"
+#include "quilt/tile/row_run.hpp"
+#include "quilt/tile/tile_lines.hpp"
+
+namespace quilt::detail {
+
+// Plain rows look the same whichever instruction made them, so this is written, and compiled, once.
+template <class Problem, int kTeamRows, class Stored, class Gate>
+struct FusedRows : StagedLines<Problem, kTeamRows> {
+  static constexpr bool kByTeam = true;  // the arithmetic is too much for a helper
+
+  int first_row = 0;  // of the whole matrix
+  int rows = 0;
+
+  // A lane keeps its eight outputs' place in the row. Whole waves stay in step, because quantizing shuffles.
+  template <int kThreads>
+  QUILT_DEVICE void Drain(const Group& group, const Work& work, const std::byte* scratch, unsigned thread) const {
+    constexpr unsigned kAcross = Min(std::bit_ceil<unsigned>(kOutputs / kRunLength), unsigned{T::kWaveSize});
+    const int outputs = work.columns / kInputs;
+    const int top_of_wave = T::Uniform(static_cast<int>(thread / T::kWaveSize * (T::kWaveSize / kAcross)));
+    QUILT_NO_UNROLL
+    for (int first = 0; first < outputs; first += kAcross * kRunLength) {
+      const int at = first + static_cast<int>(thread % kAcross) * kRunLength;
+      const Lane lane(group, work, at);
+      QUILT_NO_UNROLL
+      for (int top = top_of_wave; top < rows; top += kThreads / kAcross) {
+        const int row = top + static_cast<int>(thread % T::kWaveSize / kAcross);
+        const int kept = Min(row, rows - 1);
+        lane.Store(group, first_row + kept, row < rows, lane.Compute(group.fusion, scratch, kept));
+      }
+    }
+  }
+
+ private:
+  using T = typename Problem::Target;
+  using Lines = StagedLines<Problem, kTeamRows>;
+  using Sum = typename Problem::CDataType;
+  using Sums = RowRun<T, Sum>;
+  using Results = RowRun<T, Stored>;
+  static constexpr int kInputs = Problem::kOptions.gated ? 2 : 1;  // sums for each output
+  static constexpr int kOutputs = Problem::kTileN / kInputs;
+
+  class Lane {
+   public:
+    // `at` is the first of its outputs in the tile, and may be past the last.
+    QUILT_DEVICE Lane(const Group& group, const Work& work, int at)
+        : output_(work.column / kInputs + at),
+          count_(work.columns / kInputs - at),
+          absent_(kInputs == 2 ? static_cast<int>(group.fusion.skip_N) / 2 - output_ : 0) {
+      const TileLines<Problem, false> columns(group, work);
+      const int kept = Min(at, kOutputs - kRunLength);
+      QUILT_UNROLL
+      for (int side = 0; side < kInputs; ++side) {
+        starts_[side] =
+            kInputs == 2 && group.fusion.interleaved ? 2 * kept + side * kRunLength : kept + side * kOutputs;
+        if (group.fusion.bias_ptr == nullptr) continue;
+        const Sum* const bias = static_cast<const Sum*>(group.fusion.bias_ptr) + columns.base;
+        QUILT_UNROLL
+        for (int i = 0; i < kRunLength; ++i)
+          bias_[side][i] = Sums::Widen(T::LoadGlobal(bias + columns(starts_[side] + i)));
+      }
+    }
+
+    QUILT_DEVICE Floats Compute(const Fusion& fusion, const std::byte* scratch, int row) const {
+      std::array<Floats, kInputs> sums;
+      QUILT_UNROLL
+      for (int side = 0; side < kInputs; ++side) {
+        sums[side] = Sums::Widen(Sums::Join([&](int byte) QUILT_LAMBDA {
+          return T::LoadLds(
+              reinterpret_cast<const Chunk*>(scratch + Lines::Offset(row, starts_[side] * sizeof(Sum) + byte)));
+        }));
+        QUILT_UNROLL
+        for (int i = 0; i < kRunLength; ++i) sums[side][i] += bias_[side][i];
+      }
+      if constexpr (kInputs == 2) {
+        if (const auto pairs = sums; fusion.interleaved) {
+          QUILT_UNROLL
+          for (int i = 0; i < 2 * kRunLength; ++i) sums[i % 2][i / 2] = pairs[i / kRunLength][i % kRunLength];
+        }
+        WithGate<T, Gate>(fusion.activation, [&](auto gate) QUILT_LAMBDA {
+          QUILT_UNROLL
+          for (int i = 0; i < kRunLength; ++i) sums[0][i] = gate(sums[0][i], sums[1][i]);
+        });
+      }
+      if (absent_ > 0 || count_ < kRunLength) {
+        QUILT_UNROLL
+        for (int i = 0; i < kRunLength; ++i) sums[0][i] = i >= absent_ && i < count_ ? sums[0][i] : 0;
+      }
+      return sums[0];
+    }
+
+    QUILT_DEVICE void Store(const Group& group, int row, bool live, Floats values) const {
+      int id = row;
+      if (group.ids.ptr != nullptr) {
+        id = T::LoadGlobal(group.ids.ptr + row);
+        live = live && id >= 0 && id < group.ids.count;
+        if (group.ids.per_row_E != 0) row = id / static_cast<int>(group.ids.per_row_E);
+      }
+      if (group.fusion.weights_ptr != nullptr && live) {
+        const float weight = T::LoadGlobal(group.fusion.weights_ptr + id);
+        QUILT_UNROLL
+        for (float& value : values) value *= weight;
+      }
+      if constexpr (sizeof(Stored) == 1) {
+        const float scale = Results::Normalize(values);
+        if (live && count_ > 0 && output_ % kQuantizedBlock == 0)
+          T::StoreGlobal(group.fusion.eq_ptr + row * group.fusion.stride_EQ + output_ / kQuantizedBlock, scale);
+      }
+      if (!live) return;
+      Results::template Store<Problem::kOptions.store == StoreMode::kAtomicAdd>(
+          static_cast<Stored*>(group.e_ptr) + row * group.stride_E + output_, count_, Results::Round(values));
+    }
+
+   private:
+    int output_;  // in the whole row
+    int count_;
+    int absent_;                       // of its first outputs, for want of columns in B
+    std::array<int, kInputs> starts_;  // its runs of sums in the tile
+    std::array<Floats, kInputs> bias_{};
+  };
+};
+
+}  // namespace quilt::detail

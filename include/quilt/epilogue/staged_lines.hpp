@@ -1,0 +1,78 @@
+// Lines of C in LDS: where they lie, and how sums get there.
+#pragma once
+
+#include <bit>
+#include <cstddef>
+
+#include "quilt/core/attributes.hpp"
+#include "quilt/core/shape.hpp"
+#include "quilt/core/vector.hpp"
+#include "quilt/epilogue/output_tile.hpp"
+#include "quilt/tile/lds_tile.hpp"
+
+namespace quilt::detail {
+
+// They lie in swizzled boxes of 16 lines by 128 bytes, which is free of bank conflicts and is what TMA reads.
+template <class Problem, int kTeamRows>
+struct StagedLines {
+  using T = typename Problem::Target;
+  using Output = OutputTile<Problem>;
+  using Element = typename Output::Element;
+  static constexpr int kSize = sizeof(Element);
+  static constexpr int kLines = Output::kRowMajor ? kTeamRows : Problem::kTileN;
+  static constexpr int kLength = Output::kRowMajor ? Problem::kTileN : kTeamRows;
+  static constexpr int kPitch = RoundUp(kLength * kSize, 128);
+  static constexpr int kLeastScratchBytes = 16 * kPitch;
+
+  static constexpr int ScratchBytes(int rows) { return (Output::kRowMajor ? rows : kLines) * kPitch; }
+  static constexpr int Offset(unsigned line, unsigned byte) {
+    return static_cast<int>(line / 16 * 16 * kPitch + byte / 128 * 16 * 128) + Swizzle<128>(line % 16, byte % 128);
+  }
+
+  // A tile that is larger than the team's scratch goes through it in bands, with flush(first line, lines) after each.
+  template <class Accumulator, class Team, class Flush>
+  QUILT_DEVICE static void Fill(Accumulator sums, int lines, Team& team, Flush flush) {
+    constexpr int kBand = Min(kLines, Team::kScratchBytes / kPitch / 16 * 16);
+    constexpr bool kOneBand = kBand == kLines;
+    QUILT_NO_UNROLL
+    for (int first = 0; first < (kOneBand ? 1 : lines); first += kBand) {
+      std::byte* const scratch = team.Scratch();
+      QUILT_UNROLL
+      for (int i = 0; i < Accumulator::Rows::kFragments; ++i) {
+        const int line = sums.rows.Fragment(i) - first;
+        if ((kOneBand && Problem::kWavesK == 1) || (line >= 0 && line < kBand)) Stage(sums, i, scratch + line * kPitch);
+      }
+      flush(first, Min(lines - first, kBand));
+    }
+  }
+
+ private:
+  // Rounds one row of fragments, which is 16 lines, into LDS.
+  template <class Accumulator>
+  QUILT_DEVICE static void Stage(Accumulator& sums, int row, std::byte* lines) {
+    using Rows = typename Accumulator::Rows;
+    using Columns = typename Accumulator::Columns;
+    if constexpr (Accumulator::Atom::kMovesMatrices && kSize == 2) {
+      const FragmentSource place = Accumulator::Atom::Source(Rows::kSlot, sums.rows.lane);
+      QUILT_UNROLL
+      for (int column = 0; column < Columns::kFragments; ++column) {
+        const auto run = Output::template Round<8>([&](int i) QUILT_LAMBDA { return sums.Fragment(row, column)[i]; });
+        const int to = Offset(place.row, sums.columns.Fragment(column) * kSize + place.run * kChunkBytes);
+        T::template StoreMatrices<Accumulator::kTransposed>(reinterpret_cast<Chunk*>(lines + to),
+                                                            std::bit_cast<Chunk>(run));
+      }
+    } else {
+      constexpr int kRun = Min(Columns::kAdjacent, Output::kChunkElements);
+      QUILT_UNROLL
+      for (int index = 0; index < Rows::kPerFragment * Columns::kCount; index += kRun) {
+        const int i = row * Rows::kPerFragment + index / Columns::kCount;
+        const int j = index % Columns::kCount;
+        const auto run = Output::template Round<kRun>([&](int next) QUILT_LAMBDA { return sums(i, j + next); });
+        const int to = Offset(sums.rows[i] - sums.rows.Fragment(row), sums.columns[j] * kSize);
+        T::StoreLds(reinterpret_cast<Vector<Element, kRun>*>(lines + to), run);
+      }
+    }
+  }
+};
+
+}  // namespace quilt::detail
