@@ -14,14 +14,18 @@ set(sources
     composition_test.cpp
     faults_test.cpp
     four_bit_test.cpp
+    fused_test.cpp
     grouped_gemm_test.cpp
     host_tools_test.cpp
     interfaces_test.cpp
+    moe_test.cpp
     numbers_test.cpp
     partitioner_test.cpp
     presets_test.cpp
+    routing_test.cpp
     stream_k_test.cpp
     support/experiment.cpp
+    support/fused_case.cpp
     transpose_test.cpp)
 if(on_gpu)
   list(APPEND sources graph_test.cpp)

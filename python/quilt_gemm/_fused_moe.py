@@ -47,7 +47,7 @@ def fused_moe(
         w2_bias: [experts, H].
         expert_map: for ids that number the experts of all devices: each one's index in `w13`, or -1.
         shard_start: where this tensor-parallel shard starts in the whole layer's I. Scales are those of every block
-            that the shard touches, and a four-bit `w2` holds all of its first block.
+            that the shard touches, and a four-bit `w2` of several blocks holds all of its first.
         max_workgroups: caps every kernel, and so the compute units in use.
         expected_rows: a hint of the tokens that the mean expert gets, for choosing kernels.
 
@@ -106,25 +106,26 @@ def _kind(weights: object) -> str:
 
 
 def _check_shapes(x: Tensor, w13: Tensor | PackedWeights, w2: Tensor | PackedWeights, shard_start: int) -> None:
-    def has_depth(weights: Tensor | PackedWeights, depth: int, in_blocks: bool = False) -> bool:
-        if not isinstance(weights, PackedWeights):
-            return weights.shape[2] == depth
-        if in_blocks and weights.order is None and weights.block != MAX_EXTENT:
-            depth += shard_start % weights.block
-            return depth <= weights.k <= -(-depth // weights.block) * weights.block
-        return weights.k - weights.slack <= depth <= weights.k
+    def has_depth(weights: Tensor | PackedWeights, depth: int) -> bool:
+        return (
+            weights.shape[2] - (weights.slack if isinstance(weights, PackedWeights) else 0) <= depth <= weights.shape[2]
+        )
 
+    # Four-bit values come in whole blocks, unless K was sorted or has just one.
+    block = w2.block if isinstance(w2, PackedWeights) and w2.order is None and w2.block != MAX_EXTENT else 1
+    lead = shard_start % block
     if not (
         x.dim() == 2
         and len(w13.shape) == len(w2.shape) == 3
         and w13.shape[1] % 2 == 0
         and w2.shape[:2] == (w13.shape[0], x.shape[1])
         and has_depth(w13, x.shape[1])
-        and has_depth(w2, w13.shape[1] // 2, in_blocks=True)
-    ):
-        whole = (
-            ", with all of the block that shard_start is in" if shard_start and isinstance(w2, PackedWeights) else ""
+        and (
+            has_depth(w2, lead + w13.shape[1] // 2)
+            or 0 <= w2.shape[2] - lead - w13.shape[1] // 2 <= -(lead + w13.shape[1] // 2) % block
         )
+    ):
+        whole = ", with all of the block that shard_start is in" if lead else ""
         expected = f"x must be [tokens, H], w13 [experts, 2 I, H] and w2 [experts, H, I]{whole}"
         raise ValueError(f"{expected}, but they are {list(x.shape)}, {list(w13.shape)} and {list(w2.shape)}")
 

@@ -1,4 +1,6 @@
+import os
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -42,3 +44,23 @@ def test_the_readme_cpp_is_from_the_minimal_example():
     assert [
         line for line in snippet.splitlines() if line.strip() not in source and not line.strip().startswith("//")
     ] == []
+
+
+def test_a_model_of_transformers_takes_the_layer(capsys):
+    runpy.run_path(ROOT / "example/transformers_moe.py", run_name="__main__")
+    assert capsys.readouterr().out.endswith("verified\n")
+
+
+def test_two_gloo_processes_give_the_one_process_result():
+    if not Path(quilt_gemm.__file__).with_name("libquilt_cpu.so").exists():
+        pytest.skip("Gloo takes CPU tensors, and this build has no simulator")
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    run = subprocess.run(
+        [*torchrun, "--nproc-per-node=2", ROOT / "example/expert_parallel.py"],
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""},
+        stdout=subprocess.PIPE,
+        text=True,
+        check=True,
+        timeout=300,
+    )
+    assert run.stdout.endswith("verified\n")

@@ -39,4 +39,7 @@ refusal(SpecializedOnAmd "which only Sm90 has" -DPIPELINE=WarpSpecializedPipelin
 refusal(SpecializedTransposed "K contiguous and no packing" -DPIPELINE=WarpSpecializedPipeline
         "-DTARGET=Simulated<Sm90>" -DOPTIONS=.a_layout=Layout::kColumnMajor)
 refusal(SpecializedShape "needs 4 or 8 waves" -DPIPELINE=WarpSpecializedPipeline "-DTARGET=Simulated<Sm90>" "-DWAVES=1,2,1")
+refusal(SpecializedGather "TMA cannot gather" -DPIPELINE=WarpSpecializedPipeline "-DTARGET=Simulated<Sm90>"
+        -DOPTIONS=.gather_a=true)
+refusal(GatedWithoutFusion "needs FusedEpilogue" -DOPTIONS=.gated=true)
 refusal(GpuWithoutItsCompiler "this compiler cannot build for this GPU" -DTARGET=Gfx942)

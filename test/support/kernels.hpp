@@ -30,6 +30,12 @@ constexpr TileShape Fit(TileShape shape, int wave_size) {
   return shape;
 }
 
+template <class Problem, Pipe kPipe, Scheduler kScheduler = kIntrawave, int kStages = 2>
+using PipelineFor =
+    std::tuple_element_t<kPipe, std::tuple<MemPipeline<Problem, kScheduler, kStages>,
+                                           CompV3Pipeline<Problem, kScheduler>, CompV4Pipeline<Problem, kScheduler>,
+                                           PingPongPipeline<Problem>, WarpSpecializedPipeline<Problem>>>;
+
 template <int kIndex>
 struct Compose {
   static constexpr Config kConfig = kConfigs[kIndex];
@@ -43,10 +49,7 @@ struct Compose {
                  GemmSpatiallyLocalTilePartitioner<Problem>, OffsettedTile1DPartitioner<GemmTile1DPartitioner<Problem>>,
                  TicketTilePartitioner<Problem>, DieLocalTilePartitioner<Problem>,
                  StreamKTilePartitioner<Problem, DieLocalTilePartitioner<Problem>, 64>>>;
-  using Pipeline = std::tuple_element_t<
-      kConfig.pipe, std::tuple<MemPipeline<Problem, kConfig.scheduler, kConfig.stages>,
-                               CompV3Pipeline<Problem, kConfig.scheduler>, CompV4Pipeline<Problem, kConfig.scheduler>,
-                               PingPongPipeline<Problem>, WarpSpecializedPipeline<Problem>>>;
+  using Pipeline = PipelineFor<Problem, kConfig.pipe, kConfig.scheduler, kConfig.stages>;
   using Operation =
       std::conditional_t<kConfig.operation, AddBiasAndResidual<std::conditional_t<kConfig.c == kInt32, int, float>>,
                          PassThrough>;

@@ -1,0 +1,76 @@
+"""One layer whose experts are spread over several processes, checked against the same layer in one.
+
+    torchrun --nproc-per-node 2 example/expert_parallel.py
+
+With a GPU for each process they talk by RCCL or NCCL. Otherwise they run on the simulator, and talk by Gloo.
+"""
+
+import os
+import sys
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+import quilt_gemm
+
+EXPERTS, TOP_K, HIDDEN, INTERMEDIATE = 8, 2, 128, 64
+
+
+def exchange(rows: Tensor, sent: list[int], received: list[int]) -> Tensor:
+    result = rows.new_empty(sum(received), *rows.shape[1:])
+    dist.all_to_all_single(result, rows, received, sent)
+    return result
+
+
+def expert_parallel_moe(x: Tensor, w13: Tensor, w2: Tensor, weights: Tensor, ids: Tensor, owners: Tensor) -> Tensor:
+    """`w13` and `w2` have this process's experts, and `owners` names the process of each of all the experts."""
+    local = owners == dist.get_rank()
+    expert_map = torch.where(local, local.cumsum(0) - 1, -1)
+
+    # A token travels once to each process that has any of its experts.
+    processes = torch.arange(dist.get_world_size(), device=x.device)
+    wanted = (owners[ids] == processes[:, None, None]).any(2)
+    tokens, ones = wanted.nonzero()[:, 1], [1] * len(processes)
+    sent, received = wanted.sum(1).tolist(), exchange(wanted.sum(1), ones, ones).tolist()
+    their_x, their_weights, their_ids = (exchange(rows[tokens], sent, received) for rows in (x, weights, ids))
+
+    partial = quilt_gemm.fused_moe(their_x, w13, w2, their_weights, their_ids, expert_map=expert_map)
+
+    total = torch.zeros_like(x, dtype=torch.float32)
+    for indices, rows in zip(tokens.split(sent), exchange(partial, received, sent).split(sent), strict=True):
+        total[indices] += rows
+    return total.to(x.dtype)
+
+
+def main() -> None:
+    on_gpus = torch.cuda.device_count() >= int(os.environ["LOCAL_WORLD_SIZE"])
+    if on_gpus:
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+    device = "cuda" if on_gpus else "cpu"
+    dist.init_process_group("nccl" if on_gpus else "gloo")
+    rank = dist.get_rank()
+
+    torch.manual_seed(0)  # every process makes all the weights, for the check
+    w13 = (torch.randn(EXPERTS, 2 * INTERMEDIATE, HIDDEN) / HIDDEN**0.5).to(device, torch.bfloat16)
+    w2 = (torch.randn(EXPERTS, HIDDEN, INTERMEDIATE) / INTERMEDIATE**0.5).to(device, torch.bfloat16)
+    torch.manual_seed(1 + rank)
+    x = torch.randn(10 + 3 * rank, HIDDEN).to(device, torch.bfloat16)
+    weights, ids = torch.randn(len(x), EXPERTS, device=device).softmax(1).topk(TOP_K)
+
+    owners = torch.arange(EXPERTS, device=device) % dist.get_world_size()
+    result = expert_parallel_moe(x, w13[owners == rank], w2[owners == rank], weights, ids, owners).float()
+
+    # Each process rounds its part of a token's sum, and nothing else differs.
+    alone = quilt_gemm.fused_moe(x, w13, w2, weights, ids).float()
+    error = ((result - alone).norm(dim=1) / alone.norm(dim=1)).nan_to_num(1).max()
+    dist.all_reduce(error, dist.ReduceOp.MAX)
+    dist.destroy_process_group()
+    if not error < 2**-7:
+        sys.exit(f"a token differs by {error:.1e}")
+    if rank == 0:
+        print("verified")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,261 @@
+import dataclasses
+import functools
+
+import pytest
+import torch
+from torch.nn import functional
+
+import quilt_gemm
+from bench.problem import native_fp8
+
+GATES = {
+    "silu": lambda gate, up: functional.silu(gate) * up,
+    "gelu": lambda gate, up: functional.gelu(gate) * up,
+    "gelu_tanh": lambda gate, up: functional.gelu(gate, approximate="tanh") * up,
+    "clamped_silu": lambda gate, up: gate.clamp(max=7) * (1.702 * gate.clamp(max=7)).sigmoid() * (up.clamp(-7, 7) + 1),
+}
+FP8_KINDS = ("blocks", "channels", "tensors")
+KINDS = ("plain", *FP8_KINDS, "int4", "int4_by_32", "act_order", "mxfp4")
+# The relative error of the worst token: three roundings to 16 bits, and with FP8 two more of the activations.
+BOUNDS = {torch.bfloat16: 0.01, torch.float16: 0.002}
+FP8_BOUND = 0.09
+
+
+@dataclasses.dataclass
+class Matrix:
+    """Random weights that start at `first_row` or `first_k` of a larger matrix, whose blocks they keep."""
+
+    given: object
+    scale: object
+    dense: object  # a function of the expert
+
+    @staticmethod
+    def make(kind, dtype, device, experts, n, k, *, parts=1, first_row=0, first_k=0):
+        def rand(*shape):
+            return (torch.rand(experts, *shape, device=device) + 0.5) / k**0.5
+
+        def words(*shape):
+            return torch.randint(-(2**31), 2**31, (experts, *shape), dtype=torch.int32, device=device)
+
+        def normal(to):
+            values = torch.empty(experts, n, k, dtype=to, device=device)
+            for expert in values:
+                expert.copy_(torch.randn(n, k, device=device) / (k**0.5 if kind == "plain" else 1))
+            return values
+
+        if kind == "plain":
+            values = normal(dtype)
+            return Matrix(values, None, lambda expert: values[expert].float())
+        if kind in FP8_KINDS:
+            values, rows, depth = normal(native_fp8(device)), torch.arange(n), torch.arange(k)
+            if kind == "blocks":
+                blocks = (first_row % 128 + rows % (n // parts)) // 128
+                rows, depth = blocks + rows // (n // parts) * (blocks.max() + 1), (first_k % 128 + depth) // 128
+            else:
+                rows, depth = rows if kind == "channels" else rows // (n // parts), depth * 0
+            scale = rand(int(rows.max()) + 1, int(depth.max()) + 1)
+            given = scale if kind == "blocks" else scale.squeeze(1, 2)
+            return Matrix(values, given, lambda expert: values[expert].float() * scale[expert][rows][:, depth])
+        block = 128 if kind == "int4" else 32
+        lead = 0 if kind == "act_order" else first_k % block
+        blocks = -(-(lead + k) // block)
+        if kind == "mxfp4":
+            exponents = (rand(n, blocks).log2() + 125.5).to(torch.uint8)
+            packed = quilt_gemm.from_mxfp4(words(n, blocks, 4).view(torch.uint8), exponents)
+        else:
+            order = torch.rand(experts, k, device=device).argsort(1).int() // block if kind == "act_order" else None
+            qweight, qzeros = words((lead + k) // 8, n), words(blocks, n // 8)
+            scales = (rand(blocks, n) / 6).half()
+            packed = quilt_gemm.from_gptq(qweight, qzeros, scales, order, version=2, group_size=block)
+        weights = packed.dequantize()[..., lead : lead + k]
+        return Matrix(packed, None, lambda expert: weights[expert])
+
+
+class Layer:
+    def __init__(self, device, kind="plain", dtype=torch.bfloat16, shape=(3, 2, 128, 64), tokens=7, bias=False, **more):
+        torch.manual_seed(0)
+        experts, top_k, hidden, intermediate = shape
+        start, paired = more.get("shard_start", 0), more.get("interleaved", False)
+        make = functools.partial(Matrix.make, kind, dtype, device, experts)
+        self.w13 = make(2 * intermediate, hidden, parts=1 if paired else 2, first_row=2 * start if paired else start)
+        self.w2 = make(hidden, intermediate, first_k=start)
+        x = torch.randn(tokens, hidden, device=device).to(dtype)
+        weights, ids = torch.randn(tokens, experts, device=device).softmax(1).topk(top_k)
+        self.args = {"x": x, "w13": self.w13.given, "w2": self.w2.given, "topk_weights": weights, "topk_ids": ids}
+        self.args |= {"w13_scale": self.w13.scale, "w2_scale": self.w2.scale} | more
+        if bias:
+            self.args["w13_bias"] = (4 * torch.randn(experts, 2 * intermediate, device=device)).to(dtype)
+            self.args["w2_bias"] = torch.randn(experts, hidden, device=device).to(dtype)
+        self.bound = FP8_BOUND if kind in FP8_KINDS else BOUNDS[dtype]
+
+    def run(self, **changes):
+        return quilt_gemm.fused_moe(**self.args | changes)
+
+    def expected(self):
+        args, x, ids = self.args, self.args["x"].float(), self.args["topk_ids"]
+        out = torch.zeros_like(x)
+        for expert in set(ids.flatten().tolist()) & set(range(args["w2"].shape[0])):
+            tokens, choices = torch.where(ids == expert)
+            bias13, bias2 = (args[name][expert] if name in args else 0 for name in ("w13_bias", "w2_bias"))
+            both = x[tokens] @ self.w13.dense(expert).T + bias13
+            gate, up = (both[:, ::2], both[:, 1::2]) if args.get("interleaved") else both.chunk(2, 1)
+            result = GATES[args.get("activation", "silu")](gate, up) @ self.w2.dense(expert).T + bias2
+            out.index_add_(0, tokens, result * args["topk_weights"][tokens, choices, None])
+        return out
+
+    def check(self, result=None):
+        result, expected = self.run() if result is None else result, self.expected()
+        assert result.dtype == self.args["x"].dtype
+        errors = (result - expected).norm(dim=1) / expected.norm(dim=1).clamp(min=1e-30)
+        assert errors.max() <= self.bound
+
+
+@pytest.mark.parametrize("dtype", BOUNDS)
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_of_weights_matches_the_reference(device, kind, dtype):
+    Layer(device, kind, dtype, (3, 2, 160, 136)).check()
+
+
+@pytest.mark.parametrize("kind", ["plain", "blocks", "int4", "mxfp4"])
+def test_many_rows_take_the_larger_tiles(device, kind):
+    Layer(device, kind, shape=(2, 2, 128, 128), tokens=150 if device == "cpu" else 3000).check()
+
+
+@pytest.mark.parametrize("interleaved", [False, True])
+@pytest.mark.parametrize("activation", GATES)
+def test_every_activation_with_biases(device, activation, interleaved):
+    Layer(device, dtype=torch.float16, bias=True, activation=activation, interleaved=interleaved).check()
+
+
+def test_fp8_is_the_layer_with_activations_rounded_in_blocks(device):
+    """The loose bound is all the format's own: with its roundings in the reference, little is left."""
+
+    def rounded(values):
+        blocks = values.unflatten(1, (-1, 128))
+        scales = blocks.abs().amax(2, keepdim=True) / torch.finfo(native_fp8(device)).max
+        return ((blocks * (1 / scales)).to(native_fp8(device)).float() * scales).flatten(1)
+
+    layer = Layer(device, "blocks", torch.float16, (1, 1, 256, 256))
+    gate, up = (rounded(layer.args["x"].float()) @ layer.w13.dense(0).T).half().float().chunk(2, 1)
+    expected = rounded(functional.silu(gate) * up) @ layer.w2.dense(0).T
+    assert (layer.run() - expected).norm() / expected.norm() < 0.01
+
+
+# Experts, top-k, H, a shard of I, where it starts, and the weights that the model comes with.
+AWKWARD = {
+    "deepseek_v3": (256, 8, 7168, 2048, 0, "blocks"),
+    "deepseek_v3_by_8": (256, 8, 7168, 256, 256, "blocks"),
+    "deepseek_v3_by_32": (256, 8, 7168, 64, 64, "blocks"),
+    "qwen3_235b_by_8": (128, 8, 4096, 192, 192, "blocks"),
+    "qwen3_235b_by_8_int4": (128, 8, 4096, 192, 192, "int4"),
+    "qwen3_30b_by_8": (128, 8, 2048, 96, 96, "blocks"),
+    "qwen3_next": (512, 10, 2048, 512, 0, "plain"),
+    "qwen3_next_by_8": (512, 10, 2048, 64, 192, "blocks"),
+    "gpt_oss": (128, 4, 2880, 2880, 0, "mxfp4"),
+    "gpt_oss_by_8": (128, 4, 2880, 360, 360, "mxfp4"),
+    "gpt_oss_by_8_fp8": (128, 4, 2880, 360, 1080, "blocks"),
+    "mixtral": (8, 2, 4096, 14336, 0, "channels"),
+    "mixtral_by_8": (8, 2, 4096, 1792, 1792, "tensors"),
+}
+
+
+@pytest.mark.parametrize("model", AWKWARD)
+def test_awkward_shapes(device, model):
+    experts, top_k, hidden, intermediate, start, kind = AWKWARD[model]
+    if device == "cpu":  # the simulator keeps each size's place within a block
+        experts, top_k, hidden, intermediate = 3, 2, hidden % 128 + 128, min(intermediate, intermediate % 128 + 256)
+    elif kind in ("int4", "mxfp4"):
+        experts = 16  # the reference holds them all in float32
+    more = {"bias": True, "activation": "clamped_silu", "interleaved": True} if "gpt_oss" in model else {}
+    shape = (experts, top_k, hidden, intermediate)
+    Layer(device, kind, shape=shape, tokens=1 if "next" in model else 9, shard_start=start, **more).check()
+
+
+def test_one_token_among_five_hundred_experts(device):
+    Layer(device, "blocks", shape=(512, 10, 32, 16), tokens=1).check()
+
+
+def test_skipped_ids_add_nothing_and_a_token_routed_nowhere_gets_zeros(device):
+    layer = Layer(device, shape=(2, 2, 128, 64), tokens=4, bias=True)
+    layer.args["topk_ids"] = torch.tensor([[0, -1], [2, 1], [-1, 2], [2**32, -5]], device=device)
+    layer.check()
+    assert not layer.run()[2:].any()
+
+
+def test_shares_of_the_experts_add_up_to_the_layer(device):
+    layer, total = Layer(device, shape=(4, 3, 128, 64)), 0
+    for mine, expert_map in (([3, 0], [1, -1, -1, 0]), ([1, 2], [-1, 0, 1, -1])):
+        weights = {name: layer.args[name][mine] for name in ("w13", "w2")}
+        total += layer.run(**weights, expert_map=torch.tensor(expert_map, device=device))
+    layer.check(total)
+
+
+def test_no_tokens_give_no_rows(device):
+    assert Layer(device, tokens=0).run().shape == (0, 128)
+
+
+def test_strides_dtypes_of_ids_and_a_cap_change_no_bit(device):
+    layer = Layer(device, "blocks", shape=(3, 2, 256, 256))
+    turned = {name: value.mT.contiguous().mT for name, value in layer.args.items()}
+    padded = {
+        name: torch.cat([value, value[..., :1]], -1)[..., :-1] for name, value in layer.args.items() if "w" not in name
+    }
+    expected = layer.run()
+    for changes in (turned, padded, {"topk_ids": layer.args["topk_ids"].int()}, {"max_workgroups": 2}):
+        assert torch.equal(layer.run(**changes), expected)
+
+
+def test_weights_that_are_not_aligned_are_right(device):
+    Layer(device, "channels", shape=(2, 2, 75, 37)).check()
+
+
+@pytest.mark.parametrize("kind", ["plain", "blocks", "tensors", "act_order"])
+def test_it_compiles_into_one_graph(device, kind):
+    layer = Layer(device, kind)
+
+    @torch.compile(fullgraph=True, backend="aot_eager" if device == "cpu" else "inductor")
+    def doubled(args):
+        return 2 * quilt_gemm.fused_moe(**args)
+
+    for tokens in (7, 5, 3):
+        fewer = {name: layer.args[name][:tokens] for name in ("x", "topk_weights", "topk_ids")}
+        assert torch.equal(doubled(layer.args | fewer), 2 * layer.run(**fewer))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="only a GPU has graphs")
+@pytest.mark.parametrize("kind", ["blocks", "int4"])
+def test_a_captured_graph_replays_with_new_routing(kind):
+    layer, graph = Layer("cuda", kind, shape=(16, 2, 2048, 2048), tokens=5), torch.cuda.CUDAGraph()
+    layer.run()
+    with torch.cuda.graph(graph):
+        result = layer.run()
+    Layer("cuda", kind, tokens=4096).run()
+    for low, high in ((0, 16), (-1, 17), (3, 4), (-1, 0)):
+        layer.args["topk_ids"].random_(low, high)
+        graph.replay()
+        assert torch.equal(result, layer.run())
+        layer.check(result)
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "change", "message"),
+    [
+        ("plain", "x", lambda x: x.float(), "x has dtype torch.float32"),
+        ("plain", "x", lambda x: x[:, :64], r"x must be \[tokens, H\].*\[7, 64\]"),
+        ("plain", "w2", lambda w: w.half(), "w2 is torch.float16, but w13 is torch.bfloat16"),
+        ("plain", "w2", lambda w: w.mT, r"w2 \[experts, H, I\], but"),
+        ("plain", "topk_ids", lambda ids: ids[1:], r"topk_ids has shape \[6, 2\], but must have \[7, top_k\]"),
+        ("plain", "topk_weights", lambda weights: weights[:, :1], r"topk_weights has shape \[7, 1\]"),
+        ("plain", "w13_scale", lambda _: torch.ones(3), "go with FP8"),
+        ("plain", "activation", lambda _: "relu", r"activation \('relu'\) must be one of"),
+        ("plain", "max_workgroups", lambda _: 0, r"max_workgroups \(0\)"),
+        ("blocks", "w2_scale", lambda _: None, "need both"),
+        ("blocks", "w2_scale", lambda scale: scale.flatten(), r"w2_scale has shape \[3\], but must have \[3, 1, 1\]"),
+        ("blocks", "shard_start", lambda _: 96, r"w13_scale has shape \[3, 2, 1\], but must have \[3, 4, 1\]"),
+        ("mxfp4", "shard_start", lambda _: 8, "all of the block that shard_start is in"),
+    ],
+)
+def test_a_bad_argument_is_named(device, kind, name, change, message):
+    layer = Layer(device, kind)
+    with pytest.raises(ValueError, match=message):
+        layer.run(**{name: change(layer.args.get(name))})

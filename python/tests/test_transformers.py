@@ -1,0 +1,42 @@
+import copy
+
+import pytest
+import torch
+import transformers
+
+from example.transformers_moe import QuiltExperts
+
+SIZES = {
+    "vocab_size": 64,
+    "hidden_size": 192,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+}
+CONFIGS = {
+    "mixtral": transformers.MixtralConfig(intermediate_size=160, num_local_experts=4, **SIZES),
+    "qwen3_moe": transformers.Qwen3MoeConfig(moe_intermediate_size=96, num_experts=16, num_experts_per_tok=4, **SIZES),
+    "gpt_oss": transformers.GptOssConfig(intermediate_size=72, num_local_experts=8, **SIZES),
+}
+
+
+@pytest.mark.parametrize(("dtype", "bound"), [(torch.bfloat16, 0.01), (torch.float16, 0.002)])
+@pytest.mark.parametrize("model", CONFIGS)
+def test_the_layer_matches_the_block_in_float32(device, model, dtype, bound):
+    """The bound is on the relative error of the worst token. Both blocks route in float32, and so alike."""
+    torch.manual_seed(0)
+    block = transformers.AutoModel.from_config(CONFIGS[model], experts_implementation="eager").layers[0].mlp
+    block.requires_grad_(False)
+    for parameter in block.parameters():
+        parameter.copy_((0.25 * torch.randn_like(parameter)).to(dtype))  # large enough for gpt-oss's clamps
+    block.to(device)
+    x = torch.randn(2, 11, 192, device=device).to(dtype).float()
+
+    def run():
+        result = block(x)
+        return result[0] if model == "gpt_oss" else result
+
+    expected = run()
+    block.experts = QuiltExperts(copy.deepcopy(block.experts).to(dtype))
+    block.experts.register_forward_pre_hook(lambda _, args: (args[0].to(dtype), *args[1:]))
+    assert ((run() - expected).norm(dim=2) / expected.norm(dim=2)).max() < bound
