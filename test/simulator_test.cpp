@@ -75,6 +75,10 @@ TEST(SimulatorFinds, DivergentBarriers) {
   EXPECT_THAT(FaultOf(OneWaveSkipsTheBarrier), Names("divergent barrier"));
   EXPECT_THAT(FaultOf(LanesMeetAtDifferentBarriers), Names("divergent barrier"));
   EXPECT_THAT(FaultOf([] { Amd::Uniform(Amd::LaneId()); }), Names("a value differs between lanes"));
+  EXPECT_THAT(FaultOf([] {
+                if (Amd::LaneId() == 0) Amd::WaveId();
+              }),
+              Names("divergent barrier"));
 }
 
 TEST(SimulatorFinds, Deadlocks) {

@@ -85,12 +85,12 @@ constexpr Presets AmdNarrowPresets() {
            {"decode", "mem", {{16, 64, 256}, {1, 2, 2}}}}};
 }
 
-// The teams divide B's columns, and with few rows they have registers for twice as many.
+// The last takes what the warp-specialised ones refuse.
 constexpr Presets HopperFourBitPresets(const GemmFormat& format) {
   constexpr TileShape kThin = {{16, 128, 128}, {1, 4, 1}, TransposeC::kYes, 3};
   if (IsFourBit(format.a)) return {{{"prefill", "compv3", {{128, 128, 128}, {2, 4, 1}}}, {"decode", "compv4", kThin}}};
   return {{{"prefill", "specialized", {{128, 128, 128}, {2, 4, 1}}},
-           {"decode", "specialized", {{64, 256, 128}, {1, 8, 1}}},
+           {"decode", "specialized", {{64, 128, 128}, {1, 8, 1}}},
            {"general", "compv4", kThin}}};
 }
 

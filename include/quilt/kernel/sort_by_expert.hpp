@@ -29,9 +29,10 @@ QUILT_GLOBAL(kSortThreads)
 void SortKernel(const Routing routing, const ExpertOrder order, int waves) {
   if constexpr (T::kCompiling) {
     auto& counts = T::template Lds<std::array<Vector<int, 2>, kSortThreads / T::kWaveSize>>();
+    const int wave = T::WaveId();
     const int slots = static_cast<int>(routing.Slots());
     const int stretch = RoundUp(CeilDiv(slots, waves), T::kWaveSize);
-    const int begin = Min(T::WaveId() * stretch, slots);
+    const int begin = Min(wave * stretch, slots);
     const int end = Min(begin + stretch, slots);
     const auto for_each_slot = [&](auto visit) QUILT_LAMBDA {
       QUILT_NO_UNROLL
@@ -54,12 +55,12 @@ void SortKernel(const Routing routing, const ExpertOrder order, int waves) {
         mine[1] += T::CountLanes(owner == expert);
       });
       T::SyncWorkgroup();
-      if (T::LaneId() == 0) T::StoreLds(&counts[T::WaveId()], mine);
+      if (T::LaneId() == 0) T::StoreLds(&counts[wave], mine);
       T::SyncWorkgroup();
       int row = 0;
-      for (int wave = 0; wave < waves; ++wave) {
-        const Vector<int, 2> theirs = T::LoadLds(&counts[wave]);
-        row += theirs[0] + (wave < T::WaveId() ? theirs[1] : 0);
+      for (int other = 0; other < waves; ++other) {
+        const Vector<int, 2> theirs = T::LoadLds(&counts[other]);
+        row += theirs[0] + (other < wave ? theirs[1] : 0);
       }
       const bool real = expert < routing.experts;
       if (real && T::ThreadId() == (waves - 1) * T::kWaveSize) T::StoreGlobal(order.offsets + expert, row + mine[1]);

@@ -127,7 +127,7 @@ class StackedGroups {
     // Full blocks join the next if it has their group, so that tiles are not cut to the blocks' size.
     QUILT_DEVICE void ReadBlocks(const Stack<Maps>& stack) {
       const RowBlocks& blocks = stack.blocks;
-      const int size = static_cast<int>(blocks.rows);
+      const int size = T::Opaque(static_cast<int>(blocks.rows));  // or what follows from it takes scalar registers
       const int first = (window_ + T::LaneId()) * size;
       int used = static_cast<int>(stack.first.M);
       if (blocks.used_rows != nullptr) used = Min(used, T::LoadGlobal(blocks.used_rows));

@@ -10,6 +10,7 @@
 #include "quilt/core/vector.hpp"
 #include "quilt/problem/footprint.hpp"
 #include "quilt/problem/work.hpp"
+#include "quilt/target/unroll.hpp"
 #include "quilt/tile/factor_copy.hpp"
 
 namespace quilt::detail {
@@ -50,8 +51,7 @@ class Sideband {
     }
     if constexpr (Scaling::kMxColumns) {
       const typename Scaling::BScales b(group, work);
-      if (b.template HasRunsOf<2>(work.k, work.depth))
-        return for_each_batch([&](int k) QUILT_LAMBDA { CopyPairs(b, work, k, reserve); });
+      if (b.template HasRunsOf<2>(work.k, work.depth)) return CopyPairs(b, work, reserve, publish);
     }
     const Copy copy(group, work, T::LaneId());
     for_each_batch([&](int k) QUILT_LAMBDA {
@@ -98,28 +98,47 @@ class Sideband {
     }
   }
 
-  // The usual case of MXFP4 weights. A lane takes two blocks of four columns in every 32.
-  template <class BScales, class Reserve>
-  QUILT_DEVICE static void CopyPairs(const BScales& b, const Work& work, int first_k, Reserve reserve) {
+  // The usual case of MXFP4 weights. A lane takes two blocks of four columns in every 32. A batch is used up sooner
+  // than a load returns, so several are in flight.
+  template <class BScales, class Reserve, class Publish>
+  QUILT_DEVICE static void CopyPairs(const BScales& b, const Work& work, Reserve reserve, Publish publish) {
+    using Pairs = std::array<std::uint32_t, Problem::kTileN / 8>;
+    constexpr int kAhead = Problem::kTileN <= 128 ? 3 : 1;
     const int block = T::LaneId() / 8 * 2;
     const int column = T::LaneId() % 8 * 4;
-    const std::byte* const at = b.At(Min(first_k + block * 32, (work.k + work.depth - 1) / 64 * 64));
-    std::array<std::uint32_t, Problem::kTileN / 8> pairs;
-    QUILT_UNROLL
-    for (unsigned i = 0; i < pairs.size(); ++i)
-      pairs[i] = b.template Load<std::uint16_t>(at, column + i / 4 * 32 + i % 4);
-    Batch& batch = reserve();
-    QUILT_UNROLL
-    for (unsigned i = 0; i < pairs.size() / 2; ++i) {
-      Vector<float, 4> factors;
+    const int end = work.k + work.depth;
+    const auto load = [&](Pairs& pairs, int k) QUILT_LAMBDA {
+      if (k >= end) return;
+      const std::byte* const at = b.At(Min(k + block * 32, (end - 1) / 64 * 64));
       QUILT_UNROLL
-      for (int j = 0; j < 4; ++j) {
-        // The exponent is moved into place. Zero becomes a subnormal number, and infinity NaN.
-        const auto power = std::bit_cast<float>(Max(pairs[i / 2 * 4 + j] << (23 - i % 2 * 8) & 0x7F800000, 1U << 22));
-        factors[j] = power * 0 + power;
+      for (unsigned i = 0; i < pairs.size(); ++i)
+        pairs[i] = b.template Load<std::uint16_t>(at, column + i / 4 * 32 + i % 4);
+    };
+    std::array<Pairs, kAhead> in_flight{};
+    QUILT_UNROLL
+    for (int slot = 0; slot < kAhead; ++slot) load(in_flight[slot], work.k + slot * kBlocks * 32);
+    int k = work.k;
+    Cycle<kAhead>([&](int slot) QUILT_LAMBDA {
+      if (k >= end) return false;
+      Batch& batch = reserve();
+      QUILT_UNROLL
+      for (int i = 0; i < Problem::kTileN / 16; ++i) {
+        Vector<float, 4> factors;
+        QUILT_UNROLL
+        for (int j = 0; j < 4; ++j) factors[j] = PowerOfTwo(in_flight[slot][i / 2 * 4 + j] << (23 - i % 2 * 8));
+        T::StoreLds(reinterpret_cast<Vector<float, 4>*>(&batch.by_column[block + i % 2][column + i / 2 * 32]), factors);
       }
-      T::StoreLds(reinterpret_cast<Vector<float, 4>*>(&batch.by_column[block + i % 2][column + i / 2 * 32]), factors);
-    }
+      publish();
+      load(in_flight[slot], k + kAhead * kBlocks * 32);
+      k += kBlocks * 32;
+      return true;
+    });
+  }
+
+  // Of an E8m0 that lies where a float has its exponent. Zero becomes a subnormal number, and infinity NaN.
+  QUILT_DEVICE static float PowerOfTwo(std::uint32_t bits) {
+    const auto power = std::bit_cast<float>(Max(bits & 0x7F800000, 1U << 22));
+    return power * 0 + power;
   }
 
   // The usual case of int4 weights. A lane takes eight columns of every other block.

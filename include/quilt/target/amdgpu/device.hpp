@@ -50,6 +50,13 @@ struct AmdDevice : AmdMatrixUnit {
     return value;
   }
 
+  // The same value, whose making the compiler will not pair with its neighbour's at the price of moves.
+  template <class Value>
+  QUILT_DEVICE static Value Apart(Value value) {
+    asm("" : "+v"(value));
+    return value;
+  }
+
   // One wait for all reads of LDS, where the compiler would put one before each use.
   QUILT_DEVICE static void AwaitLds() {
     constexpr int kNoLdsLeft = 0xC07F;

@@ -204,6 +204,10 @@ struct PtxDevice {
   }
 
   // ptxas takes no hints, and warps have no priorities.
+  template <class Value>
+  QUILT_DEVICE static Value Apart(Value value) {
+    return value;
+  }
   QUILT_DEVICE static void ScheduleFence() {}
   QUILT_DEVICE static void KeepArithmeticInOrder() {}
   QUILT_DEVICE static void AwaitLds() {}

@@ -25,7 +25,8 @@ template <class Traits>
 struct Device {
   static int ThreadId() { return Here().Current().thread; }
   static int LaneId() { return ThreadId() % Traits::kWaveSize; }
-  static int WaveId() { return ThreadId() / Traits::kWaveSize; }
+  // On a GPU this is a shuffle, which hangs unless the whole wave comes.
+  static int WaveId(Place place = Place::current()) { return Uniform(ThreadId() / Traits::kWaveSize, place); }
   static int WorkgroupId() { return Here().id; }
   static int WorkgroupCount() { return Here().grid.workgroups; }
 
@@ -168,6 +169,10 @@ struct Device {
 
   template <InstructionKind kKind, int kCount>
   static void ScheduleNext() {}
+  template <class Value>
+  static Value Apart(Value value) {
+    return value;
+  }
   static void ScheduleFence() {}
   static void KeepArithmeticInOrder() {}
   static void AwaitLds() {}

@@ -25,7 +25,6 @@ template <class Traits>
 struct HopperDevice : Device<Traits> {
   using Device<Traits>::LaneId;
   using Device<Traits>::ThreadId;
-  using Device<Traits>::WaveId;
 
   static bool ElectOne() { return LaneId() == 0; }
   static void SyncWave(Place place = Place::current()) { Here().scheduler.Synchronize(Here().Wave(), 32, place); }
@@ -118,7 +117,7 @@ struct HopperDevice : Device<Traits> {
   template <DataType kType, int kBytes, bool kAdd, class Sums>
   static void StartMultiply(int first, int second, Sums& sums, Place place = Place::current()) {
     PendingMultiply& pending = Here().multiplies[ThreadId()][&sums];
-    pending = {kType, kBytes, first * kChunkBytes + WaveId() % 4 * 16 * kBoxRowBytes, second * kChunkBytes};
+    pending = {kType, kBytes, first * kChunkBytes + ThreadId() / 32 % 4 * 16 * kBoxRowBytes, second * kChunkBytes};
     pending.sums.resize(sizeof(Sums) / 4);
     if (kAdd) std::memcpy(pending.sums.data(), &sums, sizeof(Sums));
     std::ranges::fill(std::as_writable_bytes(std::span(sums)), kPoison);
