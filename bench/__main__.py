@@ -41,7 +41,10 @@ def compare(
             peer, best = min(peers, key=lambda time: time[1])
             line += f"{best:9.1f}{best / ours:7.3f}  {peer}"
             for regime in (row.regime, *(["MoE"] if row.regime in workloads.MOE_REGIMES else [])):
-                speeds.setdefault(regime, []).append(best / ours)
+                speeds.setdefault(f"{regime} rows", []).append(best / ours)
+            libraries = {key.split("/")[0]: time for key, time in sorted(peers, key=lambda time: -time[1])}
+            for library, time in libraries.items() if len(libraries) > 1 else ():
+                speeds.setdefault(f"rows against {library} alone", []).append(time / ours)
         elif floor:
             over_floor.setdefault(row.regime, []).append(ours / problem.floor_us())
         if kind is LayerProblem:
@@ -50,7 +53,7 @@ def compare(
         print(line, flush=True)
     for regime, values in sorted(speeds.items()):
         mean = statistics.geometric_mean(values)
-        print(f"{name}, {len(values)} {regime} rows: geometric mean {mean:.3f}, least {min(values):.3f}")
+        print(f"{name}, {len(values)} {regime}: geometric mean {mean:.3f}, least {min(values):.3f}")
     for regime, values in sorted(over_floor.items()):
         mean = statistics.geometric_mean(values)
         print(f"{name}, {len(values)} {regime} rows with no peer: {mean:.3f} times the floor, most {max(values):.3f}")

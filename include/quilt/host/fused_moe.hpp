@@ -100,7 +100,7 @@ class FusedMoe {
     const Routing& routing = args.routing;
     typename T::Permit permit;
     detail::LaunchShape<typename T::Stream> shape{};
-    QUILT_TRY(detail::RowGrid::Shape<T>(routing.tokens, args.hidden, {}, options.launch.max_workgroups, shape));
+    QUILT_TRY(detail::RowGrid<1>::Shape<T>(routing.tokens, args.hidden, {}, options.launch.max_workgroups, shape));
     QUILT_TRY(detail::CheckIds(routing, permit));
     QUILT_TRY(detail::CheckTable("topk_weights", routing.topk_weights, routing.Slots(), permit));
     QUILT_TRY(detail::CheckRows("x", static_cast<const Element*>(args.x), routing.tokens, args.hidden, args.stride_x,

@@ -158,8 +158,10 @@ struct PresetParts {
   // Tickets pay where a tile's time follows its rows. Elsewhere all tiles take the same, and dies matter more.
   using Order = std::conditional_t<T::kAsyncUnits, GemmSpatiallyLocalTilePartitioner<Problem, 1, 8>,
                                    DieLocalTilePartitioner<Problem>>;
+  // A warp-specialised workgroup has a compute unit to itself, and a whole Hopper chip has 144.
+  static constexpr int kSharers = kPreset.pipeline == "specialized" ? 144 : kDefaultSharers<Problem>;
   using Partitioner =
-      std::conditional_t<kPreset.split_k, StreamKTilePartitioner<Problem, Order>,
+      std::conditional_t<kPreset.split_k, StreamKTilePartitioner<Problem, Order, kDefaultStreamDepth, kSharers>,
                          std::conditional_t<T::kAsyncUnits, TicketTilePartitioner<Problem, Order>, Order>>;
   // What a gated product stores is the next one's A.
   using Epilogue = std::conditional_t<kGated, FusedEpilogue<Problem, A>, CShuffleEpilogue<Problem>>;

@@ -30,27 +30,29 @@ struct QuantizeArgs {
 
 namespace detail {
 
+inline constexpr int kQuantizeRuns = 2;
+
 template <class T, class From, class To>
 QUILT_GLOBAL(kRowThreads)
 void QuantizeKernel(const QuantizeArgs<From, To> args) {
   if constexpr (T::kCompiling) {
     constexpr bool kScales = !std::is_same_v<From, To>;
     const int top_k = static_cast<int>(args.top_k);
-    RowGrid::ForEach<T>(args.tokens, args.columns, [&](int token, int column) QUILT_LAMBDA {
+    RowGrid<kQuantizeRuns>::ForEach<T>(args.tokens, args.columns, [&](int token, int column) QUILT_LAMBDA {
       const auto at = [&](int run) QUILT_LAMBDA { return column + run * kQuantizedBlock; };
       const auto count = [&](int run) QUILT_LAMBDA { return static_cast<int>(args.columns) - at(run); };
-      std::array<typename RowRun<T, From>::Words, RowGrid::kRuns> loaded;
-      std::array<typename RowRun<T, To>::Words, RowGrid::kRuns> results;
-      std::array<float, RowGrid::kRuns> scales{};
+      std::array<typename RowRun<T, From>::Words, kQuantizeRuns> loaded;
+      std::array<typename RowRun<T, To>::Words, kQuantizeRuns> results;
+      std::array<float, kQuantizeRuns> scales{};
       const auto row_of = [&](int choice) QUILT_LAMBDA {
         return args.rows != nullptr ? T::LoadGlobal(args.rows + token * top_k + Min(choice, top_k - 1)) : token;
       };
       int next = row_of(0);
       QUILT_UNROLL
-      for (int run = 0; run < RowGrid::kRuns; ++run)
+      for (int run = 0; run < kQuantizeRuns; ++run)
         loaded[run] = RowRun<T, From>::Load(args.from + token * args.stride_from + at(run), count(run));
       QUILT_UNROLL
-      for (int run = 0; run < RowGrid::kRuns; ++run) {
+      for (int run = 0; run < kQuantizeRuns; ++run) {
         if constexpr (kScales) {
           Floats values = RowRun<T, From>::Widen(loaded[run]);
           scales[run] = RowRun<T, To>::Normalize(values);
@@ -64,7 +66,7 @@ void QuantizeKernel(const QuantizeArgs<From, To> args) {
         const int row = std::exchange(next, row_of(choice + 1));
         if (row < 0 || row >= args.tokens * top_k) continue;
         QUILT_UNROLL
-        for (int run = 0; run < RowGrid::kRuns; ++run) {
+        for (int run = 0; run < kQuantizeRuns; ++run) {
           RowRun<T, To>::Store(args.to + row * args.stride_to + at(run), count(run), results[run]);
           if (kScales && column % kQuantizedBlock == 0 && count(run) > 0)
             T::StoreGlobal(args.scales + row * args.stride_scales + at(run) / kQuantizedBlock, scales[run]);
@@ -84,7 +86,7 @@ Status QuantizeRows(QuantizeArgs<From, To> args, typename T::Stream stream = {},
       "QuantizeRows takes float, Fp16 or Bf16 to an 8-bit float, or copies it");
   QUILT_TRY(detail::CheckSizes(Routing{.tokens = args.tokens, .top_k = args.top_k}));
   detail::LaunchShape<typename T::Stream> shape{};
-  QUILT_TRY(detail::RowGrid::Shape<T>(args.tokens, args.columns, stream, max_workgroups, shape));
+  QUILT_TRY(detail::RowGrid<detail::kQuantizeRuns>::Shape<T>(args.tokens, args.columns, stream, max_workgroups, shape));
   const std::int64_t slots = args.tokens * args.top_k;
   if (slots == 0 || args.columns == 0) return {};
   typename T::Permit permit;

@@ -32,8 +32,8 @@ Status CheckTable(std::string_view name, const Element* data, std::int64_t lengt
 }
 
 // Sixteen lanes take a piece of a row, which is kRuns blocks of 128: a run of each for every lane.
+template <int kRuns>
 struct RowGrid {
-  static constexpr int kRuns = 2;
   static constexpr int kLanes = kQuantizedBlock / kRunLength;
   static constexpr int kPiece = kRuns * kQuantizedBlock;
 
@@ -41,7 +41,7 @@ struct RowGrid {
   static Status Shape(std::int64_t rows, std::int64_t columns, typename T::Stream stream, int max_workgroups,
                       LaunchShape<typename T::Stream>& shape) {
     QUILT_TRY(CheckRange("columns", columns, 0, kMaxExtent));
-    QUILT_TRY(CheckRange("rows times columns / 256", rows * CeilDiv(columns, kPiece), 0, kMaxTiles));
+    QUILT_TRY(CheckRange("rows times columns / 128", rows * CeilDiv(columns, kQuantizedBlock), 0, kMaxTiles));
     shape = {0, kRowThreads, stream};
     QUILT_TRY(CapWorkgroups(CeilDiv(rows * CeilDiv(columns, kPiece), kRowThreads / kLanes), max_workgroups,
                             shape.workgroups));

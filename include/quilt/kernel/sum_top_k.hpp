@@ -24,17 +24,17 @@ struct SumTopKArgs {
 
 namespace detail {
 
-template <class T, class Element>
+// A lane has four loads in flight: kRuns of each of kAtOnce choices.
+template <class T, class Element, int kAtOnce, int kRuns = 4 / kAtOnce>
 QUILT_GLOBAL(kRowThreads)
 void SumKernel(const Routing routing, const SumTopKArgs<Element> args) {
   if constexpr (T::kCompiling) {
     using Run = RowRun<T, Element>;
-    constexpr int kAtOnce = 2;  // choices whose loads are in flight together
     const int top_k = static_cast<int>(routing.top_k);
-    RowGrid::ForEach<T>(routing.tokens, args.columns, [&](int token, int column) QUILT_LAMBDA {
+    RowGrid<kRuns>::template ForEach<T>(routing.tokens, args.columns, [&](int token, int column) QUILT_LAMBDA {
       const auto at = [&](int run) QUILT_LAMBDA { return column + run * kQuantizedBlock; };
       const auto count = [&](int run) QUILT_LAMBDA { return static_cast<int>(args.columns) - at(run); };
-      std::array<Floats, RowGrid::kRuns> sums{};
+      std::array<Floats, kRuns> sums{};
       QUILT_NO_UNROLL
       for (int choice = 0; choice < top_k; choice += kAtOnce) {
         const auto slot = [&](int i) QUILT_LAMBDA { return token * top_k + Min(choice + i, top_k - 1); };
@@ -49,17 +49,17 @@ void SumKernel(const Routing routing, const SumTopKArgs<Element> args) {
         const auto counts = [&](int i) QUILT_LAMBDA {
           return choice + i < top_k && experts[i] < routing.experts && rows[i] >= 0 && rows[i] < routing.Slots();
         };
-        std::array<std::array<typename Run::Words, RowGrid::kRuns>, kAtOnce> loaded;
+        std::array<std::array<typename Run::Words, kRuns>, kAtOnce> loaded;
         QUILT_UNROLL
-        for (int index = 0; index < kAtOnce * RowGrid::kRuns; ++index) {
-          const int i = index / RowGrid::kRuns;
-          const int run = index % RowGrid::kRuns;
+        for (int index = 0; index < kAtOnce * kRuns; ++index) {
+          const int i = index / kRuns;
+          const int run = index % kRuns;
           loaded[i][run] = Run::Load(args.from + rows[i] * args.stride_from + at(run), counts(i) ? count(run) : 0);
         }
         QUILT_UNROLL
-        for (int index = 0; index < kAtOnce * RowGrid::kRuns; ++index) {
-          const int i = index / RowGrid::kRuns;
-          const int run = index % RowGrid::kRuns;
+        for (int index = 0; index < kAtOnce * kRuns; ++index) {
+          const int i = index / kRuns;
+          const int run = index % kRuns;
           if (!counts(i)) continue;
           const Floats values = Run::Widen(loaded[i][run]);
           Floats bias{};
@@ -70,7 +70,7 @@ void SumKernel(const Routing routing, const SumTopKArgs<Element> args) {
         }
       }
       QUILT_UNROLL
-      for (int run = 0; run < RowGrid::kRuns; ++run)
+      for (int run = 0; run < kRuns; ++run)
         Run::Store(args.to + token * args.stride_to + at(run), count(run), Run::Round(sums[run]));
     });
   }
@@ -84,7 +84,7 @@ Status SumTopK(const Routing& routing, SumTopKArgs<Element> args, typename T::St
   static_assert(detail::IsWideFloat(kDataTypeOf<Element>), "SumTopK takes float, Fp16 or Bf16");
   QUILT_TRY(detail::CheckSizes(routing));
   detail::LaunchShape<typename T::Stream> shape{};
-  QUILT_TRY(detail::RowGrid::Shape<T>(routing.tokens, args.columns, stream, max_workgroups, shape));
+  QUILT_TRY(detail::RowGrid<1>::Shape<T>(routing.tokens, args.columns, stream, max_workgroups, shape));
   if (shape.workgroups == 0) return {};
   typename T::Permit permit;
   QUILT_TRY(detail::CheckIds(routing, permit));
@@ -94,7 +94,13 @@ Status SumTopK(const Routing& routing, SumTopKArgs<Element> args, typename T::St
   if (args.bias != nullptr) QUILT_TRY(detail::CheckTable("bias", args.bias, routing.experts * args.columns, permit));
   QUILT_TRY(detail::CheckRows("from", args.from, routing.Slots(), args.columns, args.stride_from, permit));
   QUILT_TRY(detail::CheckRows("to", args.to, routing.tokens, args.columns, args.stride_to, permit));
-  return T::Launch(detail::SumKernel<T, Element>, shape, routing, args);
+  const auto launch = [&]<int kAtOnce>() {
+    QUILT_TRY(
+        detail::RowGrid<4 / kAtOnce>::template Shape<T>(routing.tokens, args.columns, stream, max_workgroups, shape));
+    return T::Launch(detail::SumKernel<T, Element, kAtOnce>, shape, routing, args);
+  };
+  if (routing.top_k == 1) return launch.template operator()<1>();
+  return routing.top_k == 2 ? launch.template operator()<2>() : launch.template operator()<4>();
 }
 
 }  // namespace quilt

@@ -8,6 +8,10 @@ namespace quilt::detail {
 
 inline constexpr int kDefaultStreamDepth = 1024;
 
+// More than a chip runs at once.
+template <class Problem>
+inline constexpr int kDefaultSharers = Min((1 << 23) / (Problem::kTileM * Problem::kTileN), 2048);
+
 // What a stream-K partitioner allows. Others allow no sharers.
 struct Streaming {
   int max_sharers = 0;

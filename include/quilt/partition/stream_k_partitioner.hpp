@@ -10,17 +10,19 @@
 namespace quilt {
 
 // Ids map to tiles by `Order`. On average no workgroup gets less than kLeastDepth of K, which must pay for adding up.
+// At most kSharers workgroups share the last wave, and the workspace holds two tiles of sums for each.
 template <class Problem, class Order = GemmSpatiallyLocalTilePartitioner<Problem, 1, 8>,
-          int kLeastDepth = detail::kDefaultStreamDepth>
+          int kLeastDepth = detail::kDefaultStreamDepth, int kSharers = detail::kDefaultSharers<Problem>>
 struct StreamKTilePartitioner : Order {
   QUILT_RULE(kValid,
-             "StreamKTilePartitioner needs split_k on, a positive least depth, and an order that draws no tickets",
-             Problem::kOptions.split_k&& kLeastDepth > 0 && !detail::DrawsTickets<Order>);
+             "StreamKTilePartitioner needs split_k on, a positive least depth, 1 to 2048 sharers, and an order that "
+             "draws no tickets",
+             Problem::kOptions.split_k&& kLeastDepth > 0 && kSharers > 0 && kSharers <= 2048 &&
+                 !detail::DrawsTickets<Order>);
   using Order::Order;
 
   static constexpr int kStreamDepth = kLeastDepth;
-  // More than a chip runs at once. The workspace holds two tiles of sums for each.
-  static constexpr int kMaxSharers = detail::Min((1 << 23) / (Problem::kTileM * Problem::kTileN), 2048);
+  static constexpr int kMaxSharers = kSharers;
 };
 
 }  // namespace quilt

@@ -34,9 +34,9 @@ class Walk {
   template <class Team>
   QUILT_DEVICE Work Next(Team& team) {
     int ticket = -1;
-    if (id_ < 0) {
+    const bool first = id_ < 0;
+    if (first) {
       id_ = FirstId();
-      if constexpr (StreamsK<Partitioner>) PlanLastWave();
     } else if constexpr (DrawsTickets<Partitioner>) {
       ticket = team.FromLeader([&] {
         T::AwaitPredecessor();
@@ -49,8 +49,11 @@ class Walk {
 
     // In a shared last wave, the work of a group that gave its own k_batch goes whole to the first of its sharers.
     LastWave last;
-    if constexpr (StreamsK<Partitioner>)
+    if constexpr (StreamsK<Partitioner>) {
+      // The first tile waits only to learn whether its wave is the last.
+      if (T::Uniform(last_.first_id) < 0) PlanLastWave(first ? T::WorkgroupCount() - 1 : kMaxTiles);
       last = {T::Uniform(last_.first_id), T::Uniform(last_.tiles), T::Uniform(last_.sharers)};
+    }
     const bool shared = last.sharers != 0 && id_ >= last.first_id;
     GroupSpan span;
     for (;;) {
@@ -79,16 +82,17 @@ class Walk {
     return cursor.Seek(groups_, id, [](const GroupSpan& group) { return Tiles(group) * Slices(group); });
   }
 
-  // Only the device may know how many tiles there are.
-  QUILT_DEVICE void PlanLastWave() {
+  // Only the device may know how many tiles there are. Plans nothing if there is one with the id `horizon`.
+  QUILT_DEVICE void PlanLastWave(int horizon) {
     constexpr Streaming kStreaming = StreamingOf<Partitioner>();
     typename Groups::Cursor scout;
-    const GroupSpan end = Seek(scout, kMaxTiles);
+    const GroupSpan end = Seek(scout, horizon);
+    if (end.rows != 0) return;
     const LastWave last = LastWave::Of(end.first_id, T::WorkgroupCount(), kStreaming.max_sharers,
                                        kStreaming.Pieces(end.depth, end.k_batch));
     // Opaque keeps these, and all that follows from them, out of the scalar registers that main loops need.
     last_ = {T::Opaque(last.first_id), T::Opaque(last.tiles), T::Opaque(last.sharers)};
-    tile_ = T::Opaque(last.sharers != 0 ? last.FirstTile(Min(id_, last.sharers)) : 0);
+    tile_ = T::Opaque(last.sharers != 0 ? last.FirstTile(Min(FirstId(), last.sharers)) : 0);
   }
 
   QUILT_DEVICE static int Tiles(const GroupSpan& span) {
@@ -123,8 +127,8 @@ class Walk {
   const Groups& groups_;
   typename Groups::Cursor cursor_;
   int id_ = -1;
-  LastWave last_;
-  int tile_ = 0;  // the next of the last wave's
+  LastWave last_{-1};  // until it is planned
+  int tile_ = 0;       // the next of the last wave's
 };
 
 }  // namespace quilt::detail

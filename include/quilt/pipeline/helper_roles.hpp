@@ -18,6 +18,7 @@ struct PlannerRole {
   template <class Walk>
   QUILT_DEVICE Work Follow(Walk& walk) {
     const Work work = walk.Next(*this);
+    if (tiles == 0) T::SyncStaggered();
     lds.tiles.Send(tiles++, work, IsLeader());
     return work;
   }

@@ -54,6 +54,8 @@ class ScaleView {
   }
   QUILT_DEVICE static float Value(Scale scale) { return static_cast<float>(scale); }
 
+  QUILT_DEVICE bool RowsAreAdjacent() const { return row_bytes_ == sizeof(Scale); }
+
   // Whether a row's scales can be read kBytes at a time, from element `k` of `depth` on.
   template <int kBytes>
   QUILT_DEVICE bool HasRunsOf(int k, int depth) const {

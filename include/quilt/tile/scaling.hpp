@@ -162,7 +162,7 @@ struct Scaling {
         if constexpr (kByColumn) term *= by_column[j];
         if constexpr (kByRow) term *= by_row[i];
         accumulator(i, j) += term;
-        if constexpr (kByColumn) accumulator(i, j) = T::Apart(accumulator(i, j));
+        if constexpr (kByColumn && !kByRow) accumulator(i, j) = T::Apart(accumulator(i, j));
       }
     }
   };
