@@ -13,12 +13,13 @@ from typing import TypeVar
 
 import torch
 
-from bench import contenders, four_bit, layer_peers, pipelines, timing, workloads
+from bench import chart, contenders, four_bit, layer_peers, pipelines, scaling, timing, workloads
+from bench.chart import Record
+from bench.generate import generate
 from bench.layer import LayerProblem
 from bench.problem import MODES, Problem
 from bench.workloads import Workload
 
-Record = tuple[str, str, str, float]  # mode, workload, contender, microseconds
 P = TypeVar("P", bound=Problem)
 
 
@@ -36,6 +37,7 @@ def compare(
         (name, ours), *peers = times = list(timing.measure(problem, [*entrants.values()], rounds).items())
         records += [(mode, row.name, *time) for time in times]
         floor = "" if torch.version.hip else f"{problem.floor_us():.1f}"  # it is an H100's
+        records += [(mode, row.name, chart.FLOOR, float(floor))] if floor and float(floor) else []
         line = f"{row.name:<28}{floor:>9}{ours:9.1f}"
         if peers:
             peer, best = min(peers, key=lambda time: time[1])
@@ -75,7 +77,8 @@ def compare_pipelines(rows: list[Workload], rounds: int) -> list[Record]:
             if chosen := [
                 row for row in rows if kernel.rows and not torch.version.hip and re.search(kernel.rows, row.name)
             ]:
-                records += compare(kernel.mode, chosen, Problem, field, rounds)
+                timed = compare(kernel.mode, chosen, Problem, field, rounds)
+                records += [(kernel.pipeline, *record[1:]) for record in timed if record[2] != chart.FLOOR]
     return records
 
 
@@ -89,15 +92,20 @@ def describe_machine() -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parts = (*MODES, *four_bit.MODES, "layer", "pipelines")
+    parts = (*MODES, *four_bit.MODES, "layer", "scaling", "pipelines")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts, help="what to measure (all)")
     parser.add_argument("--workloads", type=Path, default=workloads.DEFAULT, help="a CSV like bench/workloads.csv")
+    parser.add_argument("--seed", type=int, help="in place of that CSV, generate workloads from this seed")
+    parser.add_argument("--count", type=int, default=24, help="how many to generate (24)")
     parser.add_argument("--only", default="", type=re.compile, help="a pattern for the workloads' names")
     parser.add_argument("--rounds", type=int, default=25, help="replays of each contender (25)")
-    parser.add_argument("--csv", type=Path, default=Path("build/bench.csv"), help="where to write every time")
+    parser.add_argument(
+        "--csv", type=Path, default=Path("build/bench.csv"), help="for every time; the chart goes beside it"
+    )
     args = parser.parse_args()
     try:
-        rows = [row for row in workloads.read(args.workloads) if args.only.search(row.name)]
+        every = workloads.read(args.workloads) if args.seed is None else generate(args.seed, args.count)
+        rows = [row for row in every if args.only.search(row.name)]
     except (OSError, ValueError) as error:
         parser.error(str(error))
     if not rows or args.rounds < 1:
@@ -122,11 +130,14 @@ def main() -> None:
             records += compare(
                 part, [row for row in rows if row.top_k], LayerProblem, layer_peers.everyone, args.rounds
             )
+        elif part == "scaling":
+            scaling.report(args.rounds)
         else:
             records += compare_pipelines(rows, args.rounds)
     args.csv.parent.mkdir(parents=True, exist_ok=True)
     with args.csv.open("w", newline="") as file:
         csv.writer(file).writerows([("mode", "workload", "contender", "microseconds"), *records])
+    chart.draw(records, describe_machine(), args.csv.with_suffix(".svg"))
 
 
 if __name__ == "__main__":

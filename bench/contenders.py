@@ -21,11 +21,12 @@ class Contender:
     tolerance: float = TOLERANCE
 
 
-def quilt(p: Problem) -> Iterator[Contender]:
+def quilt(p: Problem, preset: str | None = None) -> Iterator[Contender]:
     out = p.new_output()
     a_scale, b_scale = (None, None) if p.mode == "bf16" else (p.a_scale, p.b_scale)
     yield Contender(
-        "quilt", lambda: quilt_gemm.grouped_gemm(p.a, p.b, p.offsets, a_scale=a_scale, b_scale=b_scale, out=out)
+        preset or "quilt",
+        lambda: quilt_gemm.grouped_gemm(p.a, p.b, p.offsets, a_scale=a_scale, b_scale=b_scale, out=out, preset=preset),
     )
 
 
@@ -43,6 +44,13 @@ def pytorch(p: Problem) -> Iterator[Contender]:
     if p.mode == "rowcol":
         yield Contender("pytorch/promoted", lambda: rowcol(False))
         yield Contender("pytorch/fast", lambda: rowcol(True), tolerance=LOOSE_TOLERANCE)
+    elif p.mode == "blocks" and p.groups == 1 and p.n % BLOCK == p.k % (4 * BLOCK) == 0:
+        padding = (0, 0, 0, -p.m % 4)  # cuBLASLt takes rows in fours, and their scales column by column
+        a = torch.nn.functional.pad(p.a.view(torch.uint8), padding).view(p.a.dtype)
+        scales = torch.nn.functional.pad(p.a_scale, padding).T.contiguous().T, p.b_scale[0].T
+        yield Contender(
+            "cublaslt", lambda: torch._scaled_mm(a, p.b[0].T, *scales, out_dtype=bf16), lambda out: out[: p.m]
+        )
     elif p.mode == "bf16" and p.groups == 1:
         yield Contender("pytorch", lambda: p.a @ p.b[0].T)
     elif p.mode == "bf16":

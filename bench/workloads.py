@@ -1,12 +1,17 @@
 """Reads the shapes to time."""
 
 import csv
+import io
+import itertools
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 DEFAULT = Path(__file__).with_name("workloads.csv")
 MOE_REGIMES = ("prefill", "batch", "decode")
-_COLUMNS = ("name", "regime", "n", "k", "group_rows")
+_COLUMNS = ("n", "k", "group_rows")  # a file may also have name, regime and top_k
+_MOST = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -25,24 +30,40 @@ class Workload:
         return max(moved / 3.1e6, 2 * m * self.n * self.k * element_bytes / 1550e6)
 
 
+def parse(cells: Mapping[str, str]) -> Workload:
+    """Raise ValueError with the column and the cause."""
+
+    def numbers(column: str, many: bool = False) -> tuple[int, ...]:
+        words = cells[column].split()
+        if not all(re.fullmatch(r"[0-9]{1,10}", word) for word in words) or (len(words) > 1 and not many):
+            raise ValueError(f"{column} ({cells[column]!r}) must be whole and positive, in plain digits")
+        if not 0 < sum(map(int, words)) <= _MOST:
+            raise ValueError(f"{column} ({cells[column]!r}) must come to between 1 and {_MOST}")
+        return tuple(map(int, words))
+
+    (n,), (k,), rows = numbers("n"), numbers("k"), numbers("group_rows", many=True)
+    (top_k,) = numbers("top_k") if cells.get("top_k") else (0,)
+    if top_k and (sum(rows) % top_k or n % 2):
+        raise ValueError(f"top_k ({top_k}) must divide the sum of group_rows, and n must then be even")
+    name = cells.get("name") or f"{len(rows)}x{n}x{k}_{sum(rows)}_rows"
+    return Workload(name, cells.get("regime", "").lower() or "other", n, k, rows, top_k)
+
+
 def read(path: Path) -> list[Workload]:
-    """Raise ValueError, with the line and the cause, for anything but a CSV with the expected columns."""
-    reader = csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines(), restval="", skipinitialspace=True)
-    reader.fieldnames = [name.strip().lower() for name in reader.fieldnames or []]
-    if missing := [name for name in _COLUMNS if name not in reader.fieldnames]:
-        raise ValueError(f"{path}:1: the comma-separated header lacks {', '.join(missing)}")
+    """Take a CSV as spreadsheets save it. Raise ValueError, with the line and the cause, for anything else."""
+    text = path.read_text(encoding="utf-8-sig", errors="replace")  # only a name holds anything but ASCII
+    delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    lines = (cells for cells in ([cell.strip() for cell in line] for line in reader) if any(cells))
     workloads = []
-    for row in reader:
-        name, regime, n, k, rows = cells = [row[column].strip() for column in _COLUMNS]
-        if not any(cells):
-            continue
-        for column, numbers in (("n", [n]), ("k", [k]), ("group_rows", rows.split())):
-            if not all(number.isdecimal() for number in numbers) or not any(map(int, numbers)):
-                raise ValueError(f"{path}:{reader.line_num}: {column} ({row[column]!r}) must be whole and positive")
-        if any(row.get(None, ())):
-            raise ValueError(f"{path}:{reader.line_num}: more cells than columns; separate group_rows by spaces")
-        top_k, counts = row.get("top_k", "").strip() or "0", tuple(map(int, rows.split()))
-        if not top_k.isdecimal() or (int(top_k) and (sum(counts) % int(top_k) or int(n) % 2)):
-            raise ValueError(f"{path}:{reader.line_num}: top_k ({top_k!r}) must divide the rows, and n then be even")
-        workloads.append(Workload(name, regime.lower(), int(n), int(k), counts, int(top_k)))
+    try:
+        header = [name.lower() for name in next(lines, [])]
+        if wrong := [name for name in _COLUMNS if header.count(name) != 1]:
+            raise ValueError(f"the header must name each of {', '.join(wrong)} once, in UTF-8 text")
+        for cells in lines:
+            if any(cell and not name for name, cell in itertools.zip_longest(header, cells)):
+                raise ValueError("more cells than columns; separate group_rows by spaces")
+            workloads.append(parse(dict(itertools.zip_longest(header, cells, fillvalue=""))))
+    except (ValueError, csv.Error) as error:
+        raise ValueError(f"{path}:{max(reader.line_num, 1)}: {error}") from None
     return workloads

@@ -98,15 +98,28 @@ TYPED_TEST(Choice, PassesOverAPresetThatRefusesUnlessItIsForced) {
 
 using HopperChoice = Choice<Sm90>;
 
-TEST_F(HopperChoice, SlicesOnlyAFewRowsThatMakeTooFewTiles) {
-  const auto single = [](std::int64_t rows, std::int64_t k_batch) {
-    return StackedGemmHostArgs{Stack(rows, k_batch).gemm};
+TEST_F(HopperChoice, SlicesOnlyWhenTilesLeaveMostOfTheChipIdle) {
+  const auto single = [](std::int64_t rows, std::int64_t columns, std::int64_t k_batch) {
+    StackedGemmHostArgs stack{Stack(rows, k_batch).gemm};
+    stack.gemm.N = columns;
+    return Chosen(stack);
   };
-  EXPECT_EQ(Chosen(single(16, 0)), "skinny");
-  EXPECT_EQ(Chosen(single(16, 1)), "decode");
-  EXPECT_EQ(Chosen(single(128, 0)), "prefill");
-  EXPECT_EQ(Chosen(single(128, 2)), "skinny");
+  EXPECT_EQ(single(16, 4096, 0), "skinny");
+  EXPECT_EQ(single(16, 4096, 1), "decode");
+  EXPECT_EQ(single(16, 6144, 0), "decode");
+  EXPECT_EQ(single(16, 8192, 0), "prefill");
+  EXPECT_EQ(single(128, 8192, 2), "skinny");
   EXPECT_EQ(Chosen(Stack(32 * 4, 0)), "decode");
+}
+
+TEST_F(HopperChoice, TakesTheWideTileForShortOrTallGroupsThatFillIt) {
+  const auto choice = [](double rows, double columns, double depth) {
+    return detail::HopperChoice({kFp8Ocp, kFp8Ocp, kBf16}, {256, rows, columns, depth}, 100);
+  };
+  EXPECT_EQ(choice(4, 2048, 64), "wide");
+  EXPECT_EQ(choice(512, 2048, 4096), "wide");
+  EXPECT_EQ(choice(512, 384, 4096), "prefill");
+  EXPECT_EQ(choice(4, 2048, 512), "prefill");
 }
 
 // A device of gfx942 that says it is another chip.

@@ -1,8 +1,11 @@
 import dataclasses
+import re
+import subprocess
+from pathlib import Path
 
 import pytest
 
-from bench import contenders, four_bit, timing, workloads
+from bench import chart, contenders, four_bit, generate, layer, profiler, timing, workloads
 from bench.problem import MODES, Problem
 
 SMALL = workloads.Workload("small", "decode", 136, 288, (3, 0, 20))
@@ -41,7 +44,11 @@ def test_a_csv_from_a_spreadsheet_reads_the_same(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("name;regime;n;k;group_rows\n", ":1: the comma-separated header lacks"),
+        ("name,n,N,rows\n", ":1: the header must name each of n, k, group_rows once"),
+        ("", ":1: the header must name"),
+        (HEADER + 'a,dense,"4,096",8,1\n', r":2: n \('4,096'\) must be whole and positive, in plain digits"),
+        (HEADER + "a,dense,8,9999999999,1\n", ":2: k .* must come to between 1 and"),
+        ("n,k,group_rows,top_k\n8,8,3 4,2\n", r":2: top_k \(2\) must divide"),
         (HEADER + "a,dense,8,8,1\nb,dense,1.5,8,1\n", r":3: n \('1.5'\)"),
         (HEADER + "a,dense,8,8\n", ":2: group_rows"),
         (HEADER + "a,dense,8,8,1,2,3\n", ":2: more cells than columns"),
@@ -52,3 +59,69 @@ def test_a_bad_csv_gets_its_line_and_cause(tmp_path, text, message):
     path.write_text(text)
     with pytest.raises(ValueError, match=message):
         workloads.read(path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252"])
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_a_csv_may_have_any_usual_delimiter_and_encoding(tmp_path, delimiter, encoding):
+    path = tmp_path / "rows.csv"
+    path.write_text("\nK|N|group_rows|Größe\r\n288|136|3 0 20|x\r\n".replace("|", delimiter), encoding=encoding)
+    assert workloads.read(path) == [dataclasses.replace(SMALL, name="3x136x288_23_rows", regime="other")]
+
+
+def test_the_layer_gives_each_expert_its_rows_and_passes_the_check(device):
+    problem = layer.LayerProblem(dataclasses.replace(SMALL, rows=(3, 0, 6, 5), top_k=2), "layer", device)
+    assert problem.topk_ids.flatten().bincount().tolist() == [3, 0, 6, 5]
+    ours = layer.quilt(problem)
+    timing.check(problem, ours)
+    with pytest.raises(ArithmeticError):
+        timing.check(problem, dataclasses.replace(ours, run=lambda: 1.1 * ours.run()))
+
+
+def test_generated_workloads_follow_their_seed_and_cover_the_ranges():
+    rows = generate.generate(7, 200)
+    assert rows[:5] == generate.generate(7, 5) != generate.generate(8, 5)
+    assert (min(len(row.rows) for row in rows), max(len(row.rows) for row in rows)) == (8, 512)
+    assert max(row.k for row in rows) > 12288 < max(row.n for row in rows)
+    assert any(row.k % 128 for row in rows)
+
+
+def test_the_chart_has_every_row_and_library(tmp_path):
+    times = {"quilt": 11, "peer/slow": 99, "peer/fast": 13, "floor": 10}
+    chart.draw(
+        [("blocks", row, *time) for row in ("up", "down") for time in times.items()], "A card", tmp_path / "c.svg"
+    )
+    text = (tmp_path / "c.svg").read_text()
+    assert all(f">{word}<" in text for word in ("blocks", "up", "down", "quilt", "peer", "floor", "A card"))
+
+
+@pytest.mark.parametrize("mode", ["rowcol", "int4"])
+def test_the_profiler_prints_the_fastest_preset_as_a_type_that_compiles(device, mode):
+    def measure(problem, field):
+        for contender in field:
+            timing.check(problem, contender)
+        return {contender.name: 1 if contender.name == "decode" else 2 for contender in field}
+
+    (row,), _, _ = profiler.parse(["--n", "136", "--k", "288", "--rows", "3,0", "20"])
+    *_, last = profiler.profile(row, mode, measure, device).splitlines()
+    assert last.endswith('preset="decode"')
+    paste = re.sub(r"quilt::(Sm90|Gfx\w+)", r"quilt::Simulated<\g<0>>", last)
+    source = f"#include <quilt/quilt.hpp>\n{paste}\nstatic_assert(Kernel::Problem::kTileM <= 32 || Kernel::Problem::kTileN == 64);"
+    include = Path(__file__).resolve().parents[2] / "include"
+    subprocess.run(
+        ["g++", "-std=c++20", "-fsyntax-only", f"-I{include}", "-xc++", "-"], input=source, text=True, check=True
+    )
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("", "give either"),
+        ("--n 8 --k x --rows 1", "k ('x') must be whole"),
+        ("--mode int4 --n 8 --k 8 --rows 1", "of 32"),
+    ],
+)
+def test_the_profiler_names_a_bad_flag(capsys, flags, message):
+    with pytest.raises(SystemExit):
+        profiler.parse(flags.split())
+    assert message in capsys.readouterr().err

@@ -8,7 +8,8 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from functools import partial
 from pathlib import Path
 
 from isa import machine_code
@@ -24,6 +25,13 @@ KINDS = {
     "int4": "Fp16, Int4, Fp16, QuantType{{}, {1, 128, DataType::kFp16}}",
     "mxfp4": "Bf16, Fp4, Bf16, QuantType::BQuantMx",
     "mx": "Fp8<T>, Fp4, Bf16, QuantType::ABQuantMx",
+}
+LAYERS = {
+    "layer_blocks": "Bf16, Fp8<T>, ScaleBlock{128, 128}",
+    "layer_channels": "Bf16, Fp8<T>, ScaleBlock{1, ScaleBlock::kWhole}",
+    "layer_bf16": "Bf16",
+    "layer_int4": "Fp16, Int4, ScaleBlock{1, 128, DataType::kFp16}",
+    "layer_mxfp4": "Bf16, Fp4, QuantType::BQuantMx.b",
 }
 REGIMES = ("prefill", "batch", "decode")
 COMPILE = "clang++-22 -x hip -std=c++20 -O3 --rocm-path=/usr -nogpulib --cuda-device-only --no-gpu-bundle-output -c"
@@ -57,25 +65,28 @@ def presets() -> Iterator[Preset]:
                 yield Preset(chip, kind, regime, index, float(row[regime]))
 
 
-def build(preset: Preset) -> Path:
-    path = OUTPUT / preset.chip / f"{preset.name}.co"
+def build(source: str, chip: str, name: str, macros: dict[str, object]) -> Path:
+    path = OUTPUT / chip / f"{name}.co"
     path.parent.mkdir(parents=True, exist_ok=True)
-    macros = {
-        "TARGET": preset.chip.capitalize(),
-        "TYPES": KINDS[preset.kind],
-        "INDEX": preset.index,
-        "NAME": f'"{preset.regime}"',
-    }
-    flags = [f"-DQUILT_ISA_{name}={value}" for name, value in macros.items()]
-    flags += [f"--offload-arch={preset.chip}", f"-I{ROOT}/include", f"--include={ROOT}/cmake/old_hip_headers.h"]
-    subprocess.run([*COMPILE.split(), *flags, HERE / "preset.cpp", "-o", path], check=True)
+    flags = [f"-DQUILT_ISA_{macro}={value}" for macro, value in (macros | {"TARGET": chip.capitalize()}).items()]
+    flags += [f"--offload-arch={chip}", f"-I{ROOT}/include", f"--include={ROOT}/cmake/old_hip_headers.h"]
+    subprocess.run([*COMPILE.split(), *flags, HERE / source, "-o", path], check=True)
     return path
+
+
+def inspect_layer(chip: str, name: str) -> tuple[str, list[str]]:
+    """A line with the most that any of the layer's kernels takes, and what is wrong with them."""
+    kernels = machine_code.resources(build("layer.cpp", chip, name, {"TYPES": LAYERS[name]}))
+    vector, scalar, lds, scratch, _ = map(max, zip(*map(astuple, kernels), strict=True))
+    line = f"{chip:<8}{name:<16}{vector:6}{scalar:6}{lds:7}{scratch:14}  in {len(kernels)} kernels"
+    return line, [f"{chip} {name} uses {scratch} bytes of scratch"] if scratch else []
 
 
 def inspect(preset: Preset) -> tuple[str, list[str]]:
     """The preset's line of the table, and what is wrong with it."""
-    path = build(preset)
-    kernel = machine_code.resources(path)
+    macros = {"TYPES": KINDS[preset.kind], "INDEX": preset.index, "NAME": f'"{preset.regime}"'}
+    path = build("preset.cpp", preset.chip, preset.name, macros)
+    (kernel,) = machine_code.resources(path)
     loop = machine_code.main_loop(machine_code.disassemble(path))
     path.with_suffix(".loop.s").write_text("".join(f"{instruction}\n" for instruction in loop))
     counts = machine_code.count(loop)
@@ -94,12 +105,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev isa", description=__doc__)
     parser.add_argument("only", nargs="?", default="", type=re.compile, help='a pattern for "chip preset"')
     only = parser.parse_args().only
-    if not (chosen := [preset for preset in presets() if only.search(f"{preset.chip} {preset.name}")]):
+    jobs = {f"{preset.chip} {preset.name}": partial(inspect, preset) for preset in presets()}
+    jobs |= {f"{chip} {name}": partial(inspect_layer, chip, name) for chip in CHIPS for name in LAYERS}
+    if not (chosen := [job for name, job in jobs.items() if only.search(name)]):
         parser.error(f"no preset matches {only.pattern}")
     print(LEGEND, HEADER, sep="\n", flush=True)
     lines, faults = [LEGEND, HEADER], []
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for line, found in pool.map(inspect, chosen):
+        for line, found in pool.map(lambda job: job(), chosen):
             print(line, flush=True)
             lines.append(line)
             faults += found

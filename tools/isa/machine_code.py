@@ -30,11 +30,12 @@ def _run(*command: str | Path) -> str:
     return subprocess.run(command, check=True, text=True, stdout=subprocess.PIPE).stdout
 
 
-def resources(path: Path) -> Resources:
+def resources(path: Path) -> list[Resources]:
+    """Of each kernel."""
     notes = _run("llvm-readelf-22", "--notes", path)
     fields = ("vgpr_count", "sgpr_count", "group_segment_fixed_size", "private_segment_fixed_size")
     values = [re.findall(rf"\.{field}: +(\d+)", notes) for field in (*fields, "max_flat_workgroup_size")]
-    return Resources(*(int(only) for (only,) in values))
+    return [Resources(*map(int, kernel)) for kernel in zip(*values, strict=True)]
 
 
 def disassemble(path: Path) -> str:

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdint>
 #include <span>
+#include <string_view>
 
 #include "quilt/core/numbers.hpp"
 #include "quilt/core/shape.hpp"
@@ -55,18 +56,29 @@ inline Workload WorkloadOf(std::span<const Group> groups, std::int64_t /*expecte
   return mean;
 }
 
+// These rules were read off timings of every preset on generated workloads; docs/performance.md gives the seeds.
+inline std::string_view HopperChoice(const GemmFormat& format, const Workload& work, int compute_units) {
+  if (IsFourBit(format.a) || IsFourBit(format.b))
+    return work.rows < (format.b == DataType::kInt4 ? 25 : 17) ? "decode" : "prefill";
+  const double across = std::ceil(work.columns / 128);
+  const double rounds = work.groups * std::ceil(work.rows / 256) * across / compute_units;  // of the prefill tile
+  const double steps = work.depth * SizeOf(format.a) / 128;
+  const bool fills_wide = std::fmod(across, 2) == 0 || across > 32;
+  // A tile costs a microsecond however short it is, and with many rows the wide one has the faster loop.
+  if (rounds > 4 && (steps <= 2 || (work.rows >= 384 && fills_wide))) return "wide";
+  // Smaller tiles and slices of K spread too little work over more of the chip.
+  if (work.k_batch == 0 && (work.rows > 256 ? rounds < 2 : rounds < 1.0 / 3 && steps >= 32)) return "skinny";
+  // With few rows a launch is bound by reading B, and narrow tiles end more evenly, unless they need one more round.
+  const bool one_round = rounds > 0.5 && rounds <= 1 && work.even;
+  return work.rows < 65 && !one_round && (steps > 4 || rounds <= 4) ? "decode" : "prefill";
+}
+
 // In cycles. Tiles go round the compute units, and each step's arithmetic and loads mostly hide each other.
 template <class T>
 double Cost(const Preset& preset, const GemmFormat& format, const Workload& work, int compute_units) {
-  const double pieces =
-      preset.split_k && work.k_batch == 0 ? Max(std::floor(work.depth / kDefaultStreamDepth), 1.0) : 1;
   if constexpr (T::kAsyncUnits) {
-    // Measured: up to 64 rows a launch is bound by reading B, and narrow tiles end more evenly. Adding up slices costs
-    // more with each row: it pays at 16, and loses at 128.
-    if (preset.name == "general") return 3;
-    const bool few_tiles = work.groups * std::ceil(work.columns / 128) < compute_units;
-    if (preset.name == "skinny") return work.rows < 17 && few_tiles && pieces > 1 ? -1 : 2;
-    return (preset.name == "decode") == (work.rows < 65) ? 0 : 1;
+    if (preset.name == HopperChoice(format, work, compute_units)) return 0;
+    return preset.name == "prefill" ? 1 : preset.name == "general" ? 3 : 2;
   } else {
     constexpr double kBytesACycle = 32;
     constexpr double kLatency = 2000;
@@ -75,6 +87,8 @@ double Cost(const Preset& preset, const GemmFormat& format, const Workload& work
     // Uneven groups leave their last tile half empty.
     const double tiles_down = work.even ? std::ceil(work.rows / m) : Max(work.rows / m + 0.5, 1.0);
     const double tiles = work.groups * tiles_down * std::ceil(work.columns / n);
+    const double pieces =
+        preset.split_k && work.k_batch == 0 ? Max(std::floor(work.depth / kDefaultStreamDepth), 1.0) : 1;
     const double slices = Max(work.k_batch, 1.0);
     const double rate = T::kMatrixRate * (SizeOf(format.a) == 1 && T::kHasFp8 ? 2 : 1);
     const double loads = (Min(m, work.rows) * BitsOf(format.a) + n * BitsOf(format.b)) / 8 / kBytesACycle;

@@ -33,7 +33,7 @@ struct Preset {
 
 namespace detail {
 
-using Presets = std::array<Preset, 4>;  // of which the last two may be unnamed and unused
+using Presets = std::array<Preset, 5>;  // of which the last may be unnamed and unused
 
 // A lane has 512 registers if its wave is alone on a SIMD.
 template <class T>
@@ -85,16 +85,16 @@ constexpr Presets AmdNarrowPresets() {
            {"decode", "mem", {{16, 64, 256}, {1, 2, 2}}}}};
 }
 
-// The last takes what the warp-specialised ones refuse.
+// The last takes what the warp-specialised ones refuse. It has more waves for the heavier decoding of FP4.
 constexpr Presets HopperFourBitPresets(const GemmFormat& format) {
   constexpr TileShape kThin = {{16, 128, 128}, {1, 4, 1}, TransposeC::kYes, 3};
-  if (IsFourBit(format.a)) return {{{"prefill", "compv3", {{128, 128, 128}, {2, 4, 1}}}, {"decode", "compv4", kThin}}};
-  return {{{"prefill", "specialized", {{128, 128, 128}, {2, 4, 1}}},
-           {"decode", "specialized", {{64, 128, 128}, {1, 8, 1}}},
-           {"general", "compv4", kThin}}};
+  const Preset prefill{"prefill", IsFourBit(format.a) ? "compv3" : "specialized", {{128, 128, 128}, {2, 4, 1}}};
+  if (format.b != DataType::kInt4) return {{prefill, {"decode", "compv4", kThin}}};
+  return {{prefill, {"decode", "specialized", {{32, 128, 128}, {1, 8, 1}}}, {"general", "compv4", kThin}}};
 }
 
-// A warp-specialised tile is only as high as its rows, so one serves most groups. The last takes what those refuse.
+// A warp-specialised tile is only as high as its rows, so one serves most groups. The general one takes what those
+// refuse.
 constexpr Presets HopperPresets(const GemmFormat& format) {
   if (IsFourBit(format.a) || IsFourBit(format.b)) return HopperFourBitPresets(format);
   const int k = 128 / SizeOf(format.a);
@@ -102,10 +102,13 @@ constexpr Presets HopperPresets(const GemmFormat& format) {
   if (format.a != format.b)
     return {
         {{"prefill", "compv4", {{128, 128, k}, {4, 2, 1}}}, {"decode", "mem", {{16, 64, 2 * k}, {1, 4, 1}}}, general}};
-  return {{{"prefill", "specialized", {{256, 128, k}, {4, 2, 1}}, false},
-           {"decode", "specialized", {{256, 64, k}, {4, 2, 1}}, false},
-           {"skinny", "specialized", {{128, 128, k}, {4, 2, 1}}},
-           general}};
+  Presets presets = {{{"prefill", "specialized", {{256, 128, k}, {4, 2, 1}}, false},
+                      {"decode", "specialized", {{256, 64, k}, {4, 2, 1}}, false},
+                      {"skinny", "specialized", {{128, 128, k}, {4, 2, 1}}},
+                      general}};
+  // It fetches half as many scales of A, which take bandwidth from WGMMA.
+  if (format.quant.a.VariesAlongK()) presets[4] = {"wide", "specialized", {{128, 256, k}, {4, 2, 1}}, false};
+  return presets;
 }
 
 // A layer's first product. A tile of 256 columns makes the 128 results that share a scale.
@@ -135,7 +138,7 @@ template <class T, class A, class B, QuantType kQuant, bool kGated>
 constexpr auto NamedPresets() {
   constexpr Presets kAll = PresetsFor<T>(
       GemmFormat{kDataTypeOf<A>, kDataTypeOf<B>, DataType::kFloat32, kQuant, GemmOptions{.gated = kGated}});
-  std::array<Preset, kAll[2].name.empty() ? 2 : kAll[3].name.empty() ? 3 : 4> named;
+  std::array<Preset, kAll[2].name.empty() ? 2 : kAll[3].name.empty() ? 3 : kAll[4].name.empty() ? 4 : 5> named;
   for (std::size_t i = 0; i < named.size(); ++i) named[i] = kAll[i];
   return named;
 }
@@ -156,7 +159,10 @@ struct PresetParts {
                            std::tuple<MemPipeline<Problem>, CompV3Pipeline<Problem>, CompV4Pipeline<Problem>,
                                       PingPongPipeline<Problem>, WarpSpecializedPipeline<Problem>>>;
   // Tickets pay where a tile's time follows its rows. Elsewhere all tiles take the same, and dies matter more.
-  using Order = std::conditional_t<T::kAsyncUnits, GemmSpatiallyLocalTilePartitioner<Problem, 1, 8>,
+  // A band of A must stay in L2 while B streams past it.
+  static constexpr int kBand =
+      Max((Problem::kTileN > 128 ? 2048 : 1024) / SizeOf(Problem::kAType) / Problem::kTileM, 1);
+  using Order = std::conditional_t<T::kAsyncUnits, GemmSpatiallyLocalTilePartitioner<Problem, 1, kBand>,
                                    DieLocalTilePartitioner<Problem>>;
   // A warp-specialised workgroup has a compute unit to itself, and a whole Hopper chip has 144.
   static constexpr int kSharers = kPreset.pipeline == "specialized" ? 144 : kDefaultSharers<Problem>;

@@ -41,17 +41,15 @@ struct WarpSpecializedPipeline {
   QUILT_RULE(
       kKnownShape,
       "WarpSpecializedPipeline needs 4 or 8 waves, 128 bytes of A along K, and for each four waves 64 or 128 rows "
-      "and columns; they divide K if waves says so, or else a wide, gated or four-bit B, or else the rows. "
-      "A four-bit B may also have 32 rows, and 12 or 16 waves side by side",
-      Problem::kWaves % 4 == 0 && Shares::kAlongK <= kTeams &&
-          (kTeams <= 2 || (kTeams <= 4 && kDecodes && Shares::kAcross == kTeams && Problem::kTileN <= 256)) &&
+      "and columns; they divide K if waves says so, or else a wide, gated or four-bit B, or else the rows",
+      (Problem::kWaves == 4 || Problem::kWaves == 8) && Shares::kAlongK <= kTeams &&
           (Shares::kRows == 64 || Shares::kRows == 128 || (kDecodes && Shares::kRows == 32)) &&
           (Shares::kColumns == 64 || Shares::kColumns == 128) &&
           (Problem::kTileK * SizeOf(Problem::kAType) == detail::kBoxRowBytes || (kDecodes && Problem::kTileK == 128)));
   QUILT_RULE(kWholeRows, "TMA cannot gather rows; use CompV4Pipeline, or sort A beforehand",
              !Problem::kOptions.gather_a);
-  QUILT_RULE(kTwoHalves, "a gated WarpSpecializedPipeline needs 8 or 16 waves, none of them along K",
-             !Problem::kOptions.gated || Shares::kAcross % 2 == 0);
+  QUILT_RULE(kTwoHalves, "a gated WarpSpecializedPipeline needs 8 waves, none of them along K",
+             !Problem::kOptions.gated || Shares::kAcross == 2);
   static constexpr bool kValid = kHasUnits && kPlainOperands && kKnownShape && kWholeRows && kTwoHalves;
 
   using Maps = detail::BoxMaps<Problem>;
@@ -70,16 +68,14 @@ struct WarpSpecializedPipeline {
       if (wave == 0) lds.Init();
       if (helper == 1 && T::ElectOne()) Lds::Boxes::Prefetch(groups);
 
-      // A workgroup starts with an even share of the 65536 registers, and the teams take most of the helpers'.
-      constexpr int kPool = 65536 / kThreads / 8 * 8 * (kTeams + 1);
-      constexpr int kMath =
-          kTeams == 2 && Shares::kRows * Shares::kColumns < 128 * 128 ? 200 : (kPool - 64) / kTeams / 8 * 8;
+      // Two teams with the largest shares need nearly all of the 65536 registers.
+      constexpr int kMath = Shares::kRows * Shares::kColumns == 128 * 128 ? 216 : 200;
       if (helper < 0) {
-        if constexpr (kTeams > 1) T::template TakeRegisters<kMath>();
+        if constexpr (kTeams == 2) T::template TakeRegisters<kMath>();
         T::SyncStaggered();
         play(detail::MathRole<Lds>(lds, wave));
       } else {
-        if constexpr (kTeams > 1) T::template YieldRegisters<kPool - kTeams * kMath>();
+        if constexpr (kTeams == 2) T::template YieldRegisters<504 - 2 * kMath>();
         if (helper != 0) T::SyncStaggered();  // the planner comes when it has found the first tile
         if (helper == 0) play(detail::PlannerRole<Lds>{lds});
         if (helper == 1 && T::ElectOne()) play(detail::LoaderRole<Lds>{{lds}});

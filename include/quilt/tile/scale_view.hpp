@@ -46,15 +46,15 @@ class ScaleView {
     return LoadLine<Loaded>(at, LineOf(row));
   }
 
-  // The same in two steps, of which the first reads memory if rows are gathered.
+  QUILT_DEVICE void Touch(int row) const { T::Touch(data_ + Offset<kSharers>(LineOf(row), row_bytes_)); }
+
+  // Load in two steps, of which the first reads memory if rows are gathered.
   QUILT_DEVICE int LineOf(int row) const { return lines_(row); }
   template <class Loaded = Scale>
   QUILT_DEVICE Loaded LoadLine(const std::byte* at, int line) const {
     return T::LoadGlobal(reinterpret_cast<const Loaded*>(at + Offset<kSharers>(line, row_bytes_)));
   }
   QUILT_DEVICE static float Value(Scale scale) { return static_cast<float>(scale); }
-
-  QUILT_DEVICE bool RowsAreAdjacent() const { return row_bytes_ == sizeof(Scale); }
 
   // Whether a row's scales can be read kBytes at a time, from element `k` of `depth` on.
   template <int kBytes>

@@ -167,21 +167,30 @@ struct Scaling {
     }
   };
 
+  static constexpr bool kFinishesA = kQuant.a.Exists() && !kABlocks;
+  static constexpr bool kFinishesB = kQuant.b.Exists() && !kBBlocks;
+
+  // One wave may call this well before Finish, so that no team waits there for memory.
+  QUILT_DEVICE static void Prefetch(const Group& group, const Work& work) {
+    if (group.K == 0) return;
+    if constexpr (kFinishesA) AScales(group, work).Touch(T::LaneId() * CeilDiv(Problem::kTileM - 1, T::kWaveSize - 1));
+    if constexpr (kFinishesB) BScales(group, work).Touch(T::LaneId() * CeilDiv(Problem::kTileN - 1, T::kWaveSize - 1));
+  }
+
   // Applies the scales that cover all of K, and converts to the type that the epilogue works in.
   template <class Accumulator>
   QUILT_DEVICE static auto Finish(const Group& group, const Work& work, Accumulator& accumulator) {
-    constexpr bool kA = kQuant.a.Exists() && !kABlocks;
-    constexpr bool kB = kQuant.b.Exists() && !kBBlocks;
     auto result = accumulator.Map([&](int i, int j)
                                       QUILT_LAMBDA { return static_cast<SumOf<Problem::kCType>>(accumulator(i, j)); });
-    if constexpr (kA || kB) {
+    if constexpr (kFinishesA || kFinishesB) {
       if (group.K == 0) return result;  // then there may be no scales to read
       std::array<float, Accumulator::Rows::kCount> by_row;
       std::array<float, Accumulator::Columns::kCount> by_column;
-      if constexpr (kA) LoadAlong(result.rows, AScales(group, work), by_row);
-      if constexpr (kB) LoadAlong(result.columns, BScales(group, work), by_column);
-      result.ForEach([&](int i, int j)
-                         QUILT_LAMBDA { result(i, j) *= (kA ? by_row[i] : 1.0F) * (kB ? by_column[j] : 1.0F); });
+      if constexpr (kFinishesA) LoadAlong(result.rows, AScales(group, work), by_row);
+      if constexpr (kFinishesB) LoadAlong(result.columns, BScales(group, work), by_column);
+      result.ForEach([&](int i, int j) QUILT_LAMBDA {
+        result(i, j) *= (kFinishesA ? by_row[i] : 1.0F) * (kFinishesB ? by_column[j] : 1.0F);
+      });
     }
     return result;
   }

@@ -10,7 +10,7 @@
 #include "quilt/core/vector.hpp"
 #include "quilt/problem/footprint.hpp"
 #include "quilt/problem/work.hpp"
-#include "quilt/target/unroll.hpp"
+#include "quilt/tile/exponent_copy.hpp"
 #include "quilt/tile/factor_copy.hpp"
 
 namespace quilt::detail {
@@ -43,15 +43,16 @@ class Sideband {
       const typename Scaling::BScales b(group, work);
       if (a.template HasRunsOf<kChunkBytes>(work.k, work.depth))
         return for_each_batch([&](int k) QUILT_LAMBDA { CopyChunks(a, b, work, k, reserve); });
-      if (a.RowsAreAdjacent()) return for_each_batch([&](int k) QUILT_LAMBDA { CopyColumns(a, b, work, k, reserve); });
     }
     if constexpr (Scaling::kZeroPoints && !Scaling::kByRow && Scaling::BScales::kLoads == 2) {
       const typename Scaling::BScales b(group, work);
       if (b.HasEights()) return for_each_batch([&](int k) QUILT_LAMBDA { CopyEights(b, work, k, reserve); });
     }
     if constexpr (Scaling::kMxColumns) {
+      using Exponents = ExponentCopy<Problem, kBlocks>;
       const typename Scaling::BScales b(group, work);
-      if (b.template HasRunsOf<2>(work.k, work.depth)) return CopyPairs(b, work, reserve, publish);
+      if (b.template HasRunsOf<8>(work.k, work.depth)) return Exponents::template Copy<8>(b, work, reserve, publish);
+      if (b.template HasRunsOf<2>(work.k, work.depth)) return Exponents::template Copy<2>(b, work, reserve, publish);
     }
     const Copy copy(group, work, T::LaneId());
     for_each_batch([&](int k) QUILT_LAMBDA {
@@ -96,76 +97,6 @@ class Sideband {
         T::StoreLds(reinterpret_cast<Four*>(&batch.by_row[i / 4 * kBlocks + block + j][row]), line);
       }
     }
-  }
-
-  // For scales that lie as the table does. They touch the fewest lines of the cache, whose bandwidth WGMMA needs.
-  template <class AScales, class BScales, class Reserve>
-  QUILT_DEVICE static void CopyColumns(const AScales& a, const BScales& b, const Work& work, int first_k,
-                                       Reserve reserve) {
-    constexpr int kDown = kSpan / T::kWaveSize;
-    const auto k = [&](int block)
-                       QUILT_LAMBDA { return Min(first_k + block * Scaling::kDepth, work.k + work.depth - 1); };
-    float folded = 1;  // a lane's is for one block of one fold
-    if constexpr (Scaling::kFoldsB)
-      folded = b.Value(b.Load(b.At(k(T::LaneId() % kBlocks)), T::LaneId() / kBlocks * Scaling::kFoldedColumns));
-    QUILT_NO_UNROLL
-    for (int row = T::LaneId(); row < RoundUp(work.rows, kSpan); row += kSpan) {
-      std::array<float, kBlocks * kDown> scales;
-      QUILT_UNROLL
-      for (int i = 0; i < kBlocks * kDown; ++i) scales[i] = a.Load(a.At(k(i / kDown)), row + i % kDown * T::kWaveSize);
-      Batch& batch = reserve();
-      QUILT_UNROLL
-      for (int line = 0; line < kBlocks * Scaling::kFolds; ++line) {
-        const auto factor = std::bit_cast<float>(T::Shuffle(std::bit_cast<int>(folded), line));
-        QUILT_UNROLL
-        for (int i = 0; i < kDown; ++i)
-          T::StoreLds(&batch.by_row[line][row + i * T::kWaveSize], scales[line % kBlocks * kDown + i] * factor);
-      }
-    }
-  }
-
-  // The usual case of MXFP4 weights. A lane takes two blocks of four columns in every 32. A batch is used up sooner
-  // than a load returns, so several are in flight.
-  template <class BScales, class Reserve, class Publish>
-  QUILT_DEVICE static void CopyPairs(const BScales& b, const Work& work, Reserve reserve, Publish publish) {
-    using Pairs = std::array<std::uint32_t, Problem::kTileN / 8>;
-    constexpr int kAhead = Problem::kTileN <= 128 ? 3 : Problem::kTileN <= 192 ? 2 : 1;
-    const int block = T::LaneId() / 8 * 2;
-    const int column = T::LaneId() % 8 * 4;
-    const int end = work.k + work.depth;
-    const auto load = [&](Pairs& pairs, int k) QUILT_LAMBDA {
-      if (k >= end) return;
-      const std::byte* const at = b.At(Min(k + block * 32, (end - 1) / 64 * 64));
-      const int first = T::Opaque(column);  // or every address would stay in registers
-      QUILT_UNROLL
-      for (unsigned i = 0; i < pairs.size(); ++i)
-        pairs[i] = b.template Load<std::uint16_t>(at, first + i / 4 * 32 + i % 4);
-    };
-    std::array<Pairs, kAhead> in_flight{};
-    QUILT_UNROLL
-    for (int slot = 0; slot < kAhead; ++slot) load(in_flight[slot], work.k + slot * kBlocks * 32);
-    int k = work.k;
-    Cycle<kAhead>([&](int slot) QUILT_LAMBDA {
-      if (k >= end) return false;
-      Batch& batch = reserve();
-      QUILT_UNROLL
-      for (int i = 0; i < Problem::kTileN / 16; ++i) {
-        Vector<float, 4> factors;
-        QUILT_UNROLL
-        for (int j = 0; j < 4; ++j) factors[j] = PowerOfTwo(in_flight[slot][i / 2 * 4 + j] << (23 - i % 2 * 8));
-        T::StoreLds(reinterpret_cast<Vector<float, 4>*>(&batch.by_column[block + i % 2][column + i / 2 * 32]), factors);
-      }
-      publish();
-      load(in_flight[slot], k + kAhead * kBlocks * 32);
-      k += kBlocks * 32;
-      return true;
-    });
-  }
-
-  // Of an E8m0 that lies where a float has its exponent. Zero becomes a subnormal number, and infinity NaN.
-  QUILT_DEVICE static float PowerOfTwo(std::uint32_t bits) {
-    const auto power = std::bit_cast<float>(Max(bits & 0x7F800000, 1U << 22));
-    return power * 0 + power;
   }
 
   // The usual case of int4 weights. A lane takes eight columns of every other block.

@@ -1,0 +1,9 @@
+// Every kernel of one whole layer. The tool defines the macros.
+#include <quilt/quilt.hpp>
+
+namespace quilt {
+
+using T = QUILT_ISA_TARGET;
+template class FusedMoe<T, QUILT_ISA_TYPES>;
+
+}  // namespace quilt
