@@ -71,21 +71,20 @@ class StackedGroups {
                      .k_batch = static_cast<int>(stack.first.k_batch)};
       const bool blocks = stack.blocks.groups != nullptr;
       while (id >= window_end_id_) {
-        if (blocks ? T::Uniform((window_ + kLanes) * Afresh(stack).blocks.rows >= stack.first.M)
-                   : window_ + kLanes >= stack.count)
+        if (blocks ? (window_ + kLanes) * stack.blocks.rows >= stack.first.M : window_ + kLanes >= stack.count)
           return {.first_id = window_end_id_, .depth = span.depth, .k_batch = span.k_batch};
         window_ += kLanes;
         if (blocks) {
-          ReadBlocks(Afresh(stack));
+          ReadBlocks(stack);
         } else {
-          ReadRows(Afresh(stack));
+          ReadRows(stack);
         }
         span.rows = rows_;
         end_id_ = window_end_id_ + Scan(count_ids(span), [](int a, int b) { return a + b; });
         window_end_id_ = From(kLanes - 1, end_id_);
       }
       const int lane = T::CountLanes(end_id_ <= id);
-      span.group = blocks ? T::Uniform(GroupOf(Afresh(stack).blocks, window_ + lane)) : window_ + lane;
+      span.group = blocks ? T::Uniform(GroupOf(stack.blocks, window_ + lane)) : window_ + lane;
       span.rows = From(lane, rows_);
       span.first_row = stack.offsets != nullptr || blocks ? From(lane, end_row_) - span.rows : 0;
       span.first_id = From(lane, end_id_) - count_ids(span);
@@ -121,11 +120,6 @@ class StackedGroups {
       rows_ = end_row_ - (T::LaneId() == 0 ? window_row : previous_end);
     }
 
-    // Buffers need the scalar registers, so these fields are loaded where they are used and not kept there.
-    QUILT_DEVICE static const Stack<Maps>& Afresh(const Stack<Maps>& stack) {
-      return T::kHasBuffers ? (&stack)[T::Opaque(0)] : stack;
-    }
-
     QUILT_DEVICE static int GroupOf(const RowBlocks& blocks, int block) {
       return T::LoadGlobal(blocks.groups + block * (blocks.per_row ? static_cast<int>(blocks.rows) : 1));
     }
@@ -133,7 +127,7 @@ class StackedGroups {
     // Full blocks join the next if it has their group, so that tiles are not cut to the blocks' size.
     QUILT_DEVICE void ReadBlocks(const Stack<Maps>& stack) {
       const RowBlocks& blocks = stack.blocks;
-      const int size = static_cast<int>(blocks.rows);
+      const int size = T::Opaque(static_cast<int>(blocks.rows));  // or what follows from it takes scalar registers
       const int first = (window_ + T::LaneId()) * size;
       int used = static_cast<int>(stack.first.M);
       if (blocks.used_rows != nullptr) used = Min(used, T::LoadGlobal(blocks.used_rows));
