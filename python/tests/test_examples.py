@@ -47,7 +47,7 @@ def test_the_readme_cpp_is_from_the_minimal_example():
 
 
 def test_a_model_of_transformers_takes_the_layer(capsys):
-    runpy.run_path(ROOT / "example/transformers_moe.py", run_name="__main__")
+    runpy.run_path(str(ROOT / "example/transformers_moe.py"), run_name="__main__")
     assert capsys.readouterr().out.endswith("verified\n")
 
 

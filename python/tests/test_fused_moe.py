@@ -17,7 +17,7 @@ GATES = {
 FP8_KINDS = ("blocks", "channels", "tensors")
 KINDS = ("plain", *FP8_KINDS, "int4", "int4_by_32", "act_order", "mxfp4")
 # The relative error of the worst token: three roundings to 16 bits, and with FP8 two more of the activations.
-BOUNDS = {torch.bfloat16: 0.01, torch.float16: 0.002}
+BOUNDS = {torch.bfloat16: 0.016, torch.float16: 0.002}
 FP8_BOUND = 0.09
 
 

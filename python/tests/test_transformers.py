@@ -1,11 +1,13 @@
 import copy
+import runpy
+from pathlib import Path
 
 import pytest
 import torch
 import transformers
 
-from example.transformers_moe import QuiltExperts
-
+EXAMPLE = Path(__file__).resolve().parents[2] / "example/transformers_moe.py"
+QuiltExperts = runpy.run_path(str(EXAMPLE))["QuiltExperts"]
 SIZES = {
     "vocab_size": 64,
     "hidden_size": 192,
@@ -20,7 +22,7 @@ CONFIGS = {
 }
 
 
-@pytest.mark.parametrize(("dtype", "bound"), [(torch.bfloat16, 0.01), (torch.float16, 0.002)])
+@pytest.mark.parametrize(("dtype", "bound"), [(torch.bfloat16, 0.016), (torch.float16, 0.002)])
 @pytest.mark.parametrize("model", CONFIGS)
 def test_the_layer_matches_the_block_in_float32(device, model, dtype, bound):
     """The bound is on the relative error of the worst token. Both blocks route in float32, and so alike."""

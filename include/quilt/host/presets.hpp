@@ -164,8 +164,9 @@ struct PresetParts {
       Max((Problem::kTileN > 128 ? 2048 : 1024) / SizeOf(Problem::kAType) / Problem::kTileM, 1);
   using Order = std::conditional_t<T::kAsyncUnits, GemmSpatiallyLocalTilePartitioner<Problem, 1, kBand>,
                                    DieLocalTilePartitioner<Problem>>;
-  // A warp-specialised workgroup has a compute unit to itself, and a whole Hopper chip has 144.
-  static constexpr int kSharers = kPreset.pipeline == "specialized" ? 144 : kDefaultSharers<Problem>;
+  // A workgroup with so large a tile has a compute unit to itself, and a whole Hopper chip has 144.
+  static constexpr bool kAlone = T::kAsyncUnits && (kPreset.pipeline == "specialized" || Problem::kTileM >= 128);
+  static constexpr int kSharers = kAlone ? 144 : kDefaultSharers<Problem>;
   using Partitioner =
       std::conditional_t<kPreset.split_k, StreamKTilePartitioner<Problem, Order, kDefaultStreamDepth, kSharers>,
                          std::conditional_t<T::kAsyncUnits, TicketTilePartitioner<Problem, Order>, Order>>;

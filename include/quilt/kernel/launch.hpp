@@ -89,6 +89,11 @@ struct Launcher {
     Allow(permit, Kernel::kFormat, stack);
     typename Kernel::StackedKarg karg;
     QUILT_TRY(Kernel::Describe(stack, karg));
+    // With a workgroup for every tile no ticket is drawn, which saves the microsecond of clearing its counter.
+    if (plan.Bytes() == sizeof(Counters) && shape.workgroups == plan.ids()) {
+      shape.overlaps = false;
+      return T::Launch(StackEntry<Kernel>, shape, karg, nullptr);
+    }
     QUILT_TRY(Kernel::ClearCounters(plan, workspace, stream));
     return T::Launch(StackEntry<Kernel>, shape, karg, workspace.data);
   }

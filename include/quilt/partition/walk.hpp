@@ -37,7 +37,8 @@ class Walk {
     const bool first = id_ < 0;
     if (first) {
       id_ = FirstId();
-    } else if constexpr (DrawsTickets<Partitioner>) {
+      if constexpr (StreamsK<Partitioner> && !T::kAsyncUnits) PlanLastWave(kMaxTiles);
+    } else if (DrawsTickets<Partitioner> && groups_.counters() != nullptr) {
       ticket = team.FromLeader([&] {
         T::AwaitPredecessor();
         return T::FetchAndIncrement(&groups_.counters()->ticket);
@@ -50,8 +51,8 @@ class Walk {
     // In a shared last wave, the work of a group that gave its own k_batch goes whole to the first of its sharers.
     LastWave last;
     if constexpr (StreamsK<Partitioner>) {
-      // The first tile waits only to learn whether its wave is the last.
-      if (T::Uniform(last_.first_id) < 0) PlanLastWave(first ? T::WorkgroupCount() - 1 : kMaxTiles);
+      // A planner has time later, so its first tile waits only to learn whether its wave is the last.
+      if (T::kAsyncUnits && T::Uniform(last_.first_id) < 0) PlanLastWave(first ? T::WorkgroupCount() - 1 : kMaxTiles);
       last = {T::Uniform(last_.first_id), T::Uniform(last_.tiles), T::Uniform(last_.sharers)};
     }
     const bool shared = last.sharers != 0 && id_ >= last.first_id;
@@ -87,7 +88,7 @@ class Walk {
     constexpr Streaming kStreaming = StreamingOf<Partitioner>();
     typename Groups::Cursor scout;
     const GroupSpan end = Seek(scout, horizon);
-    if (end.rows != 0) return;
+    if (T::kAsyncUnits && end.rows != 0) return;
     const LastWave last = LastWave::Of(end.first_id, T::WorkgroupCount(), kStreaming.max_sharers,
                                        kStreaming.Pieces(end.depth, end.k_batch));
     // Opaque keeps these, and all that follows from them, out of the scalar registers that main loops need.
@@ -127,8 +128,8 @@ class Walk {
   const Groups& groups_;
   typename Groups::Cursor cursor_;
   int id_ = -1;
-  LastWave last_{-1};  // until it is planned
-  int tile_ = 0;       // the next of the last wave's
+  LastWave last_{T::kAsyncUnits ? -1 : 0};  // until it is planned
+  int tile_ = 0;                            // the next of the last wave's
 };
 
 }  // namespace quilt::detail

@@ -158,11 +158,17 @@ struct Scaling {
       for (int index = 0; index < Rows::kPerFragment * Columns::kPerFragment; ++index) {
         const int i = row * Rows::kPerFragment + index / Columns::kPerFragment;
         const int j = column * Columns::kPerFragment + index % Columns::kPerFragment;
-        auto term = static_cast<float>(product[Accumulator::Register(i, j)]);
-        if constexpr (kByColumn) term *= by_column[j];
-        if constexpr (kByRow) term *= by_row[i];
-        accumulator(i, j) += term;
-        if constexpr (kByColumn && !kByRow) accumulator(i, j) = T::Apart(accumulator(i, j));
+        const auto term = static_cast<float>(product[Accumulator::Register(i, j)]);
+        float& sum = accumulator(i, j);
+        if constexpr (kByRow && kByColumn) {
+          sum = T::MultiplyAdd(term * by_column[j], by_row[i], sum);
+        } else if constexpr (kByColumn) {
+          sum = T::Apart(sum + term * by_column[j]);
+        } else if constexpr (kByRow) {
+          sum += term * by_row[i];
+        } else {
+          sum += term;
+        }
       }
     }
   };

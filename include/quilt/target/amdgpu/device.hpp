@@ -179,6 +179,9 @@ struct AmdDevice : AmdMatrixUnit {
     }
   }
 
+  // Said outright where the compiler would rather pair up multiplications.
+  QUILT_DEVICE static float MultiplyAdd(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+
   // Within about a unit in the last place.
   QUILT_DEVICE static float Exp2(float value) { return __builtin_exp2f(value); }
   QUILT_DEVICE static float Reciprocal(float value) { return __builtin_amdgcn_rcpf(value); }

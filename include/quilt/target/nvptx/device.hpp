@@ -152,6 +152,7 @@ struct PtxDevice {
     return pair;
   }
 
+  QUILT_DEVICE static float MultiplyAdd(float a, float b, float c) { return a * b + c; }
   QUILT_DEVICE static float Exp2(float value) {
     asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(value));
     return value;

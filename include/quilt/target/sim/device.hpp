@@ -111,6 +111,7 @@ struct Device {
   [[gnu::noinline]] static std::uint32_t NarrowToBytes(float low, float high) {
     return std::bit_cast<std::uint16_t>(std::array{Byte(low), Byte(high)});
   }
+  static float MultiplyAdd(float a, float b, float c) { return a * b + c; }
   static float Exp2(float value) { return std::exp2(value); }
   static float Reciprocal(float value) { return 1 / value; }
   static float LargerSize(float a, float b) { return std::fmax(std::abs(a), std::abs(b)); }
