@@ -31,7 +31,9 @@ def draw(records: Iterable[Record], title: str, path: Path) -> None:
         for index, library in enumerate(["quilt", *libraries]):
             ran = {names.index(name): times[library] / times[FLOOR] for name, times in rows.items() if library in times}
             ratios, marker = [min(ratio, _WIDEST) for ratio in ran.values()], "oxs^Dv"[index % 6]
-            (marks[library],) = axes.plot(ratios, list(ran), marker, color=f"C{index}", markersize=5, clip_on=False)
+            (marks[library],) = axes.plot(
+                ratios, list(ran), marker, color=f"C{index}", markersize=5, clip_on=False, in_layout=False
+            )
         axes.set(title=mode, xlim=(0.8, _WIDEST), ylim=(len(names), -1), yticks=range(len(names)), yticklabels=names)
         axes.grid(axis="y", linewidth=0.3)
     figure.suptitle(title, fontsize=10)

@@ -1,6 +1,7 @@
 """A whole layer in block-scaled FP8: random operands and routing, and the float32 result that contenders must match."""
 
 import dataclasses
+import math
 
 import torch
 from torch import Tensor
@@ -41,13 +42,12 @@ class LayerProblem(Problem):
 
     def _weights(self, parts: int, n: int, k: int) -> tuple[Tensor, Tensor]:
         blocks = (self.groups, parts * -(-n // BLOCK), -(-k // BLOCK))
-        return random_fp8((self.groups, parts * n, k), self.a.device.type), random_scales(
-            blocks, self.a.device.type
-        ) / k**0.5
+        device = self.a.device.type
+        return random_fp8((self.groups, parts * n, k), device), random_scales(blocks, device) / math.sqrt(k)
 
 
 def _widen(values: Tensor, scales: Tensor, parts: int) -> Tensor:
-    spread = scales.unflatten(0, (parts, -1)).repeat_interleave(BLOCK, 1).repeat_interleave(BLOCK, 2)
+    spread: Tensor = scales.unflatten(0, (parts, -1)).repeat_interleave(BLOCK, 1).repeat_interleave(BLOCK, 2)
     return values.float() * spread[:, : len(values) // parts, : values.shape[1]].flatten(0, 1)
 
 

@@ -82,8 +82,8 @@ def triton(p: LayerProblem) -> Iterator[Contender]:
 
     def run() -> Tensor:
         routing = experts, slots, places.numel(), rows
-        activated = _activate(product(*_gather(p.a, None), p.w13, p.w13_scale, *routing))
-        return _combine(product(*activated, p.w2, p.w2_scale, *routing), places, p.topk_weights)
+        activated = _activate(product(_gather(p.a, None), p.w13, p.w13_scale, *routing))
+        return _combine(product(activated, p.w2, p.w2_scale, *routing), places, p.topk_weights)
 
     yield Contender("triton", run, tolerance=TOLERANCE)
 

@@ -29,8 +29,11 @@ _TYPES = {
 
 def _fitting(problem: Problem, names: list[str]) -> Iterator[Contender]:
     for name in names:
-        packed = isinstance(problem, four_bit.FourBitProblem)
-        (contender,) = four_bit.quilt(problem, name) if packed else contenders.quilt(problem, name)
+        (contender,) = (
+            four_bit.quilt(problem, name)
+            if isinstance(problem, four_bit.FourBitProblem)
+            else contenders.quilt(problem, name)
+        )
         try:
             contender.run()
         except ValueError as refusal:

@@ -39,10 +39,16 @@ def _kernel(
 
 
 def product(
-    a: Tensor, a_scale: Tensor, b: Tensor, b_scale: Tensor, experts: Tensor, sorted_ids: Tensor, slots: int, rows: int
+    rows_of_a: tuple[Tensor, Tensor],
+    b: Tensor,
+    b_scale: Tensor,
+    experts: Tensor,
+    sorted_ids: Tensor,
+    slots: int,
+    rows: int,
 ) -> Tensor:
-    """`a` has a row for each token or for each slot, and its scales come column by column."""
-    _, n, k = b.shape
+    """A has a row for each token or for each slot, and its scales come column by column."""
+    (a, a_scale), (_, n, k) = rows_of_a, b.shape
     out = a.new_empty(slots, n, dtype=torch.bfloat16)
     grid = (n // BLOCK, len(sorted_ids) // rows)
     _kernel[grid](a, a_scale, b, b_scale, out, experts, sorted_ids, slots, len(a), n, k, rows, num_stages=4)
