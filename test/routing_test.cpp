@@ -8,6 +8,7 @@
 #include <cmath>
 #include <numeric>
 #include <random>
+#include <utility>
 #include <vector>
 
 #include "support/subject.hpp"
@@ -37,7 +38,7 @@ class Around : public ::testing::Test {
     const int slots = static_cast<int>(ids.size());
     Ints sorted(slots);
     std::iota(sorted.begin(), sorted.end(), 0);
-    std::ranges::stable_sort(sorted, {}, [&](int slot) { return static_cast<unsigned>(experts[slot]); });
+    std::ranges::sort(sorted, {}, [&](int slot) { return std::pair(static_cast<unsigned>(experts[slot]), slot); });
     Ints rows(slots, -1);
     Ints offsets(routing.experts);
     for (int row = 0; row < slots; ++row) {

@@ -31,8 +31,8 @@ class PartialSums {
   template <class Groups>
   QUILT_DEVICE PartialSums(const Groups& groups, const Group& group, const Work& work, bool in_slots, int first_row)
       : last_row_((work.rows - 1) / 16 * 16), last_column_(RoundUp(work.columns, kPartialColumns<Problem>) - 16) {
-    constexpr std::int64_t kSlot = Problem::kTileM * Problem::kTileN;
-    const std::int64_t width = RoundUp(group.N, kPartialColumns<Problem>);
+    constexpr std::int64_t kSlot = Problem::kTileM * std::int64_t{Problem::kTileN};
+    const auto width = RoundUp(group.N, kPartialColumns<Problem>);
     row_pitch_ = in_slots ? Problem::kTileN : work.slices * width;
     slice_pitch_ = in_slots ? -kSlot : 16 * width;
     corner_ = reinterpret_cast<Value*>(groups.Partials(in_slots ? 0 : work.group)) + 4 * T::LaneId() +

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "quilt/core/attributes.hpp"
 #include "quilt/core/shape.hpp"
@@ -35,8 +36,8 @@ class StackedGroups {
 
   QUILT_DEVICE Group View(int group) const {
     const auto advance = [&]<class Value>(Value*& data, std::int64_t bytes) {
-      data = static_cast<Value*>(static_cast<void*>(
-          static_cast<std::byte*>(const_cast<void*>(static_cast<const void*>(data))) + group * bytes));
+      void* const start = const_cast<std::remove_const_t<Value>*>(data);
+      data = reinterpret_cast<Value*>(static_cast<std::byte*>(start) + group * bytes);
     };
     Group view = stack_.first;
     advance(view.a_ptr, stack_.group_bytes[kA]);
