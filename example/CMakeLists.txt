@@ -14,6 +14,10 @@ foreach(name fused_moe int4_k_slicing minimal own_operation own_partitioner pres
   set_tests_properties(Example.${name} PROPERTIES SKIP_REGULAR_EXPRESSION "the kernel is for|was not compiled for")
 endforeach()
 
+# It is a project of its own, and is listed here for clang-tidy and for editors.
+add_executable(standalone EXCLUDE_FROM_ALL)
+quilt_kernel_sources(standalone ${QUILT_PLATFORM} standalone/main.cpp)
+
 add_executable(grouped_gemm)
 quilt_kernel_sources(grouped_gemm ${QUILT_PLATFORM} grouped_gemm/flags.cpp grouped_gemm/main.cpp)
 include(grouped_gemm/variants.cmake)

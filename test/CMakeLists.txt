@@ -66,4 +66,7 @@ gtest_discover_tests(quilt_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO
 
 if(NOT on_gpu)
   add_subdirectory(refusals)
+  foreach(how installed fetched)
+    add_test(NAME Packaging.${how} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/packaging.sh ${how})
+  endforeach()
 endif()
