@@ -41,6 +41,7 @@ endfunction()
 # A GPU machine may lack Boost, and is still served.
 if(TARGET quilt::sim)
   quilt_backend(quilt_cpu sim gfx1201 gfx942)
+  target_compile_options(quilt_cpu PRIVATE -O1)  # more adds minutes to an installation
 else()
   message(WARNING "Boost.Context was not found, so CPU tensors will be refused")
 endif()

@@ -7,14 +7,23 @@ if(QUILT_CLANG AND NOT QUILT_CLANG STREQUAL CMAKE_CXX_COMPILER)
   list(APPEND compilers ${QUILT_CLANG})
 endif()
 
+# Reading the headers would take most of each test's time, so each compiler does that once.
+set(flags -std=c++20 -I${PROJECT_SOURCE_DIR}/include)
+foreach(compiler IN LISTS compilers)
+  cmake_path(GET compiler FILENAME suffix)
+  file(CONFIGURE OUTPUT ${suffix}.hpp CONTENT "#include <quilt/quilt.hpp>\n")
+  add_test(NAME Refusal.Headers.${suffix} COMMAND ${compiler} ${flags} -xc++-header ${suffix}.hpp -o ${suffix}.hpp.gch)
+  set_tests_properties(Refusal.Headers.${suffix} PROPERTIES FIXTURES_SETUP ${suffix})
+endforeach()
+
 function(refusal name message)
   foreach(compiler IN LISTS compilers)
     cmake_path(GET compiler FILENAME suffix)
     add_test(NAME Refusal.${name}.${suffix}
-             COMMAND ${compiler} -std=c++20 -fsyntax-only -I${PROJECT_SOURCE_DIR}/include ${ARGN}
-                     ${CMAKE_CURRENT_SOURCE_DIR}/kernel.cpp)
+             COMMAND ${compiler} ${flags} -fsyntax-only -include ${suffix}.hpp ${ARGN} ${CMAKE_CURRENT_SOURCE_DIR}/kernel.cpp)
     set_tests_properties(Refusal.${name}.${suffix} PROPERTIES PASS_REGULAR_EXPRESSION "error: static[^\n]*${message}"
-                                                              FAIL_REGULAR_EXPRESSION "error: .*error: ")
+                                                              FAIL_REGULAR_EXPRESSION "error: .*error: "
+                                                              FIXTURES_REQUIRED ${suffix})
   endforeach()
 endfunction()
 
