@@ -34,7 +34,7 @@ def parse(cells: Mapping[str, str]) -> Workload:
     """Raise ValueError with the column and the cause."""
 
     def numbers(column: str, many: bool = False) -> tuple[int, ...]:
-        words = cells[column].split()
+        words = [word.removesuffix(".0") for word in cells[column].split()]
         if not all(re.fullmatch(r"[0-9]{1,10}", word) for word in words) or (len(words) > 1 and not many):
             raise ValueError(f"{column} ({cells[column]!r}) must be whole and positive, in plain digits")
         if not 0 < sum(map(int, words)) <= _MOST:

@@ -66,7 +66,7 @@ def test_a_bad_csv_gets_its_line_and_cause(tmp_path, text, message):
 @pytest.mark.parametrize("delimiter", ",;\t")
 def test_a_csv_may_have_any_usual_delimiter_and_encoding(tmp_path, delimiter, encoding):
     path = tmp_path / "rows.csv"
-    path.write_text("\nK|N|group_rows|Größe\r\n288|136|3 0 20|x\r\n".replace("|", delimiter), encoding=encoding)
+    path.write_text("\nK|N|group_rows|Größe\r\n288.0|136|3 0 20|x\r\n".replace("|", delimiter), encoding=encoding)
     assert workloads.read(path) == [dataclasses.replace(SMALL, name="3x136x288_23_rows", regime="other")]
 
 
