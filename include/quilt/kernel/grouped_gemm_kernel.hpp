@@ -113,7 +113,7 @@ class QuantGroupedGemmKernel
         if constexpr (Problem::kOptions.split_k) {
           if (!detail::CombineSlices<Partitioner>(groups, group, work, sums, team)) return;
         }
-        Epilogue::Store(group, work, Numerics::Finish(group, work, sums), team);
+        Epilogue::Store(group, work, Numerics::Finish(group, work, sums, team), team);
       };
       Roles::WithRole(T::template Lds<typename Roles::Lds>(), groups, [&](auto& role) QUILT_LAMBDA {
         detail::Walk<Partitioner, Groups, Numerics::kSliceUnit> walk(groups);

@@ -78,12 +78,9 @@ struct SidebandRole : Follower<Lds> {
 
   template <class Groups, class Finish>
   QUILT_DEVICE void Process(const Groups& groups, const Work& work, Finish /*finish*/) {
-    Lds::Numerics::Prefetch(groups.View(work.group), work);
-    if constexpr (Lds::Side::kExists) {
-      Lds::Side::CopyAll(
-          groups.View(work.group), work, [&]() -> auto& { return this->lds.batches.Reserve(batches); },
-          [&] { this->lds.batches.Publish(batches++); });
-    }
+    Lds::Side::CopyAll(
+        groups.View(work.group), work, [&]() -> auto& { return this->lds.batches.Reserve(batches); },
+        [&] { this->lds.batches.Publish(batches++); });
   }
 };
 

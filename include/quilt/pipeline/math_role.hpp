@@ -22,6 +22,7 @@ class MathRole {
   static constexpr int kCount = Lds::kCrews;
   static constexpr int kRows = Shares::kRows;
   static constexpr int kScratchBytes = Lds::Staged::ScratchBytes(kRows);
+  static constexpr bool kHasSideband = Lds::Side::kAtEnd;
 
   QUILT_DEVICE MathRole(Lds& lds, int wave) : lds_(lds), wave_(wave) {}
 
@@ -39,6 +40,7 @@ class MathRole {
     Dispatch<kRows>(T::Uniform(rows), rows > 0 ? Down() * Lds::ShareOf(work) : 0, work, finish);
     if constexpr (Lds::Staged::kByTeam) Drain(groups);
     lds_.jobs[Index()].Send(tiles_, job_, IsLeader());
+    if constexpr (kHasSideband) lds_.batches.Release(tiles_);
     lds_.tiles.Release(tiles_++);
   }
 
@@ -53,6 +55,8 @@ class MathRole {
     return T::LoadLds(&lds_.words[Index()]);
   }
 
+  QUILT_DEVICE const auto& Side() { return lds_.batches.Slot(tiles_); }
+  QUILT_DEVICE int first_row() const { return first_row_; }  // within the tile
   QUILT_DEVICE std::byte* Scratch() { return lds_.ring.At(job_.offset); }
   QUILT_DEVICE void Flush(const Group& /*group*/, const Work& /*work*/, const typename Lds::Staged& staged) {
     T::FenceForBoxes();
@@ -90,6 +94,8 @@ class MathRole {
       if (crew == Index()) job_ = {.index = scratch.index, .offset = scratch.offset};
     }
     lds_.ring.AwaitFull(job_.index);
+    if constexpr (kHasSideband) lds_.batches.Acquire(tiles_);
+    first_row_ = Down() * share;
     if constexpr (Shares::kAlongK > 1) {
       // Through the last team's scratch, which is released only after the first team's.
       SumTeams<T, kCount, Lds::kTeamThreads>(mma.sums(), Index(), T::ThreadId() % Lds::kTeamThreads,
@@ -97,8 +103,8 @@ class MathRole {
                                              []() QUILT_LAMBDA { T::SyncTeam(kCount, kCount * Lds::kTeamThreads); });
       if (Index() != 0) return;
     } else if constexpr (Shares::kDown > 1) {
-      mine.row += Min(Index() * share, mine.rows - 1);
-      mine.rows = Max(Min(mine.rows - Index() * share, share), 0);
+      mine.row += Min(first_row_, mine.rows - 1);
+      mine.rows = Max(Min(mine.rows - first_row_, share), 0);
     }
     if (mine.rows > 0) finish(mine, mma.sums(), *this);
   }
@@ -115,7 +121,7 @@ class MathRole {
     bool ready = false;
     QUILT_NO_UNROLL
     for (; steps > 0; steps -= Lds::Side::kSteps, ++batches_) {
-      const auto& batch = Lds::Side::kExists ? lds_.batches.Acquire(batches_) : lds_.batches.Slot(0);
+      const auto& batch = Lds::Side::kEachStep ? lds_.batches.Acquire(batches_) : lds_.batches.Slot(0);
       const int count = Min(steps, Lds::Side::kSteps);
       int step = 0;
       QUILT_NO_UNROLL
@@ -133,13 +139,14 @@ class MathRole {
                        [&]() QUILT_LAMBDA { ring.Release(index, T::LaneId() == 0); });
         } while (ready && step < count);
       } while (step < count);
-      if constexpr (Lds::Side::kExists) lds_.batches.Release(batches_);
+      if constexpr (Lds::Side::kEachStep) lds_.batches.Release(batches_);
     }
     cursor_ = cursor;
   }
 
   Lds& lds_;
   int wave_;
+  int first_row_ = 0;
   unsigned tiles_ = 0;
   unsigned batches_ = 0;
   typename Lds::Stages::Cursor cursor_;

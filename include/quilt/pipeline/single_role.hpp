@@ -37,6 +37,7 @@ struct SingleRolePipeline {
     // The one role, which is also the epilogue's team.
     static constexpr int kCount = 1;
     static constexpr int kRows = Problem::kTileM;
+    static constexpr bool kHasSideband = false;
     static constexpr int kScratchBytes = Max(Max<int>(sizeof(Buffers), Staged::kLeastScratchBytes),
                                              (Problem::kWavesK - 1) * Problem::kTileM * Problem::kTileN * 4);
 

@@ -35,6 +35,7 @@ class BoxCopy {
     if constexpr (!Groups::kMapsInGlobalMemory) {
       T::PrefetchMap(&groups.MapsOf(0).b);
       for (const TensorMap& map : groups.MapsOf(0).a) T::PrefetchMap(&map);
+      if (groups.MapsOf(0).has_e != 0) T::PrefetchMap(&groups.MapsOf(0).e);
     }
   }
 

@@ -46,13 +46,15 @@ class ScaleView {
     return LoadLine<Loaded>(at, LineOf(row));
   }
 
-  QUILT_DEVICE void Touch(int row) const { T::Touch(data_ + Offset<kSharers>(LineOf(row), row_bytes_)); }
-
   // Load in two steps, of which the first reads memory if rows are gathered.
   QUILT_DEVICE int LineOf(int row) const { return lines_(row); }
   template <class Loaded = Scale>
   QUILT_DEVICE Loaded LoadLine(const std::byte* at, int line) const {
-    return T::LoadGlobal(reinterpret_cast<const Loaded*>(at + Offset<kSharers>(line, row_bytes_)));
+    return T::LoadGlobal(Address<Loaded>(at, line));
+  }
+  template <class Loaded>
+  QUILT_DEVICE const Loaded* Address(const std::byte* at, int line) const {
+    return reinterpret_cast<const Loaded*>(at + Offset<kSharers>(line, row_bytes_));
   }
   QUILT_DEVICE static float Value(Scale scale) { return static_cast<float>(scale); }
 

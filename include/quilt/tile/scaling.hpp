@@ -176,24 +176,42 @@ struct Scaling {
   static constexpr bool kFinishesA = kQuant.a.Exists() && !kABlocks;
   static constexpr bool kFinishesB = kQuant.b.Exists() && !kBBlocks;
 
-  // One wave may call this well before Finish, so that no team waits there for memory.
-  QUILT_DEVICE static void Prefetch(const Group& group, const Work& work) {
+  // Those of the scales that cover all of K, for one tile. One wave may stage them in LDS well before Finish.
+  struct alignas(16) FinalFactors {
+    std::array<float, Problem::kTileM> by_row;
+    std::array<float, Problem::kTileN> by_column;
+  };
+
+  QUILT_DEVICE static void StageFinalFactors(const Group& group, const Work& work, FinalFactors& staged) {
     if (group.K == 0) return;
-    if constexpr (kFinishesA) AScales(group, work).Touch(T::LaneId() * CeilDiv(Problem::kTileM - 1, T::kWaveSize - 1));
-    if constexpr (kFinishesB) BScales(group, work).Touch(T::LaneId() * CeilDiv(Problem::kTileN - 1, T::kWaveSize - 1));
+    const Lanes<Problem::kTileM> rows{};
+    const Lanes<Problem::kTileN> columns{};
+    std::array<float, rows.kCount> by_row{};
+    std::array<float, columns.kCount> by_column{};
+    if constexpr (kFinishesA) LoadAlong(rows, AScales(group, work), by_row);
+    if constexpr (kFinishesB) LoadAlong(columns, BScales(group, work), by_column);
+    QUILT_UNROLL
+    for (int i = 0; i < rows.kCount; ++i) T::StoreLds(&staged.by_row[rows[i]], by_row[i]);
+    QUILT_UNROLL
+    for (int i = 0; i < columns.kCount; ++i) T::StoreLds(&staged.by_column[columns[i]], by_column[i]);
   }
 
   // Applies the scales that cover all of K, and converts to the type that the epilogue works in.
-  template <class Accumulator>
-  QUILT_DEVICE static auto Finish(const Group& group, const Work& work, Accumulator& accumulator) {
+  template <class Accumulator, class Team>
+  QUILT_DEVICE static auto Finish(const Group& group, const Work& work, Accumulator& accumulator, Team& team) {
     auto result = accumulator.Map([&](int i, int j)
                                       QUILT_LAMBDA { return static_cast<SumOf<Problem::kCType>>(accumulator(i, j)); });
     if constexpr (kFinishesA || kFinishesB) {
       if (group.K == 0) return result;  // then there may be no scales to read
       std::array<float, Accumulator::Rows::kCount> by_row;
       std::array<float, Accumulator::Columns::kCount> by_column;
-      if constexpr (kFinishesA) LoadAlong(result.rows, AScales(group, work), by_row);
-      if constexpr (kFinishesB) LoadAlong(result.columns, BScales(group, work), by_column);
+      if constexpr (Team::kHasSideband) {
+        FetchAlong(result.rows, team.Side().by_row.data() + team.first_row(), by_row);
+        FetchAlong(result.columns, team.Side().by_column.data(), by_column);
+      } else {
+        if constexpr (kFinishesA) LoadAlong(result.rows, AScales(group, work), by_row);
+        if constexpr (kFinishesB) LoadAlong(result.columns, BScales(group, work), by_column);
+      }
       result.ForEach([&](int i, int j) QUILT_LAMBDA {
         result(i, j) *= (kFinishesA ? by_row[i] : 1.0F) * (kFinishesB ? by_column[j] : 1.0F);
       });
@@ -202,6 +220,13 @@ struct Scaling {
   }
 
  private:
+  // An axis that one wave covers alone.
+  template <int kLength>
+  struct Lanes {
+    static constexpr int kCount = kLength / T::kWaveSize;
+    QUILT_DEVICE int operator[](int index) const { return index * T::kWaveSize + T::LaneId(); }
+  };
+
   template <bool kExist, class Lines, class Axis, class Values>
   QUILT_DEVICE static void FetchExponents(const Lines& lines, int block, const Axis& axis, Values& values) {
     QUILT_UNROLL

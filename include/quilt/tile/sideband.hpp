@@ -24,13 +24,26 @@ class Sideband {
   using Copy = FactorCopy<Scaling, T::kWaveSize, kBlocks, kSpan>;
 
  public:
-  static constexpr bool kExists = Scaling::kBlocks;
+  static constexpr bool kEachStep = Scaling::kBlocks;
+  // If no scale varies along K, a tile has one batch, for its end, so that no team waits there for memory.
+  static constexpr bool kAtEnd = !kEachStep && (Scaling::kFinishesA || Scaling::kFinishesB);
   static constexpr int kSteps = kBlocks * Scaling::kDepth / Problem::kTileK;  // that one batch serves
-  using Batch = typename Copy::Table;
+  using Batch = std::conditional_t<kAtEnd, typename Scaling::FinalFactors, typename Copy::Table>;
 
   // One wave fills a batch for each kSteps steps. `reserve` waits for room, and `publish` hands the batch on.
   template <class Reserve, class Publish>
   QUILT_DEVICE static void CopyAll(const Group& group, const Work& work, Reserve reserve, Publish publish) {
+    if constexpr (kAtEnd) {
+      Scaling::StageFinalFactors(group, work, reserve());
+      publish();
+    } else if constexpr (kEachStep) {
+      CopyBatches(group, work, reserve, publish);
+    }
+  }
+
+ private:
+  template <class Reserve, class Publish>
+  QUILT_DEVICE static void CopyBatches(const Group& group, const Work& work, Reserve reserve, Publish publish) {
     const auto for_each_batch = [&](auto copy) QUILT_LAMBDA {
       QUILT_NO_UNROLL
       for (int k = work.k; k < work.k + work.depth; k += kSteps * Problem::kTileK) {
@@ -41,8 +54,7 @@ class Sideband {
     if constexpr (Scaling::kFloatPerRow) {
       const typename Scaling::AScales a(group, work);
       const typename Scaling::BScales b(group, work);
-      if (a.template HasRunsOf<kChunkBytes>(work.k, work.depth))
-        return for_each_batch([&](int k) QUILT_LAMBDA { CopyChunks(a, b, work, k, reserve); });
+      return for_each_batch([&](int k) QUILT_LAMBDA { CopyFloats(a, b, work, k, reserve()); });
     }
     if constexpr (Scaling::kZeroPoints && !Scaling::kByRow && Scaling::BScales::kLoads == 2) {
       const typename Scaling::BScales b(group, work);
@@ -64,39 +76,53 @@ class Sideband {
     });
   }
 
- private:
-  // The usual case in a third of the instructions, which this wave takes from the math waves beside it.
-  // A lane transposes squares of four rows by four blocks.
-  template <class AScales, class BScales, class Reserve>
-  QUILT_DEVICE static void CopyChunks(const AScales& a, const BScales& b, const Work& work, int first_k,
-                                      Reserve reserve) {
+  // The usual case. A load takes as long as several steps, so all are in flight at once, straight to LDS. There a lane
+  // multiplies squares of four rows by four blocks, which it must also transpose if they came by chunks.
+  template <class AScales, class BScales>
+  QUILT_DEVICE static void CopyFloats(const AScales& a, const BScales& b, const Work& work, int first_k, Batch& batch) {
     using Four = Vector<float, 4>;
-    constexpr int kDepth = 4 * Scaling::kDepth;
-    const int block = T::LaneId() % 2 * 4;
-    const int k = first_k + (first_k + kDepth < work.k + work.depth ? block * Scaling::kDepth : 0);
-    std::array<Four, Scaling::kFolds> folded;
-    QUILT_UNROLL
-    for (int i = 0; i < 4 * Scaling::kFolds; ++i) {
-      folded[i / 4][i % 4] = 1;
-      if constexpr (Scaling::kFoldsB)
-        folded[i / 4][i % 4] = b.Value(b.Load(b.At(k + i % 4 * Scaling::kDepth), i / 4 * Scaling::kFoldedColumns));
+    const auto k_of = [&](int block) QUILT_LAMBDA { return first_k + block * Scaling::kDepth; };
+    const auto place = [&](int line, int row) QUILT_LAMBDA { return reinterpret_cast<Four*>(&batch.by_row[line][row]); };
+    const int end = work.k + work.depth;
+    const bool by_chunks = a.template HasRunsOf<kChunkBytes>(work.k, work.depth);
+    const int block = T::LaneId() / 16 * 4;
+    const auto for_each_square = [&](auto visit) QUILT_LAMBDA {
+      QUILT_NO_UNROLL
+      for (int row = T::LaneId() % 16 * 4; row < work.rows && k_of(block) < end; row += kSpan) visit(row);
+    };
+    if (const int mine = T::LaneId() % kBlocks; !by_chunks && k_of(mine) < end) {
+      const std::byte* const at = a.At(k_of(mine));
+      for (int row = T::LaneId() / kBlocks; row < work.rows; row += T::kWaveSize / kBlocks)
+        T::CopyToLds(a.template Address<float>(at, row), true, &batch.by_row[mine][row]);
+    } else if (by_chunks) {
+      const std::byte* const at = a.At(k_of(block));
+      for_each_square([&](int row) QUILT_LAMBDA {
+        QUILT_UNROLL
+        for (int i = 0; i < 4; ++i)
+          T::CopyToLds(a.template Address<Four>(at, a.LineOf(row + i)), true, place(block + i, row));
+      });
     }
-    const std::byte* const at = a.At(k);
-    QUILT_NO_UNROLL
-    for (int row = T::LaneId() / 2 * 4; row < RoundUp(work.rows, kSpan); row += kSpan) {
+    std::array<float, 4 * Scaling::kFolds> folded;
+    QUILT_UNROLL
+    for (unsigned i = 0; i < folded.size(); ++i) {
+      folded[i] = 1;
+      if constexpr (Scaling::kFoldsB)
+        folded[i] = b.Value(b.Load(b.At(Min<int>(k_of(block + i % 4), end - 1)), i / 4 * Scaling::kFoldedColumns));
+    }
+    T::AwaitCopies();
+    T::SyncWave();
+    for_each_square([&](int row) QUILT_LAMBDA {
       std::array<Four, 4> square;
       QUILT_UNROLL
-      for (int i = 0; i < 4; ++i) square[i] = a.template Load<Four>(at, row + i);
-      Batch& batch = reserve();
+      for (int i = 0; i < 4; ++i) square[i] = T::LoadLds(place(block + i, row));
       QUILT_UNROLL
-      for (int i = 0; i < 4 * Scaling::kFolds; ++i) {
-        const int j = i % 4;
-        const float factor = folded[i / 4][j];
-        const Four line = {
-            {square[0][j] * factor, square[1][j] * factor, square[2][j] * factor, square[3][j] * factor}};
-        T::StoreLds(reinterpret_cast<Four*>(&batch.by_row[i / 4 * kBlocks + block + j][row]), line);
+      for (unsigned i = 0; i < folded.size(); ++i) {
+        Four line;
+        QUILT_UNROLL
+        for (int j = 0; j < 4; ++j) line[j] = (by_chunks ? square[j][i % 4] : square[i % 4][j]) * folded[i];
+        T::StoreLds(place(i / 4 * kBlocks + block + i % 4, row), line);
       }
-    }
+    });
   }
 
   // The usual case of int4 weights. A lane takes eight columns of every other block.

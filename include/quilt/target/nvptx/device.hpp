@@ -102,11 +102,17 @@ struct PtxDevice {
   QUILT_DEVICE static void StoreGlobal(Value* to, const Value& value) {
     __stcs(reinterpret_cast<Raw<Value>*>(to), std::bit_cast<Raw<Value>>(value));
   }
-  // Starts to copy a chunk, or zeros unless it `exists`. Only AwaitCopies makes sure that it has landed.
-  QUILT_DEVICE static void CopyToLds(const Chunk* from, bool exists, Chunk* to) {
-    asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16, %2;" ::"r"(LdsAddress(to)), "l"(from),
-                 "r"(exists ? kChunkBytes : 0)
-                 : "memory");
+  // Starts to copy a chunk or a word, or zeros unless it `exists`. Only AwaitCopies makes sure that it has landed.
+  template <class Value>
+  QUILT_DEVICE static void CopyToLds(const Value* from, bool exists, Value* to) {
+    if constexpr (sizeof(Value) == kChunkBytes) {
+      asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16, %2;" ::"r"(LdsAddress(to)), "l"(from),
+                   "r"(exists ? kChunkBytes : 0)
+                   : "memory");
+    } else {
+      asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(LdsAddress(to)), "l"(from), "r"(exists ? 4 : 0)
+                   : "memory");
+    }
   }
   QUILT_DEVICE static void AwaitCopies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
   template <class Record>

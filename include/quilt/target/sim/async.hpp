@@ -108,17 +108,19 @@ class AsyncUnit {
     stores_.erase(agent.thread);
   }
 
-  void StartDirect(const Agent& agent, const Chunk& chunk, Chunk* to, const Place& place) {
-    const int offset = lds_.OffsetOf(to, kChunkBytes, kChunkBytes, place);
-    lds_.Write(agent, Lds::kInFlight, offset, kChunkBytes, place);
-    std::fill_n(lds_.At(offset), kChunkBytes, kPoison);
-    direct_.emplace(agent.thread, Direct{chunk, offset, place});
+  template <class Value>
+  void StartDirect(const Agent& agent, const Value& value, Value* to, const Place& place) {
+    Direct copy{{}, sizeof(Value), lds_.OffsetOf(to, sizeof(Value), sizeof(Value), place), place};
+    std::memcpy(&copy.value, &value, copy.bytes);
+    lds_.Write(agent, Lds::kInFlight, copy.offset, copy.bytes, place);
+    std::fill_n(lds_.At(copy.offset), copy.bytes, kPoison);
+    direct_.emplace(agent.thread, copy);
   }
 
   void AwaitDirect(const Agent& agent) {
     for (auto [copy, end] = direct_.equal_range(agent.thread); copy != end; ++copy) {
-      std::memcpy(lds_.At(copy->second.offset), &copy->second.chunk, kChunkBytes);
-      lds_.Land(agent.Now(), copy->second.offset, kChunkBytes);
+      std::memcpy(lds_.At(copy->second.offset), &copy->second.value, copy->second.bytes);
+      lds_.Land(agent.Now(), copy->second.offset, copy->second.bytes);
     }
     direct_.erase(agent.thread);
   }
@@ -134,7 +136,8 @@ class AsyncUnit {
 
  private:
   struct Direct {
-    Chunk chunk;
+    Chunk value;
+    int bytes;
     int offset;
     Place place;
   };

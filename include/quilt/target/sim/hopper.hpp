@@ -55,8 +55,9 @@ struct HopperDevice : Device<Traits> {
     HopperDevice::StoreLds(row, std::bit_cast<Chunk>(line), place);
   }
 
-  [[gnu::noinline]] static void CopyToLds(const Chunk* from, bool exists, Chunk* to, Place place = Place::current()) {
-    Here().async.StartDirect(Here().Current(), exists ? HopperDevice::LoadGlobal(from, place) : Chunk{}, to, place);
+  template <class Value>
+  [[gnu::noinline]] static void CopyToLds(const Value* from, bool exists, Value* to, Place place = Place::current()) {
+    Here().async.StartDirect(Here().Current(), exists ? HopperDevice::LoadGlobal(from, place) : Value{}, to, place);
   }
 
   static void InitBarrier(LdsBarrier* barrier, int arrivals, Place place = Place::current()) {
@@ -88,9 +89,6 @@ struct HopperDevice : Device<Traits> {
   }
   static void AcquireMap(const TensorMap* /*map*/) {}
   static void PrefetchMap(const TensorMap* /*map*/) {}
-  static void Touch(const std::byte* address, Place place = Place::current()) {
-    Here().memory.Check(address, 1, 1, "read", place);
-  }
   [[gnu::noinline]] static void CopyBox(const TensorMap* map, BoxCorner corner, std::byte* to, LdsBarrier* barrier,
                                         bool /*used_once*/, Place place = Place::current()) {
     Here().async.Start(Here().Current(), Here().async.Find(barrier, place), Decode(map), corner, to, place);

@@ -88,9 +88,9 @@ class Lds {
     });
   }
 
-  // Dates a write of whole lines that was in flight.
+  // Dates a write that was in flight.
   void Land(std::uint32_t time, int offset, int bytes) {
-    ForEachLine(offset, bytes, [&](History& line, std::uint16_t /*mask*/) { line.writes.back().time = time; });
+    ForEachLine(offset, bytes, [&](History& line, std::uint16_t mask) { std::ranges::find(line.writes, mask, &Access::mask)->time = time; });
   }
 
  private:
