@@ -38,10 +38,8 @@ void Allow(Permit& permit, const GemmFormat& format, const StackedGemmHostArgs& 
   if (group.M == 0 || group.N == 0) return;
   const Footprints footprints = FootprintsOf(format, group);
   const auto strides = GroupStridesOf(format, stack);
-  for (int i = 0; i < kOperandCount; ++i) {
-    permit.Add(footprints[i].data,
-               (footprints[i].Elements() + (stack.group_count - 1) * strides[i]) * footprints[i].element_bytes);
-  }
+  for (int i = 0; i < kOperandCount; ++i)
+    permit.Add(footprints[i].data, footprints[i].Bytes(stack.group_count, strides[i]));
   for (int i = 0; i < kMaxExtraTensors && format.extra_bytes[i] != 0; ++i) {
     const ExtraTensor& extra = group.extras[i];
     const std::int64_t last =

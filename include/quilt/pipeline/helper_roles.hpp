@@ -18,7 +18,7 @@ struct PlannerRole {
   template <class Walk>
   QUILT_DEVICE Work Follow(Walk& walk) {
     const Work work = walk.Next(*this);
-    if (tiles == 0) T::SyncStaggered();
+    if (tiles == 0) Lds::MeetPlanner();
     lds.tiles.Send(tiles++, work, IsLeader());
     return work;
   }

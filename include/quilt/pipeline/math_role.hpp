@@ -37,7 +37,7 @@ class MathRole {
   QUILT_DEVICE void Process(const Groups& groups, const Work& work, Finish finish) {
     // A team with no rows of its own repeats the first unit and stores nothing.
     const int rows = Min(RoundUp(work.rows, kUnit) - Down() * Lds::ShareOf(work), Lds::ShareOf(work));
-    Dispatch<kRows>(T::Uniform(rows), rows > 0 ? Down() * Lds::ShareOf(work) : 0, work, finish);
+    Dispatch<kUnit, kRows>(T::Uniform(rows), rows > 0 ? Down() * Lds::ShareOf(work) : 0, work, finish);
     if constexpr (Lds::Staged::kByTeam) Drain(groups);
     lds_.jobs[Index()].Send(tiles_, job_, IsLeader());
     if constexpr (kHasSideband) lds_.batches.Release(tiles_);
@@ -76,12 +76,22 @@ class MathRole {
                                                   T::ThreadId() % Lds::kCrewThreads);
   }
 
-  // The instruction's width is part of its name, so there is one loop for each.
-  template <int kWidth, class Finish>
+  // The instruction's width is part of its name, so there is one loop for each. Every jump on the way to one may miss
+  // the cache, so the search bisects.
+  template <int kLeast, int kMost, class Finish>
   QUILT_DEVICE void Dispatch(int rows, int first_row, const Work& work, Finish finish) {
-    if constexpr (kWidth > kUnit) {
-      if (rows < kWidth) return Dispatch<kWidth - kUnit>(rows, first_row, work, finish);
+    constexpr int kMiddle = (kLeast + kMost) / 2 / kUnit * kUnit;
+    if constexpr (kLeast == kMost) {
+      MultiplyAndFinish<kMost>(first_row, work, finish);
+    } else if (rows <= kMiddle) {
+      Dispatch<kLeast, kMiddle>(rows, first_row, work, finish);
+    } else {
+      Dispatch<kMiddle + kUnit, kMost>(rows, first_row, work, finish);
     }
+  }
+
+  template <int kWidth, class Finish>
+  QUILT_DEVICE void MultiplyAndFinish(int first_row, const Work& work, Finish finish) {
     TeamMultiply<typename Lds::Numerics, kWidth> mma(wave_ / 4, wave_ % 4, first_row);
     Multiply(mma, T::Uniform(Lds::Steps(work)), T::Uniform(Lds::StageChunks(work)));
 

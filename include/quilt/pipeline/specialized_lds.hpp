@@ -55,7 +55,10 @@ struct alignas(1024) SpecializedLds {
     return RoundUp(Max(Staged::ScratchBytes(ShareOf(work)), sums), Stages::kAlignment) / kChunkBytes;
   }
 
-  // One wave calls this.
+  // The storer, which is idle at first, calls Init and then both of these. The planner meets it only when it has found
+  // the first tile. By then the others have fetched their code, which in a short launch takes much of the time.
+  QUILT_DEVICE static void AwaitInit() { T::SyncTeam(kCrews + 1, (Problem::kWaves + 3) * T::kWaveSize); }
+  QUILT_DEVICE static void MeetPlanner() { T::SyncTeam(kCrews + 2, 2 * T::kWaveSize); }
   QUILT_DEVICE void Init() {
     if (T::LaneId() != 0) return;
     constexpr int kMathThreads = kCrews * kCrewThreads;

@@ -65,18 +65,19 @@ struct WarpSpecializedPipeline {
       const auto play = [&](auto role) QUILT_LAMBDA { body(role); };
       const int wave = T::WaveId();
       const int helper = wave - Problem::kWaves;
-      if (wave == 0) lds.Init();
-      if (helper == 1 && T::ElectOne()) Lds::Boxes::Prefetch(groups);
+      if (helper == 3) lds.Init();
 
       // Two teams with the largest shares need nearly all of the 65536 registers.
       constexpr int kMath = Shares::kRows * Shares::kColumns == 128 * 128 ? 216 : 200;
       if (helper < 0) {
         if constexpr (kTeams == 2) T::template TakeRegisters<kMath>();
-        T::SyncStaggered();
+        Lds::Boxes::Prefetch(groups, wave);
+        Lds::AwaitInit();
         play(detail::MathRole<Lds>(lds, wave));
       } else {
         if constexpr (kTeams == 2) T::template YieldRegisters<504 - 2 * kMath>();
-        if (helper != 0) T::SyncStaggered();  // the planner comes when it has found the first tile
+        if (helper != 0) Lds::AwaitInit();
+        if (helper == 3) Lds::MeetPlanner();
         if (helper == 0) play(detail::PlannerRole<Lds>{lds});
         if (helper == 1 && T::ElectOne()) play(detail::LoaderRole<Lds>{{lds}});
         if (helper == 2) play(detail::SidebandRole<Lds>{{lds}});

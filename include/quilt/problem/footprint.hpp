@@ -45,6 +45,9 @@ struct Footprint {
 
   bool Empty() const { return lines == 0 || length == 0; }
   std::int64_t Elements() const { return Empty() ? 0 : (lines - 1) * stride + length; }
+  std::size_t Bytes(std::int64_t groups, std::int64_t group_stride) const {
+    return (Elements() + (groups - 1) * group_stride) * element_bytes;
+  }
 };
 
 enum Operand : std::uint8_t { kA, kB, kE, kAq, kBq, kBz, kEq, kBias, kIds, kWeights, kOperandCount };

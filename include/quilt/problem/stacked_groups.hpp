@@ -75,7 +75,7 @@ class StackedGroups {
         if (blocks ? (window_ + kLanes) * stack.blocks.rows >= stack.first.M : window_ + kLanes >= stack.count)
           return {.first_id = window_end_id_, .depth = span.depth, .k_batch = span.k_batch};
         window_ += kLanes;
-        if (blocks) {
+        if (blocks) [[unlikely]] {
           ReadBlocks(stack);
         } else {
           ReadRows(stack);

@@ -29,13 +29,18 @@ class BoxCopy {
 
   static constexpr int StageBytes(int rows) { return kBBytes + RoundUp(rows, kUnit) * kARowBytes; }
 
-  // Hides the fetch of the maps behind the search for the first tile.
+  // Four waves fetch, during the search for the first tile, what it would otherwise wait for: the maps, and a line a
+  // lane of A and of the scales. Guessing its part of B gains nothing.
   template <class Groups>
-  QUILT_DEVICE static void Prefetch(const Groups& groups) {
+  QUILT_DEVICE static void Prefetch(const Groups& groups, int wave) {
     if constexpr (!Groups::kMapsInGlobalMemory) {
-      T::PrefetchMap(&groups.MapsOf(0).b);
-      for (const TensorMap& map : groups.MapsOf(0).a) T::PrefetchMap(&map);
-      if (groups.MapsOf(0).has_e != 0) T::PrefetchMap(&groups.MapsOf(0).e);
+      const Maps& maps = groups.MapsOf(0);
+      const std::size_t byte = (T::WorkgroupId() * T::kWaveSize + T::LaneId()) * std::size_t{128};
+      if (wave < 3 && byte < maps.early[wave].size()) T::Touch(maps.early[wave].data() + byte);
+      if (wave != 3 || !T::ElectOne()) return;
+      T::PrefetchMap(&maps.b);
+      for (const TensorMap& map : maps.a) T::PrefetchMap(&map);
+      if (maps.has_e != 0) T::PrefetchMap(&maps.e);
     }
   }
 

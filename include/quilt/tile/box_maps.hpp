@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <span>
 
 #include "quilt/core/shape.hpp"
 #include "quilt/core/status.hpp"
@@ -47,7 +48,8 @@ struct BoxMaps {
   std::array<TensorMap, kBoxes> a;  // a map has one box size, so there is one for each power of two of units
   TensorMap b;
   TensorMap e;
-  int has_e;  // E needs none: it can be stored the ordinary way
+  int has_e;                                        // E needs none: it can be stored the ordinary way
+  std::array<std::span<const std::byte>, 3> early;  // A and the scales, which are small or begin with the first tiles
 
   static Status Accepts(const Footprints& operands, const GroupStrides& strides, std::int64_t skip_k) {
     if (skip_k * operands[kB].element_bytes % kChunkBytes != 0)
@@ -68,6 +70,10 @@ struct BoxMaps {
           map);
     };
     if (operands[kE].Empty()) return {};
+    for (auto span = early.begin(); const Operand index : {kA, kAq, kBq}) {
+      const Footprint& operand = operands[index];
+      *span++ = {static_cast<const std::byte*>(operand.data), operand.Bytes(groups, strides[index])};
+    }
     for (int box = 0; box < kBoxes; ++box) QUILT_TRY(encode(kA, kUnit << box, a[box]));
     // A store is clipped only to whole chunks, so it would run past a row that ends inside one.
     const bool whole_chunks = operands[kE].length * operands[kE].element_bytes % kChunkBytes == 0;

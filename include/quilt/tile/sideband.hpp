@@ -82,7 +82,8 @@ class Sideband {
   QUILT_DEVICE static void CopyFloats(const AScales& a, const BScales& b, const Work& work, int first_k, Batch& batch) {
     using Four = Vector<float, 4>;
     const auto k_of = [&](int block) QUILT_LAMBDA { return first_k + block * Scaling::kDepth; };
-    const auto place = [&](int line, int row) QUILT_LAMBDA { return reinterpret_cast<Four*>(&batch.by_row[line][row]); };
+    const auto place = [&](int line, int row)
+                           QUILT_LAMBDA { return reinterpret_cast<Four*>(&batch.by_row[line][row]); };
     const int end = work.k + work.depth;
     const bool by_chunks = a.template HasRunsOf<kChunkBytes>(work.k, work.depth);
     const int block = T::LaneId() / 16 * 4;

@@ -83,8 +83,8 @@ class TeamMultiply {
       }
       if (slab == 0 || last) T::SyncWave();  // or ptxas would put the reads below before the last instruction
       if constexpr (Scaling::kBlocks) {
- if (slab == 0) factors[part % factors.size()].Fetch(batch, block, sums_.rows, sums_.columns, first_row_);
-}
+        if (slab == 0) factors[part % factors.size()].Fetch(batch, block, sums_.rows, sums_.columns, first_row_);
+      }
       if (last) meanwhile();
       if ((product + 1) % kRound != 0) continue;
       QUILT_UNROLL

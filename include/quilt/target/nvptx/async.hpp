@@ -126,6 +126,8 @@ struct PtxAsyncUnits {
     asm volatile("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;" ::"l"(map) : "memory");
   }
   QUILT_DEVICE static void PrefetchMap(const TensorMap* map) { asm volatile("prefetch.tensormap [%0];" ::"l"(map)); }
+  // Starts to bring a byte's line into L2.
+  QUILT_DEVICE static void Touch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
   // Starts a copy, whose bytes count towards `barrier`. Data that is `used_once` is the first to leave L2.
   QUILT_DEVICE static void CopyBox(const TensorMap* map, BoxCorner corner, std::byte* to, LdsBarrier* barrier,

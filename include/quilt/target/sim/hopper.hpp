@@ -89,6 +89,9 @@ struct HopperDevice : Device<Traits> {
   }
   static void AcquireMap(const TensorMap* /*map*/) {}
   static void PrefetchMap(const TensorMap* /*map*/) {}
+  static void Touch(const void* address, Place place = Place::current()) {
+    Here().memory.Check(address, 1, 1, "read", place);
+  }
   [[gnu::noinline]] static void CopyBox(const TensorMap* map, BoxCorner corner, std::byte* to, LdsBarrier* barrier,
                                         bool /*used_once*/, Place place = Place::current()) {
     Here().async.Start(Here().Current(), Here().async.Find(barrier, place), Decode(map), corner, to, place);

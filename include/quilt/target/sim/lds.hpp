@@ -90,7 +90,9 @@ class Lds {
 
   // Dates a write that was in flight.
   void Land(std::uint32_t time, int offset, int bytes) {
-    ForEachLine(offset, bytes, [&](History& line, std::uint16_t mask) { std::ranges::find(line.writes, mask, &Access::mask)->time = time; });
+    ForEachLine(offset, bytes, [&](History& line, std::uint16_t mask) {
+      std::ranges::find(line.writes, mask, &Access::mask)->time = time;
+    });
   }
 
  private:
