@@ -107,7 +107,7 @@ TEST_F(HopperChoice, SlicesOnlyWhenTilesLeaveMostOfTheChipIdle) {
   EXPECT_EQ(single(16, 4096, 0), "skinny");
   EXPECT_EQ(single(16, 4096, 1), "decode");
   EXPECT_EQ(single(16, 6144, 0), "decode");
-  EXPECT_EQ(single(16, 8192, 0), "prefill");
+  EXPECT_EQ(single(16, 8192, 0), "batch");
   EXPECT_EQ(single(128, 8192, 2), "skinny");
   EXPECT_EQ(Chosen(Stack(32 * 4, 0)), "decode");
 }
@@ -119,7 +119,17 @@ TEST_F(HopperChoice, TakesTheWideTileForShortOrTallGroupsThatFillIt) {
   EXPECT_EQ(choice(4, 2048, 64), "wide");
   EXPECT_EQ(choice(512, 2048, 4096), "wide");
   EXPECT_EQ(choice(512, 384, 4096), "prefill");
-  EXPECT_EQ(choice(4, 2048, 512), "prefill");
+  EXPECT_EQ(choice(4, 2048, 512), "batch");
+}
+
+TEST_F(HopperChoice, DrawsTicketsOnlyForLongOrUnevenLaunches) {
+  const auto pay = [](double groups, double rows, double depth) {
+    return detail::TicketsPay(Tuned::kPresets[0], {kFp8Ocp, kFp8Ocp, kBf16}, {groups, rows, 2048, depth}, 100);
+  };
+  EXPECT_FALSE(pay(64, 4, 512));
+  EXPECT_FALSE(pay(8, 200, 512));
+  EXPECT_TRUE(pay(64, 200, 512));
+  EXPECT_TRUE(pay(64, 4, 4096));
 }
 
 // A device of gfx942 that says it is another chip.

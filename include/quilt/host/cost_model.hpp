@@ -23,6 +23,8 @@ struct Workload {
   double depth = 0;
   double k_batch = 0;
   bool even = false;  // whether all have just these rows
+
+  double Tiles(int m, int n) const { return groups * std::ceil(rows / m) * std::ceil(columns / n); }
 };
 
 inline Workload WorkloadOf(const StackedGemmHostArgs& stack, std::int64_t expected_rows) {
@@ -61,16 +63,24 @@ inline std::string_view HopperChoice(const GemmFormat& format, const Workload& w
   if (IsFourBit(format.a) || IsFourBit(format.b))
     return work.rows < (format.b == DataType::kInt4 ? 25 : 17) ? "decode" : "prefill";
   const double across = std::ceil(work.columns / 128);
-  const double rounds = work.groups * std::ceil(work.rows / 256) * across / compute_units;  // of the prefill tile
+  const double rounds = work.Tiles(128, 128) / compute_units;
   const double steps = work.depth * SizeOf(format.a) / 128;
-  const bool fills_wide = std::fmod(across, 2) == 0 || across > 32;
   // A tile costs a microsecond however short it is, and with many rows the wide one has the faster loop.
-  if (rounds > 4 && (steps <= 2 || (work.rows >= 384 && fills_wide))) return "wide";
-  // Smaller tiles and slices of K spread too little work over more of the chip.
-  if (work.k_batch == 0 && (work.rows > 256 ? rounds < 2 : rounds < 1.0 / 3 && steps >= 32)) return "skinny";
+  const bool fills_wide = std::fmod(across, 2) == 0 || across > 16;
+  if (rounds > 4 && (steps <= 1 || (fills_wide && work.rows >= (steps <= 8 ? 192 : 384)))) return "wide";
+  if (rounds < 1.0 / 3 && steps >= 32 && work.k_batch == 0) return "skinny";
+  if (rounds > 2 && steps <= 4) return "batch";
   // With few rows a launch is bound by reading B, and narrow tiles end more evenly, unless they need one more round.
-  const bool one_round = rounds > 0.5 && rounds <= 1 && work.even;
-  return work.rows < 65 && !one_round && (steps > 4 || rounds <= 4) ? "decode" : "prefill";
+  const bool few_rows = work.rows <= (rounds < 1.5 ? 128 : 80);
+  if (rounds <= 0.5 || (few_rows && !(work.even && rounds <= 1))) return "decode";
+  return rounds < 6 ? "batch" : "prefill";
+}
+
+// Clearing the ticket takes a microsecond. It is won back if tiles are many and uneven, or if the launch is long.
+inline bool TicketsPay(const Preset& preset, const GemmFormat& format, const Workload& work, int compute_units) {
+  const double bytes = work.groups * work.columns * work.depth * SizeOf(format.b);
+  return bytes > 1.5e8 ||
+         (work.rows > 64 && work.Tiles(preset.shape.block.m, preset.shape.block.n) > 3 * compute_units);
 }
 
 // In cycles. Tiles go round the compute units, and each step's arithmetic and loads mostly hide each other.

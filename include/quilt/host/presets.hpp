@@ -1,6 +1,7 @@
 // The kernels that suit each chip. AMD's follow from its registers, LDS and instruction counts, and were never timed.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <string_view>
@@ -33,7 +34,7 @@ struct Preset {
 
 namespace detail {
 
-using Presets = std::array<Preset, 5>;  // of which the last may be unnamed and unused
+using Presets = std::array<Preset, 6>;  // of which the last may be unnamed and unused
 
 // A lane has 512 registers if its wave is alone on a SIMD.
 template <class T>
@@ -102,13 +103,12 @@ constexpr Presets HopperPresets(const GemmFormat& format) {
   if (format.a != format.b)
     return {
         {{"prefill", "compv4", {{128, 128, k}, {4, 2, 1}}}, {"decode", "mem", {{16, 64, 2 * k}, {1, 4, 1}}}, general}};
-  Presets presets = {{{"prefill", "specialized", {{256, 128, k}, {4, 2, 1}}, false},
-                      {"decode", "specialized", {{256, 64, k}, {4, 2, 1}}, false},
-                      {"skinny", "specialized", {{128, 128, k}, {4, 2, 1}}},
-                      general}};
-  // It fetches half as many scales of A, which take bandwidth from WGMMA.
-  if (format.quant.a.VariesAlongK()) presets[4] = {"wide", "specialized", {{128, 256, k}, {4, 2, 1}}, false};
-  return presets;
+  return {{{"prefill", "specialized", {{256, 128, k}, {4, 2, 1}}, false},
+           {"batch", "specialized", {{128, 128, k}, {4, 2, 1}}, false},
+           {"decode", "specialized", {{256, 64, k}, {4, 2, 1}}, false},
+           {"wide", "specialized", {{128, 256, k}, {4, 2, 1}}, false},
+           {"skinny", "specialized", {{128, 128, k}, {4, 2, 1}}},
+           general}};
 }
 
 // A layer's first product. A tile of 256 columns makes the 128 results that share a scale.
@@ -134,11 +134,16 @@ constexpr Presets PresetsFor(const GemmFormat& format) {
   return T::kWaveSize == 64 ? CdnaPresets<T>(format) : RdnaPresets<T>(format);
 }
 
+constexpr std::size_t CountNamed(const Presets& presets) {
+  return std::count_if(presets.begin(), presets.end(), [](const Preset& preset) { return !preset.name.empty(); });
+}
+
 template <class T, class A, class B, QuantType kQuant, bool kGated>
 constexpr auto NamedPresets() {
   constexpr Presets kAll = PresetsFor<T>(
       GemmFormat{kDataTypeOf<A>, kDataTypeOf<B>, DataType::kFloat32, kQuant, GemmOptions{.gated = kGated}});
-  std::array<Preset, kAll[2].name.empty() ? 2 : kAll[3].name.empty() ? 3 : kAll[4].name.empty() ? 4 : 5> named;
+  constexpr std::size_t kCount = CountNamed(kAll);
+  std::array<Preset, kCount> named;
   for (std::size_t i = 0; i < named.size(); ++i) named[i] = kAll[i];
   return named;
 }

@@ -70,10 +70,15 @@ class PresetGemm {
   static Status Launch(const Groups& groups, Workspace workspace, typename T::Stream stream = {},
                        const TuningOptions& options = {}) {
     int chosen = 0;
-    Status status = Choose(groups, options, chosen);
+    DeviceFacts device;
+    QUILT_TRY(Choose(groups, options, chosen));
+    QUILT_TRY(T::QueryDevice(device));
+    const bool tickets =
+        TicketsPay(kPresets[chosen], kFormat, WorkloadOf(groups, options.expected_rows), device.compute_units);
+    Status status;
     ForEachPreset([&]<int kIndex>() {
-      if (status && chosen == kIndex)
-        status = Launcher<Kernel<kIndex>>::Start(groups, workspace, stream, options.launch);
+      if (chosen == kIndex)
+        status = Launcher<Kernel<kIndex>>::Start(groups, workspace, stream, options.launch, tickets);
     });
     return status;
   }

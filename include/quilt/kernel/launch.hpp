@@ -62,7 +62,8 @@ struct Launcher {
   using T = typename Kernel::Target;
   using Stream = typename T::Stream;
 
-  static Status Start(GroupList groups, Workspace workspace, Stream stream, const LaunchOptions& options) {
+  static Status Start(GroupList groups, Workspace workspace, Stream stream, const LaunchOptions& options,
+                      bool /*tickets*/ = true) {
     const Plan plan = Kernel::PlanOrNothing(groups);
     LaunchShape<Stream> shape{};
     QUILT_TRY(Shape(ListEntry<Kernel>, plan, stream, options, shape));
@@ -75,8 +76,9 @@ struct Launcher {
     return T::Launch(ListEntry<Kernel>, shape, workspace.data, static_cast<int>(groups.size()));
   }
 
+  // Without `tickets`, or with a workgroup for every tile, tiles are dealt in turn and no counter need be cleared.
   static Status Start(const StackedGemmHostArgs& stack, Workspace workspace, Stream stream,
-                      const LaunchOptions& options) {
+                      const LaunchOptions& options, bool tickets = true) {
     const Plan plan = Kernel::PlanOrNothing(stack);
     LaunchShape<Stream> shape{};
     QUILT_TRY(Shape(StackEntry<Kernel>, plan, stream, options, shape));
@@ -87,8 +89,7 @@ struct Launcher {
     Allow(permit, Kernel::kFormat, stack);
     typename Kernel::StackedKarg karg;
     QUILT_TRY(Kernel::Describe(stack, karg));
-    // With a workgroup for every tile no ticket is drawn, which saves the microsecond of clearing its counter.
-    if (plan.Bytes() == sizeof(Counters) && shape.workgroups == plan.ids()) {
+    if (plan.Bytes() == sizeof(Counters) && (!tickets || shape.workgroups == plan.ids())) {
       shape.overlaps = false;
       return T::Launch(StackEntry<Kernel>, shape, karg, nullptr);
     }

@@ -7,6 +7,7 @@
 
 #include "quilt/core/attributes.hpp"
 #include "quilt/core/shape.hpp"
+#include "quilt/problem/block_reader.hpp"
 #include "quilt/problem/footprint.hpp"
 #include "quilt/problem/host_args.hpp"
 #include "quilt/problem/work.hpp"
@@ -29,10 +30,13 @@ struct Stack {
 
 template <class T, class Maps>
 class StackedGroups {
+  using Blocks = BlockReader<T>;
+
  public:
   static constexpr bool kMapsInGlobalMemory = false;
 
-  QUILT_DEVICE StackedGroups(const Stack<Maps>& stack, void* workspace) : stack_(stack), workspace_(workspace) {}
+  QUILT_DEVICE StackedGroups(const Stack<Maps>& stack, void* workspace)
+      : stack_(stack), workspace_(workspace), blocks_(Blocks(stack.blocks, stack.first).Park()) {}
 
   QUILT_DEVICE Group View(int group) const {
     const auto advance = [&]<class Value>(Value*& data, std::int64_t bytes) {
@@ -72,20 +76,22 @@ class StackedGroups {
                      .k_batch = static_cast<int>(stack.first.k_batch)};
       const bool blocks = stack.blocks.groups != nullptr;
       while (id >= window_end_id_) {
-        if (blocks ? (window_ + kLanes) * stack.blocks.rows >= stack.first.M : window_ + kLanes >= stack.count)
+        if (blocks ? Blocks::Unpark(groups.blocks_).FirstRow(window_ + kLanes) >= stack.first.M
+                   : window_ + kLanes >= stack.count)
           return {.first_id = window_end_id_, .depth = span.depth, .k_batch = span.k_batch};
         window_ += kLanes;
-        if (blocks) [[unlikely]] {
-          ReadBlocks(stack);
+        if (blocks) {
+          Blocks::Unpark(groups.blocks_)
+              .Read(window_ + T::LaneId(), static_cast<int>(stack.first.M), stack.count, rows_, end_row_);
         } else {
           ReadRows(stack);
         }
         span.rows = rows_;
-        end_id_ = window_end_id_ + Scan(count_ids(span), [](int a, int b) { return a + b; });
+        end_id_ = window_end_id_ + ScanLanes<T>(count_ids(span), [](int a, int b) { return a + b; });
         window_end_id_ = From(kLanes - 1, end_id_);
       }
       const int lane = T::CountLanes(end_id_ <= id);
-      span.group = blocks ? T::Uniform(GroupOf(stack.blocks, window_ + lane)) : window_ + lane;
+      span.group = blocks ? T::Uniform(Blocks::Unpark(groups.blocks_).GroupOf(window_ + lane)) : window_ + lane;
       span.rows = From(lane, rows_);
       span.first_row = stack.offsets != nullptr || blocks ? From(lane, end_row_) - span.rows : 0;
       span.first_id = From(lane, end_id_) - count_ids(span);
@@ -97,16 +103,6 @@ class StackedGroups {
 
     QUILT_DEVICE static int From(int lane, int value) { return T::Uniform(T::Shuffle(value, lane)); }
 
-    template <class Combine>
-    QUILT_DEVICE static int Scan(int value, Combine combine) {
-      QUILT_UNROLL
-      for (int distance = 1; distance < kLanes; distance *= 2) {
-        const int earlier = T::Shuffle(value, T::LaneId() - distance);
-        if (T::LaneId() >= distance) value = combine(earlier, value);
-      }
-      return value;
-    }
-
     QUILT_DEVICE void ReadRows(const Stack<Maps>& stack) {
       const int group = window_ + T::LaneId();
       const int limit = static_cast<int>(stack.first.M);
@@ -116,46 +112,9 @@ class StackedGroups {
       if (stack.offsets == nullptr) return;
       // The running maximum keeps groups apart even if the offsets decrease.
       const int window_row = T::Shuffle(end_row_, kLanes - 1);
-      end_row_ = Scan(Max(rows_, window_row), [](int a, int b) { return Max(a, b); });
+      end_row_ = ScanLanes<T>(Max(rows_, window_row), [](int a, int b) { return Max(a, b); });
       const int previous_end = T::Shuffle(end_row_, T::LaneId() - 1);
       rows_ = end_row_ - (T::LaneId() == 0 ? window_row : previous_end);
-    }
-
-    QUILT_DEVICE static int GroupOf(const RowBlocks& blocks, int block) {
-      return T::LoadGlobal(blocks.groups + block * (blocks.per_row ? static_cast<int>(blocks.rows) : 1));
-    }
-
-    // Full blocks join the next if it has their group, so that tiles are not cut to the blocks' size.
-    QUILT_DEVICE void ReadBlocks(const Stack<Maps>& stack) {
-      const RowBlocks& blocks = stack.blocks;
-      const int size = T::Opaque(static_cast<int>(blocks.rows));  // or what follows from it takes scalar registers
-      const int first = (window_ + T::LaneId()) * size;
-      int used = static_cast<int>(stack.first.M);
-      if (blocks.used_rows != nullptr) used = Min(used, T::LoadGlobal(blocks.used_rows));
-      const int group = first < used ? GroupOf(blocks, window_ + T::LaneId()) : -1;
-      const int live = group >= 0 && group < stack.count ? LiveRows(stack, group, first, Min(size, used - first)) : 0;
-      const int joins =
-          T::Shuffle(live == size ? group : -1, T::LaneId() - 1) == group && live != 0 && T::LaneId() != 0;
-      const int start = Scan(joins != 0 ? 0 : first, [](int a, int b) { return Max(a, b); });
-      end_row_ = first + live;
-      rows_ = T::Shuffle(joins, T::LaneId() + 1) != 0 ? 0 : end_row_ - start;
-    }
-
-    // Bisects for the start of the padding, trying the last row first.
-    QUILT_DEVICE static int LiveRows(const Stack<Maps>& stack, int group, int first, int rows) {
-      const bool per_row = stack.blocks.per_row;
-      const std::int32_t* const marks = per_row ? stack.blocks.groups : stack.first.ids.ptr;
-      int live = marks != nullptr ? 0 : rows;
-      QUILT_NO_UNROLL
-      for (int row = rows - 1; live < rows; row = (live + rows) / 2) {
-        const int mark = T::LoadGlobal(marks + first + row);
-        if (per_row ? mark == group : mark >= 0 && mark < stack.first.ids.count) {
-          live = row + 1;
-        } else {
-          rows = row;
-        }
-      }
-      return live;
     }
 
     int window_ = -kLanes;  // lane 0's group
@@ -168,6 +127,7 @@ class StackedGroups {
  private:
   const Stack<Maps>& stack_;
   void* workspace_;
+  int blocks_;  // parked
 };
 
 }  // namespace quilt::detail
