@@ -28,7 +28,7 @@ TEST(HostTensors, StartAsNanAndFollowTheirLayout) {
 TEST(DefaultStrides, ArePacked) {
   const GemmFormat format{kFp8Ocp, kFp8Ocp, kBf16, kBlocks, {.a_layout = kColumnMajor}};
   const QuantGroupedGemmHostArgs group =
-      WithDefaultStrides(format, QuantGroupedGemmHostArgs{.M = 5, .N = 200, .K = 300, .stride_E = 256});
+      detail::WithDefaultStrides(format, QuantGroupedGemmHostArgs{.M = 5, .N = 200, .K = 300, .stride_E = 256});
   EXPECT_EQ((std::array{group.stride_A, group.stride_B, group.stride_E, group.stride_AQ, group.stride_BQ}),
             (std::array<std::int64_t, 5>{5, 300, 256, 3, 3}));
 }

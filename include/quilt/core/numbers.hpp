@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
+#include <tuple>
 #include <type_traits>
 
 #include "quilt/core/shape.hpp"
@@ -108,36 +109,35 @@ constexpr std::uint32_t EncodeFloat(const FloatFormat& format, float value) {
   return bits != magnitude && !unsigned_zero ? code | format.sign : code;
 }
 
-}  // namespace detail
-
-// A float of 8 or 16 bits. It has no arithmetic: convert it to float.
 template <DataType kType>
 struct SmallFloat {
   using Bits = std::conditional_t<SizeOf(kType) == 1, std::uint8_t, std::uint16_t>;
   Bits bits;
 
   SmallFloat() = default;
-  constexpr explicit SmallFloat(float value)
-      : bits(static_cast<Bits>(detail::EncodeFloat(detail::FormatOf(kType), value))) {}
-  constexpr explicit operator float() const { return detail::DecodeFloat(detail::FormatOf(kType), bits); }
+  constexpr explicit SmallFloat(float value) : bits(static_cast<Bits>(EncodeFloat(FormatOf(kType), value))) {}
+  constexpr explicit operator float() const { return DecodeFloat(FormatOf(kType), bits); }
 };
 
-using Fp16 = SmallFloat<DataType::kFp16>;
-using Bf16 = SmallFloat<DataType::kBf16>;
-// Equal bits mean twice as much in an OCP format as in its FNUZ twin, so they are different types.
-using Fp8Ocp = SmallFloat<DataType::kFp8Ocp>;
-using Fp8Fnuz = SmallFloat<DataType::kFp8Fnuz>;
-using Bf8Ocp = SmallFloat<DataType::kBf8Ocp>;
-using Bf8Fnuz = SmallFloat<DataType::kBf8Fnuz>;
-
-// Two neighbours along K, the even one in the low four bits.
 template <DataType kType>
 struct FourBitPair {
   std::uint8_t bits;
 };
 
-using Int4 = FourBitPair<DataType::kInt4>;
-using Fp4 = FourBitPair<DataType::kFp4>;
+}  // namespace detail
+
+// Each of these has its `bits`, and explicit conversions to and from float, but no arithmetic.
+using Fp16 = detail::SmallFloat<DataType::kFp16>;
+using Bf16 = detail::SmallFloat<DataType::kBf16>;
+// Equal bits mean twice as much in an OCP format as in its FNUZ twin, so they are different types.
+using Fp8Ocp = detail::SmallFloat<DataType::kFp8Ocp>;
+using Fp8Fnuz = detail::SmallFloat<DataType::kFp8Fnuz>;
+using Bf8Ocp = detail::SmallFloat<DataType::kBf8Ocp>;
+using Bf8Fnuz = detail::SmallFloat<DataType::kBf8Fnuz>;
+
+// Two neighbours along K in a byte of `bits`, the even one in the low four.
+using Int4 = detail::FourBitPair<DataType::kInt4>;
+using Fp4 = detail::FourBitPair<DataType::kFp4>;
 
 // The scale of the MX formats.
 struct E8m0 {
@@ -151,39 +151,26 @@ struct E8m0 {
 
 namespace detail {
 
-template <DataType kType>
-constexpr DataType Identify(SmallFloat<kType> /*value*/) {
-  return kType;
-}
-template <DataType kType>
-constexpr DataType Identify(FourBitPair<kType> /*value*/) {
-  return kType;
-}
-constexpr DataType Identify(E8m0 /*value*/) { return DataType::kE8m0; }
-constexpr DataType Identify(float /*value*/) { return DataType::kFloat32; }
-constexpr DataType Identify(std::int8_t /*value*/) { return DataType::kInt8; }
-constexpr DataType Identify(std::int32_t /*value*/) { return DataType::kInt32; }
+// In the order of DataType.
+using Elements =
+    std::tuple<float, Fp16, Bf16, Fp8Ocp, Fp8Fnuz, Bf8Ocp, Bf8Fnuz, std::int8_t, std::int32_t, Int4, Fp4, E8m0>;
 
-template <DataType kType>
-constexpr auto AnElementOf() {
-  if constexpr (kType == DataType::kFloat32) {
-    return 0.0F;
-  } else if constexpr (IsInteger(kType)) {
-    return std::conditional_t<SizeOf(kType) == 1, std::int8_t, std::int32_t>{};
-  } else if constexpr (kType == DataType::kE8m0) {
-    return E8m0{};
-  } else {
-    return std::conditional_t<IsFourBit(kType), FourBitPair<kType>, SmallFloat<kType>>{};
-  }
+template <class Element, class... All>
+constexpr DataType Identify(const std::tuple<All...>* /*all*/) {
+  static_assert((std::is_same_v<Element, All> || ...), "this is not one of Quilt's element types; see DataType");
+  int index = 0;
+  static_cast<void>(((std::is_same_v<Element, All> || (++index, false)) || ...));
+  return static_cast<DataType>(index);
 }
 
 }  // namespace detail
 
 // The C++ type of a DataType, and the reverse.
 template <DataType kType>
-using ElementOf = decltype(detail::AnElementOf<kType>());
+using ElementOf = std::tuple_element_t<static_cast<std::size_t>(kType), detail::Elements>;
 
 template <class Element>
-inline constexpr DataType kDataTypeOf = detail::Identify(Element{});
+inline constexpr DataType kDataTypeOf =
+    detail::Identify<std::remove_cv_t<Element>>(std::add_pointer_t<detail::Elements>{});
 
 }  // namespace quilt

@@ -73,6 +73,16 @@ std::string Concat(const Parts&... parts) {
   return JoinParts({MessagePart(parts)...});
 }
 
+template <class... Parts>
+[[gnu::cold]] Status Invalid(const Parts&... parts) {
+  return {StatusCode::kInvalidArgument, Concat(parts...)};
+}
+
+template <class... Parts>
+[[gnu::cold]] Status Unsupported(const Parts&... parts) {
+  return {StatusCode::kUnsupported, Concat(parts...)};
+}
+
 }  // namespace detail
 }  // namespace quilt
 

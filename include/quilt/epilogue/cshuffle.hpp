@@ -1,14 +1,9 @@
 // CShuffleEpilogue: passes the tile through LDS, so that its stores are wide and contiguous.
 #pragma once
 
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/shape.hpp"
-#include "quilt/core/vector.hpp"
 #include "quilt/epilogue/operation.hpp"
 #include "quilt/epilogue/output_tile.hpp"
 #include "quilt/epilogue/staged_output.hpp"
-#include "quilt/problem/footprint.hpp"
-#include "quilt/problem/work.hpp"
 
 namespace quilt {
 

@@ -1,14 +1,8 @@
 // Default2DEpilogue: each lane stores its own sums. It needs no LDS and no barrier, but its stores are narrow.
 #pragma once
 
-#include <cstddef>
-#include <type_traits>
-
-#include "quilt/core/attributes.hpp"
 #include "quilt/epilogue/operation.hpp"
 #include "quilt/epilogue/output_tile.hpp"
-#include "quilt/problem/footprint.hpp"
-#include "quilt/problem/work.hpp"
 
 namespace quilt {
 
@@ -22,12 +16,9 @@ struct Default2DEpilogue {
   // Nothing is left to do after Store.
   template <int kTeamRows>
   struct Staged {
-    static constexpr bool kInBoxes = false;
     static constexpr bool kByTeam = false;
     static constexpr int kLeastScratchBytes = 0;
     static constexpr int ScratchBytes(int /*rows*/) { return 0; }
-    template <int kThreads>
-    QUILT_DEVICE void Drain(const std::byte* /*scratch*/, int /*thread*/, int /*skipped*/ = 0) const {}
   };
 
   template <class Accumulator, class Team>

@@ -2,15 +2,9 @@
 // it adds a bias, gates, weighs each row, requantizes, and scatters the rows; a group's `fusion` and `ids` say which.
 #pragma once
 
-#include <type_traits>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/rule.hpp"
 #include "quilt/epilogue/fused_rows.hpp"
 #include "quilt/epilogue/gate.hpp"
 #include "quilt/epilogue/operation.hpp"
-#include "quilt/problem/footprint.hpp"
-#include "quilt/problem/work.hpp"
 
 namespace quilt {
 

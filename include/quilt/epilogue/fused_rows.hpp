@@ -1,16 +1,8 @@
 // Rows of sums that wait in LDS, and what FusedEpilogue does to them on their way out.
 #pragma once
 
-#include <array>
-#include <bit>
-#include <cstddef>
-#include <cstdint>
-
-#include "quilt/core/attributes.hpp"
 #include "quilt/epilogue/gate.hpp"
 #include "quilt/epilogue/staged_lines.hpp"
-#include "quilt/problem/footprint.hpp"
-#include "quilt/problem/work.hpp"
 #include "quilt/tile/row_run.hpp"
 #include "quilt/tile/tile_lines.hpp"
 

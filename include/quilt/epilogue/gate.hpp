@@ -2,10 +2,7 @@
 #pragma once
 
 #include <numbers>
-#include <type_traits>
 
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/shape.hpp"
 #include "quilt/problem/host_args.hpp"
 
 namespace quilt {

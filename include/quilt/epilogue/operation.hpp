@@ -1,17 +1,6 @@
 // The elementwise operation that an epilogue applies before it rounds.
 #pragma once
 
-#include <array>
-#include <cstddef>
-#include <type_traits>
-#include <utility>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/numbers.hpp"
-#include "quilt/core/shape.hpp"
-#include "quilt/problem/footprint.hpp"
-#include "quilt/problem/host_args.hpp"
-#include "quilt/problem/work.hpp"
 #include "quilt/tile/tile_lines.hpp"
 
 namespace quilt {

@@ -1,15 +1,7 @@
 // A tile of C in global memory, seen as contiguous lines, and the rounding of sums for it.
 #pragma once
 
-#include <bit>
-#include <cstdint>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/shape.hpp"
-#include "quilt/core/vector.hpp"
-#include "quilt/problem/footprint.hpp"
 #include "quilt/problem/gemm_problem.hpp"
-#include "quilt/problem/work.hpp"
 #include "quilt/tile/global_tile.hpp"
 
 namespace quilt::detail {

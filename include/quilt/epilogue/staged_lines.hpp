@@ -1,12 +1,6 @@
 // Lines of C in LDS: where they lie, and how sums get there.
 #pragma once
 
-#include <bit>
-#include <cstddef>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/shape.hpp"
-#include "quilt/core/vector.hpp"
 #include "quilt/epilogue/output_tile.hpp"
 #include "quilt/tile/lds_tile.hpp"
 

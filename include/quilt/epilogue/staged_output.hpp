@@ -1,12 +1,6 @@
 // Lines of C that wait in LDS, and their way out to global memory.
 #pragma once
 
-#include <bit>
-#include <cstddef>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/shape.hpp"
-#include "quilt/core/vector.hpp"
 #include "quilt/epilogue/output_tile.hpp"
 #include "quilt/epilogue/staged_lines.hpp"
 
@@ -18,7 +12,6 @@ struct StagedOutput : StagedLines<Problem, kTeamRows> {
   using Lines = StagedLines<Problem, kTeamRows>;
   using Output = OutputTile<Problem>;
   using Element = typename Output::Element;
-  static constexpr bool kInBoxes = true;
   static constexpr bool kByTeam = false;  // any threads may drain it
 
   Output output{};
@@ -26,7 +19,8 @@ struct StagedOutput : StagedLines<Problem, kTeamRows> {
 
   // kThreads threads store all but the first `skipped` lines.
   template <int kThreads>
-  QUILT_DEVICE void Drain(const std::byte* scratch, int thread, int skipped = 0) const {
+  QUILT_DEVICE void Drain(const Group& /*group*/, const Work& /*work*/, const std::byte* scratch, int thread,
+                          int skipped = 0) const {
     if (output.template HasRunsOf<Output::kChunkElements>()) {
       Move<kThreads, Output::kChunkElements>(scratch, thread, skipped);
     } else {

@@ -2,20 +2,11 @@
 // docs/four_bit.md gives the formats. A refusal names the tensor, and leaves `weights` alone.
 #pragma once
 
-#include <bit>
-#include <cstdint>
 #include <span>
-#include <string_view>
 #include <vector>
 
-#include "quilt/core/limits.hpp"
-#include "quilt/core/numbers.hpp"
-#include "quilt/core/shape.hpp"
-#include "quilt/core/status.hpp"
 #include "quilt/host/four_bit_weights.hpp"
 #include "quilt/host/host_tensor.hpp"
-#include "quilt/problem/quant_type.hpp"
-#include "quilt/problem/validate.hpp"
 
 namespace quilt {
 

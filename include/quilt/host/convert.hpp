@@ -2,14 +2,8 @@
 #pragma once
 
 #include <cmath>
-#include <cstddef>
-#include <cstdint>
-#include <utility>
 
-#include "quilt/core/numbers.hpp"
-#include "quilt/core/status.hpp"
 #include "quilt/host/host_tensor.hpp"
-#include "quilt/problem/validate.hpp"
 
 namespace quilt {
 

@@ -2,16 +2,10 @@
 #pragma once
 
 #include <cmath>
-#include <cstdint>
 #include <span>
-#include <string_view>
 
-#include "quilt/core/numbers.hpp"
-#include "quilt/core/shape.hpp"
 #include "quilt/host/presets.hpp"
 #include "quilt/partition/last_wave.hpp"
-#include "quilt/problem/footprint.hpp"
-#include "quilt/problem/host_args.hpp"
 
 namespace quilt::detail {
 

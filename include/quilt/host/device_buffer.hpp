@@ -1,12 +1,9 @@
 // DeviceBuffer: memory on a target's device, freed with its owner.
 #pragma once
 
-#include <cstddef>
 #include <span>
 #include <stdexcept>
-#include <utility>
 
-#include "quilt/core/status.hpp"
 #include "quilt/problem/host_args.hpp"
 #include "quilt/target/target.hpp"
 

@@ -1,10 +1,8 @@
 // WithDeviceTarget: picks, in a program built for several chips, the one that the current device is.
 #pragma once
 
-#include <string>
 #include <tuple>
 
-#include "quilt/core/status.hpp"
 #include "quilt/target/target.hpp"
 
 namespace quilt {

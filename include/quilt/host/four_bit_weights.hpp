@@ -2,17 +2,10 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
-#include <cstdint>
 #include <span>
 #include <vector>
 
-#include "quilt/core/numbers.hpp"
-#include "quilt/core/shape.hpp"
-#include "quilt/core/vector.hpp"
 #include "quilt/host/host_tensor.hpp"
-#include "quilt/problem/host_args.hpp"
-#include "quilt/problem/quant_type.hpp"
 
 namespace quilt {
 

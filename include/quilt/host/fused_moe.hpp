@@ -2,11 +2,6 @@
 // again and adds up. It allocates nothing, never synchronizes and reads nothing back, so it can be captured in a graph.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-#include <string_view>
-#include <type_traits>
-
 #include "quilt/host/moe_args.hpp"
 #include "quilt/host/moe_plan.hpp"
 #include "quilt/host/tuned_gemm.hpp"
@@ -92,7 +87,10 @@ class FusedMoe {
     QUILT_TRY(detail::CheckRange("intermediate", args.intermediate, 0, kMaxLayerWidth));
     QUILT_TRY(detail::CheckRange("shard_start", args.shard_start, 0, kMaxLayerWidth));
     QUILT_TRY(detail::CheckRange("w13.order_length", args.w13.order_length, 0, kFourBit ? kMaxLayerWidth : 0));
-    return detail::CheckRange("w2.order_length", args.w2.order_length, 0, kFourBit ? kMaxLayerWidth : 0);
+    QUILT_TRY(detail::CheckRange("w2.order_length", args.w2.order_length, 0, kFourBit ? kMaxLayerWidth : 0));
+    const std::int64_t width = detail::Max(args.hidden, 2 * args.intermediate);
+    return detail::CheckRange("tokens times top_k times the wider of hidden and 2 intermediate",
+                              args.routing.Slots() * width, 0, kMaxLayerElements);
   }
 
   // All that a later kernel would refuse, before the first one starts.

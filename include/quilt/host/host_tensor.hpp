@@ -2,62 +2,14 @@
 #pragma once
 
 #include <cmath>
-#include <cstddef>
-#include <cstdint>
 #include <cstring>
 #include <stdexcept>
 #include <vector>
 
-#include "quilt/core/numbers.hpp"
-#include "quilt/core/shape.hpp"
-#include "quilt/core/status.hpp"
+#include "quilt/host/elements.hpp"
+#include "quilt/problem/validate.hpp"
 
 namespace quilt {
-namespace detail {
-
-template <class Value>
-Value ReadAs(const void* data, std::int64_t index) {
-  Value value;
-  std::memcpy(&value, static_cast<const std::byte*>(data) + index * sizeof(Value), sizeof(Value));
-  return value;
-}
-
-inline double ReadElement(DataType type, const void* data, std::int64_t index) {
-  if (type == DataType::kFloat32) return ReadAs<float>(data, index);
-  if (type == DataType::kInt32) return ReadAs<std::int32_t>(data, index);
-  if (type == DataType::kInt8) return ReadAs<std::int8_t>(data, index);
-  if (type == DataType::kE8m0) return static_cast<float>(ReadAs<E8m0>(data, index));
-  if (IsFourBit(type)) return DecodeNibble(type, ReadAs<std::uint8_t>(data, index / 2) >> index % 2 * 4 & 0xF);
-  return DecodeFloat(FormatOf(type),
-                     SizeOf(type) == 1 ? ReadAs<std::uint8_t>(data, index) : ReadAs<std::uint16_t>(data, index));
-}
-
-// The nearest, and of two the even one. These formats have no NaN, which becomes zero.
-inline std::uint32_t EncodeNibble(DataType type, double value) {
-  if (type == DataType::kInt4)
-    return static_cast<std::uint32_t>(std::isnan(value) ? 8 : std::lrint(Max(-8.0, Min(value, 7.0))) + 8);
-  std::uint32_t code = 0;
-  for (; code < 7; ++code) {
-    const double middle = (DecodeNibble(type, code) + DecodeNibble(type, code + 1)) / 2;
-    if (std::abs(value) == middle ? code % 2 == 0 : !(std::abs(value) > middle)) break;
-  }
-  return value < 0 ? code | 8 : code;
-}
-
-// Hosts are little-endian, so an element is the first bytes of the result.
-inline std::uint32_t EncodeElement(DataType type, double value) {
-  if (type == DataType::kFloat32) return std::bit_cast<std::uint32_t>(static_cast<float>(value));
-  if (IsFourBit(type)) return EncodeNibble(type, value);
-  if (type == DataType::kE8m0) {
-    return value >= 0 ? static_cast<std::uint32_t>(Max(0.0, Min(std::round(std::log2(value)) + 127, 254.0))) : 255;
-  }
-  if (!IsInteger(type)) return EncodeFloat(FormatOf(type), static_cast<float>(value));
-  const double limit = std::ldexp(1, 8 * SizeOf(type) - 1);
-  return static_cast<std::uint32_t>(std::llrint(Max(-limit, Min(value, limit - 1))));
-}
-
-}  // namespace detail
-
 // The packed stride of a matrix.
 constexpr std::int64_t DefaultStride(std::int64_t rows, std::int64_t columns, Layout layout) {
   return layout == Layout::kRowMajor ? columns : rows;
@@ -70,10 +22,13 @@ class HostTensor {
   HostTensor() = default;
   HostTensor(DataType type, std::int64_t rows, std::int64_t columns, Layout layout = Layout::kRowMajor,
              std::int64_t stride = 0)
-      : type_(type), rows_(rows), columns_(columns), layout_(layout), stride_(stride != 0 ? stride : LineLength()) {
-    if (rows < 0 || columns < 0 || stride_ < LineLength()) {
-      throw std::invalid_argument(detail::Concat("a ", rows, " x ", columns, " matrix cannot have stride ", stride));
-    }
+      : type_(type), rows_(rows), columns_(columns), layout_(layout), stride_(stride) {
+    const bool sized = detail::Min(rows, columns) >= 0 && detail::Max(rows, columns) <= kMaxExtent;
+    if (sized && stride == 0) stride_ = LineLength();
+    if (!sized || stride_ < LineLength() ||
+        detail::SpansTooMuch(DefaultStride(columns, rows, layout), stride_, SizeOf(type)))
+      throw std::invalid_argument(detail::Concat("a ", rows, " x ", columns, " matrix with stride ", stride,
+                                                 " has lines that overlap, or is past the limits"));
     const std::int64_t elements = rows == 0 || columns == 0 ? 0 : Index(rows - 1, columns - 1) + 1;
     bytes_.assign(detail::BytesOf(type, elements), std::byte(detail::IsFnuz(type) ? 0x80 : 0xFF));
   }

@@ -1,10 +1,8 @@
 // How a caller describes a mixture-of-experts layer to FusedMoe.
 #pragma once
 
-#include <cstdint>
 #include <optional>
 
-#include "quilt/problem/host_args.hpp"
 #include "quilt/problem/routing.hpp"
 
 namespace quilt {

@@ -1,13 +1,8 @@
 // Lays out a layer's workspace, and describes its two products.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-#include <utility>
-
 #include "quilt/host/moe_args.hpp"
 #include "quilt/kernel/sort_by_expert.hpp"
-#include "quilt/problem/footprint.hpp"
 
 namespace quilt::detail {
 

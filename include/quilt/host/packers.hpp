@@ -1,17 +1,10 @@
 // Packs operands offline for GemmOptions::preshuffled_b and GemmOptions::sparse_a. docs/numbers.md gives the formats.
 #pragma once
 
-#include <bit>
-#include <cstddef>
-#include <cstdint>
 #include <cstring>
-#include <utility>
 
-#include "quilt/core/numbers.hpp"
-#include "quilt/core/status.hpp"
 #include "quilt/host/host_tensor.hpp"
 #include "quilt/problem/packed_formats.hpp"
-#include "quilt/problem/validate.hpp"
 
 namespace quilt {
 

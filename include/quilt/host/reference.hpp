@@ -1,20 +1,12 @@
 // ReferenceGemm: the product in double precision, and how far from it a correct kernel may be.
 #pragma once
 
-#include <array>
 #include <cmath>
-#include <cstddef>
-#include <cstdint>
 #include <cstdio>
 #include <stdexcept>
-#include <string>
 #include <vector>
 
-#include "quilt/core/numbers.hpp"
-#include "quilt/core/status.hpp"
 #include "quilt/host/host_tensor.hpp"
-#include "quilt/problem/footprint.hpp"
-#include "quilt/problem/quant_type.hpp"
 
 namespace quilt {
 
@@ -83,7 +75,7 @@ class ReferenceGemm {
 
   // Names the first element of `c` that is out of bounds. A NaN never passes.
   Status Check(const HostTensor& c) const {
-    if (c.rows() != rows_ || c.columns() != columns_) return {StatusCode::kInvalidArgument, "C is not M x N"};
+    if (c.rows() != rows_ || c.columns() != columns_) return detail::Invalid("C is not M x N");
     for (std::int64_t m = 0; m < rows_; ++m) {
       for (std::int64_t n = 0; n < columns_; ++n) {
         if (std::abs(c(m, n) - (*this)(m, n)) <= Bound(m, n, c.type())) continue;

@@ -1,15 +1,10 @@
 // TunedGemm: the tuned path. It picks among a target's preset kernels by the shape of the launch.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
 #include <limits>
-#include <string>
-#include <string_view>
-#include <utility>
 
-#include "quilt/core/status.hpp"
 #include "quilt/host/cost_model.hpp"
+#include "quilt/host/preset_parts.hpp"
 #include "quilt/host/presets.hpp"
 #include "quilt/kernel/launch.hpp"
 

@@ -2,20 +2,12 @@
 // multiplies any number of groups. Its host functions are in kernel_host.hpp, and launch.hpp starts it.
 #pragma once
 
-#include <cstddef>
-#include <string>
-#include <type_traits>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/rule.hpp"
-#include "quilt/core/status.hpp"
 #include "quilt/kernel/kernel_host.hpp"
 #include "quilt/partition/slicing.hpp"
 #include "quilt/partition/walk.hpp"
 #include "quilt/problem/descriptor_groups.hpp"
-#include "quilt/problem/quant_type.hpp"
 #include "quilt/problem/stacked_groups.hpp"
-#include "quilt/target/target.hpp"
+#include "quilt/tile/final_scaling.hpp"
 #include "quilt/tile/scaling.hpp"
 
 namespace quilt {
@@ -113,7 +105,7 @@ class QuantGroupedGemmKernel
         if constexpr (Problem::kOptions.split_k) {
           if (!detail::CombineSlices<Partitioner>(groups, group, work, sums, team)) return;
         }
-        Epilogue::Store(group, work, Numerics::Finish(group, work, sums, team), team);
+        Epilogue::Store(group, work, detail::FinalScaling<Numerics>::Apply(group, work, sums, team), team);
       };
       Roles::WithRole(T::template Lds<typename Roles::Lds>(), groups, [&](auto& role) QUILT_LAMBDA {
         detail::Walk<Partitioner, Groups, Numerics::kSliceUnit> walk(groups);

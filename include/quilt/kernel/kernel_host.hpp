@@ -1,21 +1,13 @@
 // The host side of QuantGroupedGemmKernel: checking arguments, sizing a launch and building the kernel's arguments.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
 #include <span>
-#include <type_traits>
 #include <vector>
 
-#include "quilt/core/limits.hpp"
-#include "quilt/core/status.hpp"
 #include "quilt/kernel/plan.hpp"
 #include "quilt/kernel/workspace_kernels.hpp"
 #include "quilt/problem/descriptor_groups.hpp"
-#include "quilt/problem/footprint.hpp"
-#include "quilt/problem/host_args.hpp"
 #include "quilt/problem/stacked_groups.hpp"
-#include "quilt/problem/validate.hpp"
 
 namespace quilt::detail {
 

@@ -2,17 +2,10 @@
 // so it can be captured in a graph. If it refuses, nothing was written.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
 #include <span>
-#include <type_traits>
 
-#include "quilt/core/status.hpp"
 #include "quilt/kernel/grouped_gemm_kernel.hpp"
-#include "quilt/problem/footprint.hpp"
-#include "quilt/problem/host_args.hpp"
-#include "quilt/problem/validate.hpp"
-#include "quilt/target/target.hpp"
+#include "quilt/kernel/permit.hpp"
 
 namespace quilt {
 
@@ -29,31 +22,6 @@ inline Status CapWorkgroups(std::int64_t wanted, int max_workgroups, int& workgr
   workgroups = static_cast<int>(Min<std::int64_t>(wanted, 1 << 21));
   if (max_workgroups != 0) workgroups = Min(workgroups, max_workgroups);
   return {};
-}
-
-// Tells the simulator which host memory the operands cover.
-template <class Permit>
-void Allow(Permit& permit, const GemmFormat& format, const StackedGemmHostArgs& stack) {
-  const Group& group = stack.gemm;
-  if (group.M == 0 || group.N == 0) return;
-  const Footprints footprints = FootprintsOf(format, group);
-  const auto strides = GroupStridesOf(format, stack);
-  for (int i = 0; i < kOperandCount; ++i)
-    permit.Add(footprints[i].data, footprints[i].Bytes(stack.group_count, strides[i]));
-  for (int i = 0; i < kMaxExtraTensors && format.extra_bytes[i] != 0; ++i) {
-    const ExtraTensor& extra = group.extras[i];
-    const std::int64_t last =
-        (group.M - 1) * extra.stride_m + (group.N - 1) * extra.stride_n + (stack.group_count - 1) * extra.stride_group;
-    permit.Add(extra.ptr, (last + 1) * format.extra_bytes[i]);
-  }
-  for (const std::int32_t* table : {stack.offsets, stack.counts}) {
-    if (table != nullptr) permit.Add(table, stack.group_count * sizeof(std::int32_t));
-  }
-  if (const RowBlocks& blocks = stack.blocks; blocks.groups != nullptr) {
-    permit.Add(blocks.groups,
-               CeilDiv(group.M, blocks.per_row ? 1 : static_cast<int>(blocks.rows)) * sizeof(std::int32_t));
-    if (blocks.used_rows != nullptr) permit.Add(blocks.used_rows, sizeof(std::int32_t));
-  }
 }
 
 // Starts a kernel whose arguments are supported.

@@ -1,18 +1,9 @@
 // Counts the work ids of a launch and lays out its workspace: descriptors, counters, stream-K's slots, partial sums.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-
-#include "quilt/core/limits.hpp"
-#include "quilt/core/shape.hpp"
-#include "quilt/core/status.hpp"
 #include "quilt/partition/last_wave.hpp"
 #include "quilt/partition/slicing.hpp"
-#include "quilt/problem/footprint.hpp"
-#include "quilt/problem/host_args.hpp"
 #include "quilt/problem/validate.hpp"
-#include "quilt/problem/work.hpp"
 
 namespace quilt::detail {
 
@@ -94,6 +85,9 @@ class Plan {
     if (tiles > (kMaxTiles - ids_) / times / Slices(group)) {
       return Invalid("M, N and k_batch bring the launch above the limit of ", kMaxTiles, " tiles");
     }
+    const std::int64_t row_bytes = PartialBytes(group, 16) / 16;
+    if (row_bytes != 0 && RoundUp(partial_rows, 16) > (kMaxOperandBytes - partial_bytes_) / row_bytes)
+      return Invalid("k_batch brings the partial sums above the limit of ", kMaxOperandBytes, " bytes");
     ids_ += times * tiles * Slices(group);
     partial_bytes_ += PartialBytes(group, partial_rows);
     return {};

@@ -1,11 +1,6 @@
 // QuantizeRows: makes 8-bit floats of activations, with a scale for each 1 x 128 block, and may deal them to experts.
 #pragma once
 
-#include <array>
-#include <cstdint>
-#include <type_traits>
-#include <utility>
-
 #include "quilt/kernel/row_grid.hpp"
 #include "quilt/problem/routing.hpp"
 #include "quilt/tile/row_run.hpp"

@@ -1,17 +1,8 @@
 // ReorderA: sorts the columns of A as act-order weights were sorted, each group's rows in that group's own order.
 #pragma once
 
-#include <cstdint>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/limits.hpp"
-#include "quilt/core/status.hpp"
 #include "quilt/kernel/launch.hpp"
-#include "quilt/problem/footprint.hpp"
-#include "quilt/problem/host_args.hpp"
 #include "quilt/problem/stacked_groups.hpp"
-#include "quilt/problem/validate.hpp"
-#include "quilt/target/target.hpp"
 
 namespace quilt {
 namespace detail {
@@ -75,7 +66,7 @@ Status ReorderA(const StackedGemmHostArgs& stack, const std::int32_t* order, std
 
   const detail::GroupStrides strides = detail::GroupStridesOf(kFormat, copy);
   detail::Stack<detail::NoMaps> karg{{},
-                                     WithDefaultStrides(kFormat, copy.gemm),
+                                     detail::WithDefaultStrides(kFormat, copy.gemm),
                                      {2 * strides[detail::kA], 4 * length, 2 * strides[detail::kE]},
                                      copy.offsets,
                                      copy.counts,

@@ -1,13 +1,7 @@
 // How the small kernels around a GEMM deal out rows, and check them.
 #pragma once
 
-#include <cstdint>
-#include <string_view>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/status.hpp"
 #include "quilt/kernel/launch.hpp"
-#include "quilt/problem/validate.hpp"
 #include "quilt/tile/row_run.hpp"
 
 namespace quilt::detail {

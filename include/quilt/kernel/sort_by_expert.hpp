@@ -1,8 +1,6 @@
 // SortByExpert: puts the slots of a routing in order of their experts, and keeps the order among one expert's.
 #pragma once
 
-#include <array>
-#include <cstdint>
 #include <limits>
 
 #include "quilt/kernel/row_grid.hpp"

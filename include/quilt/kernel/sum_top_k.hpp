@@ -1,9 +1,6 @@
 // SumTopK: adds up each token's rows, in float32 and in the order of its choices, so that results repeat.
 #pragma once
 
-#include <array>
-#include <cstdint>
-
 #include "quilt/kernel/row_grid.hpp"
 #include "quilt/problem/routing.hpp"
 #include "quilt/tile/row_run.hpp"

@@ -2,15 +2,8 @@
 // captured graph pointing at host memory.
 #pragma once
 
-#include <array>
-#include <cstddef>
 #include <cstring>
-#include <utility>
 
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/shape.hpp"
-#include "quilt/core/status.hpp"
-#include "quilt/core/vector.hpp"
 #include "quilt/target/target.hpp"
 
 namespace quilt::detail {

@@ -1,7 +1,6 @@
 // Stream-K's arithmetic: how workgroups share the tiles of a launch's last wave.
 #pragma once
 
-#include "quilt/core/shape.hpp"
 #include "quilt/problem/work.hpp"
 
 namespace quilt::detail {

@@ -1,13 +1,8 @@
 // The sums of slices of K, on their way through the workspace.
 #pragma once
 
-#include <array>
-#include <cstdint>
-
-#include "quilt/core/vector.hpp"
 #include "quilt/problem/footprint.hpp"
 #include "quilt/problem/work.hpp"
-#include "quilt/target/target.hpp"
 
 namespace quilt::detail {
 

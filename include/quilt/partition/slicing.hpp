@@ -1,15 +1,8 @@
 // Splits a tile's K among workgroups, and adds up what they compute.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/shape.hpp"
 #include "quilt/partition/partial_sums.hpp"
 #include "quilt/partition/tile_partitioners.hpp"
-#include "quilt/problem/footprint.hpp"
-#include "quilt/problem/work.hpp"
 
 namespace quilt::detail {
 

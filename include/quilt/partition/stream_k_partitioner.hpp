@@ -2,8 +2,6 @@
 // them all. Groups that give a k_batch keep it.
 #pragma once
 
-#include "quilt/core/rule.hpp"
-#include "quilt/core/shape.hpp"
 #include "quilt/partition/last_wave.hpp"
 #include "quilt/partition/tile_partitioners.hpp"
 

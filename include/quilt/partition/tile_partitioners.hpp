@@ -1,9 +1,7 @@
 // Partitioners that fix the order of a group's tiles. Workgroups take their ids in turn.
 #pragma once
 
-#include <cstdint>
-
-#include "quilt/core/shape.hpp"
+#include "quilt/core/core.hpp"
 
 namespace quilt {
 namespace detail {

@@ -1,13 +1,9 @@
 // The sequence of Work that one workgroup does.
 #pragma once
 
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/limits.hpp"
-#include "quilt/core/shape.hpp"
 #include "quilt/partition/last_wave.hpp"
 #include "quilt/partition/slicing.hpp"
 #include "quilt/partition/tile_partitioners.hpp"
-#include "quilt/problem/work.hpp"
 
 namespace quilt::detail {
 

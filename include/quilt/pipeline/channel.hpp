@@ -1,11 +1,6 @@
 // A queue in LDS from some threads of a workgroup to others.
 #pragma once
 
-#include <array>
-#include <bit>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/vector.hpp"
 #include "quilt/target/nvptx/async.hpp"
 
 namespace quilt::detail {

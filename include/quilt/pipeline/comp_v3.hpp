@@ -1,9 +1,6 @@
 // CompV3Pipeline: for tiles bound by arithmetic. One LDS buffer, one step in flight, and fragments read a step ahead.
 #pragma once
 
-#include <string_view>
-
-#include "quilt/core/attributes.hpp"
 #include "quilt/pipeline/schedule.hpp"
 #include "quilt/pipeline/single_role.hpp"
 

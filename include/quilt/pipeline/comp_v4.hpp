@@ -1,10 +1,6 @@
 // CompV4Pipeline: for tiles bound by arithmetic, with LDS to spare. Two buffers, so one barrier a step.
 #pragma once
 
-#include <string_view>
-#include <utility>
-
-#include "quilt/core/attributes.hpp"
 #include "quilt/pipeline/schedule.hpp"
 #include "quilt/pipeline/single_role.hpp"
 

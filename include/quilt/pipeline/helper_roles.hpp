@@ -1,8 +1,6 @@
 // The four waves that serve the math teams of the warp-specialised pipeline. None calls the kernel's continuation.
 #pragma once
 
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/shape.hpp"
 #include "quilt/problem/work.hpp"
 
 namespace quilt::detail {
@@ -94,7 +92,8 @@ struct StorerRole : Follower<Lds> {
     QUILT_NO_UNROLL
     for (int crew = 0; crew < Lds::kCrews; ++crew) {
       const auto job = this->lds.jobs[crew].Receive(this->tiles - 1);
-      if constexpr (!Lds::Staged::kByTeam) Lds::Boxes::Store(groups, work, job.staged, this->lds.ring.At(job.offset));
+      if constexpr (!Lds::Staged::kByTeam && Lds::Staged::kLeastScratchBytes != 0)
+        Lds::Boxes::Store(groups, work, job.staged, this->lds.ring.At(job.offset));
       T::SyncWave();
       this->lds.ring.Release(job.index, T::LaneId() < Lds::Problem::kWaves);
     }

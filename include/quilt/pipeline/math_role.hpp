@@ -1,11 +1,6 @@
 // A team of four waves that multiplies, in the warp-specialised pipeline.
 #pragma once
 
-#include <cstddef>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/shape.hpp"
-#include "quilt/problem/work.hpp"
 #include "quilt/tile/team_multiply.hpp"
 #include "quilt/tile/team_sum.hpp"
 

@@ -1,13 +1,6 @@
 // MemPipeline: for tiles of few rows, bound by bandwidth. Several steps are in flight in registers.
 #pragma once
 
-#include <array>
-#include <string_view>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/numbers.hpp"
-#include "quilt/core/rule.hpp"
-#include "quilt/core/shape.hpp"
 #include "quilt/pipeline/schedule.hpp"
 #include "quilt/pipeline/single_role.hpp"
 #include "quilt/target/unroll.hpp"
@@ -31,7 +24,6 @@ struct MemPipeline : detail::SingleRolePipeline<Problem, MemPipeline<Problem, kS
   QUILT_RULE(kValid, "MemPipeline takes 2 to 8 prefetch stages", kStages >= 2 && kStages <= 8);
   static constexpr std::string_view kName = "mem";
   static constexpr int kLdsBuffers = 1;
-  static constexpr int kPrefetchStages = kStages;
 
   template <class Source, class Mma, class Buffers>
   QUILT_DEVICE static void Run(const Source& source, Mma& mma, Buffers& buffers) {

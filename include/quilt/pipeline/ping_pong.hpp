@@ -2,12 +2,6 @@
 // workgroup one phase apart, so that one multiplies at raised priority while the other moves data.
 #pragma once
 
-#include <array>
-#include <string_view>
-#include <utility>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/rule.hpp"
 #include "quilt/pipeline/schedule.hpp"
 #include "quilt/pipeline/single_role.hpp"
 

@@ -1,11 +1,6 @@
 // A ring in LDS whose entries differ in size: the stages of thin and of full tiles, and finished tiles.
 #pragma once
 
-#include <array>
-#include <cstddef>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/vector.hpp"
 #include "quilt/target/nvptx/async.hpp"
 
 namespace quilt::detail {

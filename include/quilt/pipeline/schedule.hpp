@@ -1,10 +1,6 @@
 // Scheduler: how a pipeline's matrix instructions share a compute unit with its memory traffic.
 #pragma once
 
-#include <cstdint>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/shape.hpp"
 #include "quilt/target/target.hpp"
 
 namespace quilt {

@@ -1,12 +1,6 @@
 // What the pipelines in which all waves both load and multiply have in common. Each adds only its loop over K.
 #pragma once
 
-#include <array>
-#include <cstddef>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/shape.hpp"
-#include "quilt/problem/work.hpp"
 #include "quilt/tile/block_multiply.hpp"
 #include "quilt/tile/step_source.hpp"
 #include "quilt/tile/team_sum.hpp"
@@ -94,11 +88,7 @@ struct SingleRolePipeline {
     // Has what the team wrote to its scratch moved out.
     QUILT_DEVICE void Flush(const Group& group, const Work& work, const Staged& staged) {
       T::SyncWorkgroup();
-      if constexpr (Staged::kByTeam) {
-        staged.template Drain<kThreads>(group, work, lds_.scratch.data(), T::ThreadId());
-      } else {
-        staged.template Drain<kThreads>(lds_.scratch.data(), T::ThreadId());
-      }
+      staged.template Drain<kThreads>(group, work, lds_.scratch.data(), T::ThreadId());
     }
 
    private:

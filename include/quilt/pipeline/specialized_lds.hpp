@@ -1,15 +1,8 @@
 // The LDS through which the roles of the warp-specialised pipeline talk.
 #pragma once
 
-#include <array>
-#include <cstddef>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/shape.hpp"
-#include "quilt/core/vector.hpp"
 #include "quilt/pipeline/channel.hpp"
 #include "quilt/pipeline/ring.hpp"
-#include "quilt/problem/work.hpp"
 #include "quilt/tile/box_copy.hpp"
 #include "quilt/tile/sideband.hpp"
 #include "quilt/tile/team_shares.hpp"

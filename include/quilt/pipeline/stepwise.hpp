@@ -1,8 +1,6 @@
 // The least pipeline: every step is left over, to be copied and then multiplied.
 #pragma once
 
-#include <string_view>
-
 #include "quilt/pipeline/single_role.hpp"
 
 namespace quilt::detail {

@@ -2,11 +2,6 @@
 // waves, in teams of four, only multiply (by WGMMA).
 #pragma once
 
-#include <string_view>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/numbers.hpp"
-#include "quilt/core/rule.hpp"
 #include "quilt/pipeline/helper_roles.hpp"
 #include "quilt/pipeline/math_role.hpp"
 #include "quilt/pipeline/specialized_lds.hpp"
@@ -29,8 +24,7 @@ struct WarpSpecializedPipeline {
              T::kAsyncUnits);
   QUILT_RULE(kPlainOperands,
              "WarpSpecializedPipeline multiplies A as it lies in memory, so B must have A's type or four bits in the "
-             "first slot, "
-             "and both need K contiguous and no packing; use CompV3Pipeline",
+             "first slot, and both need K contiguous and no packing; use CompV3Pipeline",
              !detail::IsFourBit(Problem::kAType) &&
                  (Problem::kAType == Problem::kBType ||
                   (detail::IsFourBit(Problem::kBType) && Problem::kShape.transpose_c != TransposeC::kNo)) &&

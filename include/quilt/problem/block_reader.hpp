@@ -1,12 +1,7 @@
 // Finds the rows of groups in the tables of RowBlocks.
 #pragma once
 
-#include <array>
-#include <bit>
-#include <cstdint>
-
 #include "quilt/problem/footprint.hpp"
-#include "quilt/target/target.hpp"
 
 namespace quilt::detail {
 

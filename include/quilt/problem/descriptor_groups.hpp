@@ -1,12 +1,7 @@
 // Groups that each have a descriptor in device memory, at the start of the workspace.
 #pragma once
 
-#include <cstddef>
-#include <type_traits>
-
-#include "quilt/core/attributes.hpp"
 #include "quilt/problem/footprint.hpp"
-#include "quilt/problem/host_args.hpp"
 #include "quilt/problem/work.hpp"
 
 namespace quilt::detail {

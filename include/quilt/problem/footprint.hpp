@@ -1,33 +1,10 @@
 // The memory that each operand of a group covers, and the default strides that follow from it.
 #pragma once
 
-#include <array>
-#include <cstdint>
-#include <string_view>
-
-#include "quilt/core/numbers.hpp"
-#include "quilt/core/shape.hpp"
-#include "quilt/core/vector.hpp"
-#include "quilt/problem/gemm_problem.hpp"
-#include "quilt/problem/host_args.hpp"
+#include "quilt/problem/gemm_format.hpp"
 #include "quilt/problem/packed_formats.hpp"
-#include "quilt/problem/quant_type.hpp"
 
-namespace quilt {
-
-// What a kernel computes, as a value.
-struct GemmFormat {
-  DataType a;
-  DataType b;
-  DataType c;
-  QuantType quant{};
-  GemmOptions options{};
-  std::array<int, kMaxExtraTensors> extra_bytes{};  // an element's size for each extra tensor in use
-  bool fused = false;                               // whether the epilogue reads a group's `fusion`
-  DataType bias = DataType::kFloat32;
-};
-
-namespace detail {
+namespace quilt::detail {
 
 using Group = QuantGroupedGemmHostArgs;
 
@@ -176,19 +153,17 @@ inline GroupStrides GroupStridesOf(const GemmFormat& format, const StackedGemmHo
   return strides;
 }
 
-}  // namespace detail
-
 // The same group, with the packed stride wherever it has 0, and with block_BQ said.
-inline QuantGroupedGemmHostArgs WithDefaultStrides(const GemmFormat& format, QuantGroupedGemmHostArgs group) {
-  const detail::Footprints footprints = detail::FootprintsOf(format, group);
-  group.stride_A = footprints[detail::kA].stride;
-  group.stride_B = footprints[detail::kB].stride;
-  group.stride_E = footprints[detail::kE].stride;
-  group.stride_AQ = footprints[detail::kAq].stride;
-  group.stride_BQ = footprints[detail::kBq].stride;
-  group.fusion.stride_EQ = footprints[detail::kEq].stride;
-  group.block_BQ = detail::BScaleBlock(format, group);
+inline Group WithDefaultStrides(const GemmFormat& format, Group group) {
+  const Footprints footprints = FootprintsOf(format, group);
+  group.stride_A = footprints[kA].stride;
+  group.stride_B = footprints[kB].stride;
+  group.stride_E = footprints[kE].stride;
+  group.stride_AQ = footprints[kAq].stride;
+  group.stride_BQ = footprints[kBq].stride;
+  group.fusion.stride_EQ = footprints[kEq].stride;
+  group.block_BQ = BScaleBlock(format, group);
   return group;
 }
 
-}  // namespace quilt
+}  // namespace quilt::detail

@@ -1,12 +1,6 @@
 // GemmProblem: the target, element types, tile and options that the three parts of a kernel share.
 #pragma once
 
-#include <bit>
-#include <cstdint>
-
-#include "quilt/core/numbers.hpp"
-#include "quilt/core/rule.hpp"
-#include "quilt/core/shape.hpp"
 #include "quilt/target/target.hpp"
 
 namespace quilt {

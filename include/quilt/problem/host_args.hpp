@@ -1,12 +1,8 @@
 // How a caller describes a launch: a list of independent groups, or groups stacked in shared buffers.
 #pragma once
 
-#include <array>
-#include <cstddef>
-#include <cstdint>
 #include <optional>
 
-#include "quilt/core/shape.hpp"
 #include "quilt/problem/quant_type.hpp"
 
 namespace quilt {

@@ -1,10 +1,7 @@
 // The two packed operand formats. Both are the same on every target, and users may store them.
 #pragma once
 
-#include <cstdint>
-
-#include "quilt/core/shape.hpp"
-#include "quilt/core/vector.hpp"
+#include "quilt/core/core.hpp"
 
 namespace quilt::detail {
 

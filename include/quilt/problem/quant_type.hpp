@@ -1,10 +1,7 @@
 // QuantType: which elements of A and of B share a scale.
 #pragma once
 
-#include <string_view>
-
-#include "quilt/core/limits.hpp"
-#include "quilt/core/numbers.hpp"
+#include "quilt/core/core.hpp"
 
 namespace quilt {
 

@@ -1,12 +1,6 @@
 // Routing: which experts each token goes to.
 #pragma once
 
-#include <array>
-#include <cstdint>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/limits.hpp"
-#include "quilt/core/status.hpp"
 #include "quilt/problem/validate.hpp"
 
 namespace quilt {

@@ -1,15 +1,7 @@
 // Groups that share their buffers, with rows from offsets, counts or blocks in device memory.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-#include <type_traits>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/shape.hpp"
 #include "quilt/problem/block_reader.hpp"
-#include "quilt/problem/footprint.hpp"
-#include "quilt/problem/host_args.hpp"
 #include "quilt/problem/work.hpp"
 
 namespace quilt::detail {

@@ -1,28 +1,11 @@
 // The rules that arguments must meet. Every refusal names the field and the rule; callers add the group.
 #pragma once
 
-#include <bit>
-#include <cstdint>
-#include <string_view>
 #include <tuple>
 
-#include "quilt/core/limits.hpp"
-#include "quilt/core/shape.hpp"
-#include "quilt/core/status.hpp"
 #include "quilt/problem/footprint.hpp"
-#include "quilt/problem/host_args.hpp"
 
 namespace quilt::detail {
-
-template <class... Parts>
-[[gnu::cold]] Status Invalid(const Parts&... parts) {
-  return {StatusCode::kInvalidArgument, Concat(parts...)};
-}
-
-template <class... Parts>
-[[gnu::cold]] Status Unsupported(const Parts&... parts) {
-  return {StatusCode::kUnsupported, Concat(parts...)};
-}
 
 inline Status InGroup(std::size_t group, const Status& status) {
   return status ? status : Status(status.code(), Concat("group ", group, ": ", status.message()));

@@ -1,9 +1,7 @@
 // Work: one tile of one group, over one slice of K.
 #pragma once
 
-#include <cstddef>
-
-#include "quilt/core/shape.hpp"
+#include "quilt/core/core.hpp"
 
 namespace quilt::detail {
 

@@ -1,13 +1,9 @@
 // The host side of every real GPU, written against the HIP API.
 #pragma once
 
-#include <array>
-#include <cstddef>
-#include <string>
-#include <string_view>
+#include <map>
 #include <vector>
 
-#include "quilt/core/status.hpp"
 #include "quilt/target/target.hpp"
 
 #if defined(__CUDACC__)
@@ -72,13 +68,21 @@ struct HipRuntime {
 
   static Status CheckDevice() {
     DeviceFacts facts;
-    return Describe(facts);
+    QUILT_TRY(QueryDevice(facts));
+    if (facts.name == Vendor::kName) return {};
+    return {StatusCode::kWrongDevice,
+            Concat("target: the kernel is for ", Vendor::kName, ", but the device is ", facts.name)};
   }
 
   // How many workgroups of `kernel` the current device holds at once.
   template <class... Arguments>
   static Status Capacity(void (*kernel)(Arguments...), int threads, int& workgroups) {
-    return Capacity(reinterpret_cast<const void*>(kernel), threads, workgroups);
+    static thread_local std::map<std::pair<const void*, int>, int> known;
+    std::pair key(reinterpret_cast<const void*>(kernel), 0);
+    QUILT_TRY(Check(hipGetDevice(&key.second), "hipGetDevice"));
+    if (known[key] == 0) QUILT_TRY(AskCapacity(key.first, threads, known[key]));
+    workgroups = known[key];
+    return {};
   }
 
   template <class... Arguments>
@@ -89,35 +93,10 @@ struct HipRuntime {
   }
 
  private:
-  static Status Capacity(const void* entry, int threads, int& workgroups) {
-    struct Answer {
-      const void* entry;
-      int device;
-      int workgroups;
-    };
-    static thread_local std::vector<Answer> known;
-    int device = 0;
-    QUILT_TRY(Check(hipGetDevice(&device), "hipGetDevice"));
-    for (const Answer& answer : known) {
-      if (answer.entry != entry || answer.device != device) continue;
-      workgroups = answer.workgroups;
-      return {};
-    }
-    QUILT_TRY(AskCapacity(entry, threads, workgroups));
-    known.push_back({entry, device, workgroups});
-    return {};
-  }
-
-  static Status Describe(DeviceFacts& facts) {
-    QUILT_TRY(QueryDevice(facts));
-    if (facts.name == Vendor::kName) return {};
-    return {StatusCode::kWrongDevice,
-            Concat("target: the kernel is for ", Vendor::kName, ", but the device is ", facts.name)};
-  }
-
   static Status AskCapacity(const void* entry, int threads, int& workgroups) {
     DeviceFacts facts;
-    QUILT_TRY(Describe(facts));
+    QUILT_TRY(CheckDevice());
+    QUILT_TRY(QueryDevice(facts));
     hipFuncAttributes attributes{};
     QUILT_TRY(Check(hipFuncGetAttributes(&attributes, entry), "hipFuncGetAttributes"));
     // Built for another architecture, a kernel is a bare trap, which takes no LDS.

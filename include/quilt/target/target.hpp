@@ -1,15 +1,9 @@
-// What every target offers. docs/architecture.md lists the device primitives that go with these constants.
+// What every target offers. docs/adding_a_target.md lists the device primitives that go with these constants.
 #pragma once
 
-#include <array>
 #include <concepts>
-#include <cstdint>
-#include <string>
-#include <string_view>
-#include <type_traits>
 
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/numbers.hpp"
+#include "quilt/core/core.hpp"
 
 #if defined(__HIP__)
 #include <hip/hip_runtime.h>

@@ -1,7 +1,7 @@
 // A loop with an early exit, whose index is a constant in each turn.
 #pragma once
 
-#include "quilt/core/attributes.hpp"
+#include "quilt/core/core.hpp"
 
 namespace quilt::detail {
 

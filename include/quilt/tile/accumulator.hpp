@@ -1,10 +1,6 @@
 // A lane's share of a tile of C: a grid of sums, addressed by logical rows and columns whatever the instruction.
 #pragma once
 
-#include <array>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/vector.hpp"
 #include "quilt/target/target.hpp"
 
 namespace quilt::detail {

@@ -1,13 +1,6 @@
 // Multiplies one stage into a wave's accumulator, from fragments in registers.
 #pragma once
 
-#include <array>
-#include <cstdint>
-#include <type_traits>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/numbers.hpp"
-#include "quilt/core/vector.hpp"
 #include "quilt/tile/decode.hpp"
 #include "quilt/tile/four_bit_reader.hpp"
 #include "quilt/tile/fragment_reader.hpp"

@@ -1,13 +1,6 @@
 // Moves tiles by tensor copies (TMA): A and B into LDS, and finished results out of it.
 #pragma once
 
-#include <cstddef>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/numbers.hpp"
-#include "quilt/core/shape.hpp"
-#include "quilt/problem/footprint.hpp"
-#include "quilt/problem/work.hpp"
 #include "quilt/target/nvptx/async.hpp"
 #include "quilt/tile/box_maps.hpp"
 #include "quilt/tile/tile_lines.hpp"
@@ -83,7 +76,7 @@ class BoxCopy {
   template <class Groups, class Staged>
   QUILT_DEVICE static void Store(const Groups& groups, const Work& work, const Staged& staged, const std::byte* lds) {
     int boxed = 0;
-    if constexpr (Maps::kCanStore && Staged::kInBoxes) {
+    if constexpr (Maps::kCanStore) {
       const Maps& maps = groups.MapsOf(work.group);
       const int has_e = Groups::kMapsInGlobalMemory ? T::LoadConstant(&maps.has_e) : maps.has_e;
       boxed = has_e != 0 ? staged.output.lines / Maps::kStoreRows * Maps::kStoreRows : 0;
@@ -101,7 +94,7 @@ class BoxCopy {
         }
       }
     }
-    staged.template Drain<T::kWaveSize>(lds, T::LaneId(), boxed);
+    staged.template Drain<T::kWaveSize>(groups.View(work.group), work, lds, T::LaneId(), boxed);
     T::AwaitStores();
   }
 

@@ -1,15 +1,8 @@
 // The tensor maps through which TMA reaches a group's, or a stack's, A, B and E.
 #pragma once
 
-#include <array>
-#include <bit>
-#include <cstdint>
 #include <span>
 
-#include "quilt/core/shape.hpp"
-#include "quilt/core/status.hpp"
-#include "quilt/core/vector.hpp"
-#include "quilt/problem/footprint.hpp"
 #include "quilt/problem/gemm_problem.hpp"
 #include "quilt/problem/validate.hpp"
 #include "quilt/target/nvptx/async.hpp"

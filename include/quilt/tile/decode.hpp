@@ -1,11 +1,7 @@
 // Widens 8-bit floats in registers, for instructions that cannot read them. Every value survives exactly.
 #pragma once
 
-#include <cstdint>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/numbers.hpp"
-#include "quilt/core/vector.hpp"
+#include "quilt/core/core.hpp"
 
 namespace quilt::detail {
 
@@ -18,9 +14,10 @@ QUILT_DEVICE Packed<8> E4m3ToFp16(std::uint32_t bytes) {
   const std::uint32_t fields = codes | (kFnuz ? 2 * is_nan - (is_nan >> 7) : is_nan);  // all ones for NaN
   const std::uint32_t high = (bytes & kSigns) | (fields >> 1 & ~kSigns);
   const std::uint32_t low = fields << 7 & kSigns;
-  constexpr int kFactor = kFnuz ? 128 : 256;
-  return {{T::template MultiplyHalves<kFactor>(T::template PermuteBytes<0, 4, 1, 5>(low, high)),
-           T::template MultiplyHalves<kFactor>(T::template PermuteBytes<2, 6, 3, 7>(low, high))}};
+  constexpr std::uint32_t kFactors = Fp16(kFnuz ? 128 : 256).bits * 0x10001U;
+  constexpr std::uint32_t kNothing = 0x80008000;  // adding -0 keeps the sign of a zero
+  return {{T::template MultiplyAddHalves<Fp16>(T::template PermuteBytes<0, 4, 1, 5>(low, high), kFactors, kNothing),
+           T::template MultiplyAddHalves<Fp16>(T::template PermuteBytes<2, 6, 3, 7>(low, high), kFactors, kNothing)}};
 }
 
 template <class T, DataType kFrom, DataType kTo>

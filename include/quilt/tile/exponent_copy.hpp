@@ -2,15 +2,6 @@
 // does this can set the pace of the whole workgroup.
 #pragma once
 
-#include <array>
-#include <bit>
-#include <cstddef>
-#include <cstdint>
-#include <type_traits>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/numbers.hpp"
-#include "quilt/core/vector.hpp"
 #include "quilt/problem/work.hpp"
 #include "quilt/target/unroll.hpp"
 

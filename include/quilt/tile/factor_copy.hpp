@@ -1,11 +1,6 @@
 // Brings the scales that vary along K from global memory into a table of factors in LDS.
 #pragma once
 
-#include <array>
-#include <cstddef>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/shape.hpp"
 #include "quilt/problem/footprint.hpp"
 #include "quilt/problem/work.hpp"
 

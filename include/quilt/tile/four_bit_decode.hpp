@@ -2,12 +2,6 @@
 // subtracted here, but scales multiply the sums, in float32.
 #pragma once
 
-#include <array>
-#include <cstdint>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/numbers.hpp"
-#include "quilt/core/vector.hpp"
 #include "quilt/target/target.hpp"
 
 namespace quilt::detail {
@@ -24,8 +18,7 @@ class FourBitDecoder {
   // A nibble is put into the mantissa of a large number, and an addend takes that away together with the zero point.
   // In fp16 the odd nibble stays where it is, and so counts 16 times.
   static constexpr std::uint32_t kPlainAddends = kFp16 ? Pair(-1032, -72) : Pair(-136, -136);
-  static constexpr std::uint32_t kAddendStep =
-      kFp16 ? 0x00100001 : 0x00010001;  // what a zero point of 1 adds to their bits
+  static constexpr std::uint32_t kAddendStep = kFp16 ? 0x00100001 : 0x00010001;  // for a zero point of 1
 
   // The whole wave constructs it.
   QUILT_DEVICE FourBitDecoder() {

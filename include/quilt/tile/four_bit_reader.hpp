@@ -1,17 +1,7 @@
 // Reads a lane's fragments of a four-bit operand from LDS, and decodes them.
 #pragma once
 
-#include <array>
-#include <bit>
-#include <cstddef>
-#include <cstdint>
-#include <type_traits>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/numbers.hpp"
-#include "quilt/core/vector.hpp"
 #include "quilt/problem/footprint.hpp"
-#include "quilt/target/target.hpp"
 #include "quilt/tile/four_bit_decode.hpp"
 
 namespace quilt::detail {

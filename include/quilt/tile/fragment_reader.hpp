@@ -1,16 +1,7 @@
 // Reads a lane's fragments of one operand from LDS.
 #pragma once
 
-#include <array>
-#include <bit>
-#include <cstddef>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/numbers.hpp"
-#include "quilt/core/shape.hpp"
-#include "quilt/core/vector.hpp"
 #include "quilt/problem/footprint.hpp"
-#include "quilt/target/target.hpp"
 
 namespace quilt::detail {
 

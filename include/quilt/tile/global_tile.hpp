@@ -1,16 +1,6 @@
 // One operand's part of a tile in global memory, and loads that never leave it.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-#include <type_traits>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/numbers.hpp"
-#include "quilt/core/shape.hpp"
-#include "quilt/core/vector.hpp"
-#include "quilt/problem/footprint.hpp"
-#include "quilt/problem/work.hpp"
 #include "quilt/tile/tile_lines.hpp"
 
 namespace quilt::detail {

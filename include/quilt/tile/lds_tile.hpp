@@ -1,14 +1,6 @@
 // One operand's tile in LDS, and how a lane reads along K in it.
 #pragma once
 
-#include <array>
-#include <cstddef>
-#include <cstdint>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/numbers.hpp"
-#include "quilt/core/shape.hpp"
-#include "quilt/core/vector.hpp"
 #include "quilt/tile/decode.hpp"
 
 namespace quilt::detail {
@@ -31,8 +23,7 @@ struct LdsTile {
   static constexpr int kRowBytes = BytesOf(kType, kDepth);
   static constexpr int kWidestRead = kChunkBytes;
   static constexpr int kPeriod = kRowBytes >= 256 ? T::kLdsBanks.for_wide_reads / 4 : 8;
-  static constexpr int kPeriodBytes =
-      kPeriod * kChunkBytes;  // bytes that are this far apart in a row are so in LDS too
+  static constexpr int kPeriodBytes = kPeriod * kChunkBytes;  // a distance along a row that the swizzle keeps
   static constexpr int kFragmentPitch = 16 * kRowBytes;
   alignas(128) std::array<std::byte, std::size_t{kRows} * kRowBytes> bytes;
 

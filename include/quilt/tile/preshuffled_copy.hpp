@@ -1,17 +1,7 @@
 // Loads a preshuffled B straight into each wave's fragments, past LDS.
 #pragma once
 
-#include <array>
-#include <bit>
-#include <cstddef>
-#include <cstdint>
-#include <type_traits>
-#include <utility>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/vector.hpp"
 #include "quilt/problem/packed_formats.hpp"
-#include "quilt/target/target.hpp"
 #include "quilt/tile/global_tile.hpp"
 #include "quilt/tile/window.hpp"
 

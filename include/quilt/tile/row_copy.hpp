@@ -1,13 +1,6 @@
 // Copies an operand whose K is contiguous from global memory into LDS.
 #pragma once
 
-#include <array>
-#include <cstddef>
-#include <cstdint>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/shape.hpp"
-#include "quilt/core/vector.hpp"
 #include "quilt/tile/global_tile.hpp"
 #include "quilt/tile/lds_tile.hpp"
 #include "quilt/tile/window.hpp"

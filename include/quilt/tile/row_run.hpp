@@ -1,16 +1,9 @@
 // Eight neighbours in a row: what a lane holds in fused epilogues, and in the small kernels around a GEMM.
 #pragma once
 
-#include <array>
-#include <bit>
-#include <cstdint>
 #include <limits>
-#include <type_traits>
 
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/numbers.hpp"
-#include "quilt/core/vector.hpp"
-#include "quilt/problem/footprint.hpp"
+#include "quilt/target/defaults.hpp"
 #include "quilt/tile/global_tile.hpp"
 
 namespace quilt::detail {
@@ -117,8 +110,7 @@ struct RowRun {
   }
 
  private:
-  using Bits =
-      std::conditional_t<kSize == 1, std::uint8_t, std::conditional_t<kSize == 2, std::uint16_t, std::uint32_t>>;
+  using Bits = RawBits<Element, std::uint32_t>;
 
   static constexpr int Shift(int index) { return index * kSize % 4 * 8; }
   QUILT_DEVICE static Element At(const Words& words, int index) {

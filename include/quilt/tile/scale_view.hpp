@@ -1,16 +1,6 @@
 // Reads one operand's scales from global memory.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/numbers.hpp"
-#include "quilt/core/shape.hpp"
-#include "quilt/core/vector.hpp"
-#include "quilt/problem/footprint.hpp"
-#include "quilt/problem/quant_type.hpp"
-#include "quilt/problem/work.hpp"
 #include "quilt/tile/tile_lines.hpp"
 
 namespace quilt::detail {

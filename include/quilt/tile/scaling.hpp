@@ -1,21 +1,7 @@
 // Where and how scales are applied. Those that vary along K multiply each block's fresh sum as it is added to the
-// accumulator, unless the matrix instruction applies them; the others multiply the finished accumulator.
+// accumulator, unless the matrix instruction applies them; final_scaling.hpp applies the others.
 #pragma once
 
-#include <array>
-#include <bit>
-#include <cstddef>
-#include <cstdint>
-#include <type_traits>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/numbers.hpp"
-#include "quilt/core/rule.hpp"
-#include "quilt/core/shape.hpp"
-#include "quilt/core/vector.hpp"
-#include "quilt/problem/footprint.hpp"
-#include "quilt/problem/quant_type.hpp"
-#include "quilt/problem/work.hpp"
 #include "quilt/tile/scale_view.hpp"
 #include "quilt/tile/weight_scale_view.hpp"
 
@@ -31,6 +17,18 @@ constexpr bool IsSupportedScale(const ScaleBlock& block, Operand operand) {
 
 constexpr bool SuitsMxInstruction(DataType type, const ScaleBlock& block) {
   return (IsFloat8(type) || type == DataType::kFp4) && (!block.VariesAlongK() || block == QuantType::BQuantMx.b);
+}
+
+// A lane's factors along one axis of its sums, from a line of them in LDS.
+template <class T, class Axis, class Values>
+QUILT_DEVICE void FetchAlong(const Axis& axis, const float* line, Values& values) {
+  constexpr int kRun = Min(Axis::kAdjacent, 4);
+  QUILT_UNROLL
+  for (int i = 0; i < Axis::kCount; i += kRun) {
+    const auto run = T::LoadLds(reinterpret_cast<const Vector<float, kRun>*>(line + axis[i]));
+    QUILT_UNROLL
+    for (int j = 0; j < kRun; ++j) values[i + j] = run[j];
+  }
 }
 
 // To a pipeline this is an opaque parameter, `Numerics`, of the tile layer's classes.
@@ -146,9 +144,9 @@ struct Scaling {
                             int first_row = 0) {
       if constexpr (kByRow) {
         const int fold = kFolds == 1 ? 0 : columns.origin / kFoldedColumns;
-        FetchAlong(rows, table.by_row[fold * kCount + block].data() + first_row, by_row);
+        FetchAlong<T>(rows, table.by_row[fold * kCount + block].data() + first_row, by_row);
       }
-      if constexpr (kByColumn) FetchAlong(columns, table.by_column[block].data(), by_column);
+      if constexpr (kByColumn) FetchAlong<T>(columns, table.by_column[block].data(), by_column);
     }
 
     // Adds the block's product for one fragment to the accumulator.
@@ -176,57 +174,7 @@ struct Scaling {
   static constexpr bool kFinishesA = kQuant.a.Exists() && !kABlocks;
   static constexpr bool kFinishesB = kQuant.b.Exists() && !kBBlocks;
 
-  // Those of the scales that cover all of K, for one tile. One wave may stage them in LDS well before Finish.
-  struct alignas(16) FinalFactors {
-    std::array<float, Problem::kTileM> by_row;
-    std::array<float, Problem::kTileN> by_column;
-  };
-
-  QUILT_DEVICE static void StageFinalFactors(const Group& group, const Work& work, FinalFactors& staged) {
-    if (group.K == 0) return;
-    const Lanes<Problem::kTileM> rows{};
-    const Lanes<Problem::kTileN> columns{};
-    std::array<float, rows.kCount> by_row{};
-    std::array<float, columns.kCount> by_column{};
-    if constexpr (kFinishesA) LoadAlong(rows, AScales(group, work), by_row);
-    if constexpr (kFinishesB) LoadAlong(columns, BScales(group, work), by_column);
-    QUILT_UNROLL
-    for (int i = 0; i < rows.kCount; ++i) T::StoreLds(&staged.by_row[rows[i]], by_row[i]);
-    QUILT_UNROLL
-    for (int i = 0; i < columns.kCount; ++i) T::StoreLds(&staged.by_column[columns[i]], by_column[i]);
-  }
-
-  // Applies the scales that cover all of K, and converts to the type that the epilogue works in.
-  template <class Accumulator, class Team>
-  QUILT_DEVICE static auto Finish(const Group& group, const Work& work, Accumulator& accumulator, Team& team) {
-    auto result = accumulator.Map([&](int i, int j)
-                                      QUILT_LAMBDA { return static_cast<SumOf<Problem::kCType>>(accumulator(i, j)); });
-    if constexpr (kFinishesA || kFinishesB) {
-      if (group.K == 0) return result;  // then there may be no scales to read
-      std::array<float, Accumulator::Rows::kCount> by_row;
-      std::array<float, Accumulator::Columns::kCount> by_column;
-      if constexpr (Team::kHasSideband) {
-        FetchAlong(result.rows, team.Side().by_row.data() + team.first_row(), by_row);
-        FetchAlong(result.columns, team.Side().by_column.data(), by_column);
-      } else {
-        if constexpr (kFinishesA) LoadAlong(result.rows, AScales(group, work), by_row);
-        if constexpr (kFinishesB) LoadAlong(result.columns, BScales(group, work), by_column);
-      }
-      result.ForEach([&](int i, int j) QUILT_LAMBDA {
-        result(i, j) *= (kFinishesA ? by_row[i] : 1.0F) * (kFinishesB ? by_column[j] : 1.0F);
-      });
-    }
-    return result;
-  }
-
  private:
-  // An axis that one wave covers alone.
-  template <int kLength>
-  struct Lanes {
-    static constexpr int kCount = kLength / T::kWaveSize;
-    QUILT_DEVICE int operator[](int index) const { return index * T::kWaveSize + T::LaneId(); }
-  };
-
   template <bool kExist, class Lines, class Axis, class Values>
   QUILT_DEVICE static void FetchExponents(const Lines& lines, int block, const Axis& axis, Values& values) {
     QUILT_UNROLL
@@ -235,24 +183,6 @@ struct Scaling {
       if constexpr (kExist) factor = T::LoadLds(&lines[block + axis.lane / 16][axis.Fragment(i) + axis.lane % 16]);
       values[i] = std::bit_cast<int>(factor) >> 23;
     }
-  }
-
-  template <class Axis, class Values>
-  QUILT_DEVICE static void FetchAlong(const Axis& axis, const float* line, Values& values) {
-    constexpr int kRun = Min(Axis::kAdjacent, 4);
-    QUILT_UNROLL
-    for (int i = 0; i < Axis::kCount; i += kRun) {
-      const auto run = T::LoadLds(reinterpret_cast<const Vector<float, kRun>*>(line + axis[i]));
-      QUILT_UNROLL
-      for (int j = 0; j < kRun; ++j) values[i + j] = run[j];
-    }
-  }
-
-  template <class Axis, class Scales, class Values>
-  QUILT_DEVICE static void LoadAlong(const Axis& axis, const Scales& scales, Values& values) {
-    const std::byte* const at = scales.At(0);
-    QUILT_UNROLL
-    for (int i = 0; i < Axis::kCount; ++i) values[i] = static_cast<float>(scales.Load(at, axis[i]));
   }
 };
 

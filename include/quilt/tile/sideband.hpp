@@ -2,16 +2,9 @@
 // step's would use four bytes of every sector that they touch.
 #pragma once
 
-#include <array>
-#include <cstddef>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/shape.hpp"
-#include "quilt/core/vector.hpp"
-#include "quilt/problem/footprint.hpp"
-#include "quilt/problem/work.hpp"
 #include "quilt/tile/exponent_copy.hpp"
 #include "quilt/tile/factor_copy.hpp"
+#include "quilt/tile/final_scaling.hpp"
 
 namespace quilt::detail {
 
@@ -28,13 +21,13 @@ class Sideband {
   // If no scale varies along K, a tile has one batch, for its end, so that no team waits there for memory.
   static constexpr bool kAtEnd = !kEachStep && (Scaling::kFinishesA || Scaling::kFinishesB);
   static constexpr int kSteps = kBlocks * Scaling::kDepth / Problem::kTileK;  // that one batch serves
-  using Batch = std::conditional_t<kAtEnd, typename Scaling::FinalFactors, typename Copy::Table>;
+  using Batch = std::conditional_t<kAtEnd, typename FinalScaling<Scaling>::Staged, typename Copy::Table>;
 
   // One wave fills a batch for each kSteps steps. `reserve` waits for room, and `publish` hands the batch on.
   template <class Reserve, class Publish>
   QUILT_DEVICE static void CopyAll(const Group& group, const Work& work, Reserve reserve, Publish publish) {
     if constexpr (kAtEnd) {
-      Scaling::StageFinalFactors(group, work, reserve());
+      FinalScaling<Scaling>::Stage(group, work, reserve());
       publish();
     } else if constexpr (kEachStep) {
       CopyBatches(group, work, reserve, publish);

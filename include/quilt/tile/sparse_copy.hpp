@@ -1,13 +1,6 @@
 // Copies a 2:4 sparse A from global memory, through registers, into LDS.
 #pragma once
 
-#include <array>
-#include <bit>
-#include <cstddef>
-#include <cstdint>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/vector.hpp"
 #include "quilt/problem/packed_formats.hpp"
 #include "quilt/tile/row_copy.hpp"
 

@@ -1,12 +1,6 @@
 // Everything that one step of K needs, on its way from global memory through registers to a stage.
 #pragma once
 
-#include <type_traits>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/shape.hpp"
-#include "quilt/problem/footprint.hpp"
-#include "quilt/problem/work.hpp"
 #include "quilt/tile/factor_copy.hpp"
 #include "quilt/tile/preshuffled_copy.hpp"
 #include "quilt/tile/row_copy.hpp"

@@ -1,15 +1,6 @@
 // Multiplies one stage into a team's accumulator with WGMMA, which four waves issue together and which reads LDS.
 #pragma once
 
-#include <array>
-#include <cstddef>
-#include <cstdint>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/numbers.hpp"
-#include "quilt/core/shape.hpp"
-#include "quilt/core/vector.hpp"
-#include "quilt/target/target.hpp"
 #include "quilt/tile/accumulator.hpp"
 #include "quilt/tile/box_copy.hpp"
 #include "quilt/tile/four_bit_decode.hpp"

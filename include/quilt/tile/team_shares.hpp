@@ -1,8 +1,7 @@
 // How the teams of four waves that issue WGMMA divide a tile.
 #pragma once
 
-#include "quilt/core/numbers.hpp"
-#include "quilt/core/shape.hpp"
+#include "quilt/core/core.hpp"
 
 namespace quilt::detail {
 

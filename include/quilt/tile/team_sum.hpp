@@ -1,10 +1,7 @@
 // Local k-slicing: teams of one workgroup that took different parts of K add up their sums through LDS.
 #pragma once
 
-#include <cstddef>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/vector.hpp"
+#include "quilt/core/core.hpp"
 
 namespace quilt::detail {
 

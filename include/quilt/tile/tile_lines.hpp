@@ -1,11 +1,6 @@
 // Which row of A, or column of B, each of a tile's is.
 #pragma once
 
-#include <cstdint>
-#include <type_traits>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/shape.hpp"
 #include "quilt/problem/footprint.hpp"
 #include "quilt/problem/work.hpp"
 

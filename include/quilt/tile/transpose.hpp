@@ -1,11 +1,6 @@
 // TransposeInRegisters: transposes a small matrix that one lane holds, with byte permutes.
 #pragma once
 
-#include <array>
-#include <cstddef>
-#include <cstdint>
-
-#include "quilt/core/attributes.hpp"
 #include "quilt/target/target.hpp"
 
 namespace quilt {

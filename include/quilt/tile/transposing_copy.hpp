@@ -1,14 +1,6 @@
 // Copies an operand whose M or N is contiguous into LDS, so that it can be read along K.
 #pragma once
 
-#include <array>
-#include <bit>
-#include <cstddef>
-#include <cstdint>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/shape.hpp"
-#include "quilt/core/vector.hpp"
 #include "quilt/tile/global_tile.hpp"
 #include "quilt/tile/lds_tile.hpp"
 #include "quilt/tile/transpose.hpp"

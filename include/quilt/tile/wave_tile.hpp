@@ -1,15 +1,7 @@
 // How a workgroup's waves divide a tile, and how each feeds its part to the matrix instruction.
 #pragma once
 
-#include <bit>
-#include <type_traits>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/numbers.hpp"
-#include "quilt/core/shape.hpp"
-#include "quilt/core/vector.hpp"
 #include "quilt/problem/footprint.hpp"
-#include "quilt/target/target.hpp"
 #include "quilt/tile/accumulator.hpp"
 #include "quilt/tile/lds_tile.hpp"
 
@@ -65,9 +57,8 @@ struct WaveTile {
       Problem::kShape.transpose_c == TransposeC::kAuto
           ? !Problem::kOptions.sparse_a && T::kPrefersTransposeC == (Problem::kOptions.c_layout == Layout::kRowMajor)
           : Problem::kShape.transpose_c == TransposeC::kYes;
-  static constexpr int kWavesAcross = Problem::kWavesN;
   using Rows = Axis<Atom, kTransposed ? Slot::kSecond : Slot::kFirst, Problem::kTileM / Problem::kWavesM / 16>;
-  using Columns = Axis<Atom, kTransposed ? Slot::kFirst : Slot::kSecond, Problem::kTileN / kWavesAcross / 16>;
+  using Columns = Axis<Atom, kTransposed ? Slot::kFirst : Slot::kSecond, Problem::kTileN / Problem::kWavesN / 16>;
   using Sums = Accumulator<Atom, typename Scaling::Sum, Rows, Columns>;
 
   Rows rows;
@@ -85,8 +76,8 @@ struct WaveTile {
     const unsigned thread = static_cast<unsigned>(T::Opaque(T::ThreadId())) % std::bit_ceil<unsigned>(kThreads);
     const int lane = static_cast<int>(thread % T::kWaveSize);
     const int wave = T::Uniform(static_cast<int>(thread / T::kWaveSize));
-    return {{(Problem::kWavesK == 1 ? wave : wave % kTeamWaves) / kWavesAcross * 16 * Rows::kFragments, lane},
-            {wave % kWavesAcross * 16 * Columns::kFragments, lane},
+    return {{(Problem::kWavesK == 1 ? wave : wave % kTeamWaves) / Problem::kWavesN * 16 * Rows::kFragments, lane},
+            {wave % Problem::kWavesN * 16 * Columns::kFragments, lane},
             static_cast<int>(thread),
             wave};
   }

@@ -1,17 +1,6 @@
 // Reads the scales and zero points of int4 weights from global memory. Their type and block come with the group.
 #pragma once
 
-#include <array>
-#include <bit>
-#include <cstddef>
-#include <cstdint>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/numbers.hpp"
-#include "quilt/core/shape.hpp"
-#include "quilt/core/vector.hpp"
-#include "quilt/problem/footprint.hpp"
-#include "quilt/problem/work.hpp"
 #include "quilt/tile/four_bit_decode.hpp"
 #include "quilt/tile/tile_lines.hpp"
 

@@ -1,14 +1,6 @@
 // A lane's places in an operand, which move along K together.
 #pragma once
 
-#include <array>
-#include <bit>
-#include <cstddef>
-#include <cstdint>
-#include <type_traits>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/vector.hpp"
 #include "quilt/target/target.hpp"
 
 namespace quilt::detail {

@@ -1,9 +1,6 @@
 // AMD's 16 x 16 matrix instructions, and which lane holds what.
 #pragma once
 
-#include <string_view>
-
-#include "quilt/core/numbers.hpp"
 #include "quilt/target/target.hpp"
 
 namespace quilt::detail {

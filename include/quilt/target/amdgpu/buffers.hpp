@@ -3,14 +3,7 @@
 
 #if defined(__HIP__)
 
-#include <bit>
-#include <cstddef>
-#include <cstdint>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/vector.hpp"
 #include "quilt/target/amdgpu/matrix.hpp"
-#include "quilt/target/target.hpp"
 
 namespace quilt::detail {
 

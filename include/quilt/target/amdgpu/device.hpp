@@ -3,15 +3,8 @@
 
 #if defined(__HIP__)
 
-#include <bit>
-#include <cstdint>
-#include <type_traits>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/numbers.hpp"
-#include "quilt/core/vector.hpp"
+#include "quilt/target/amdgpu/arithmetic.hpp"
 #include "quilt/target/amdgpu/matrix.hpp"
-#include "quilt/target/target.hpp"
 
 #if __clang_major__ >= 19
 #define QUILT_LDS_SCOPE "workgroup", "local"
@@ -22,7 +15,7 @@
 namespace quilt::detail {
 
 template <class Chip>
-struct AmdDevice : AmdMatrixUnit {
+struct AmdDevice : AmdArithmetic, AmdMatrixUnit {
   static constexpr int kLanes = Chip::kWaveSize;
 
   QUILT_DEVICE static int ThreadId() { return static_cast<int>(__builtin_amdgcn_workitem_id_x()); }
@@ -50,14 +43,12 @@ struct AmdDevice : AmdMatrixUnit {
     return value;
   }
 
-  // The same value, whose making the compiler will not pair with its neighbour's at the price of moves.
   template <class Value>
   QUILT_DEVICE static Value Apart(Value value) {
     asm("" : "+v"(value));
     return value;
   }
 
-  // One wait for all reads of LDS, where the compiler would put one before each use.
   QUILT_DEVICE static void AwaitLds() {
     constexpr int kNoLdsLeft = 0xC07F;
     if constexpr (kLanes == 64) __builtin_amdgcn_s_waitcnt(kNoLdsLeft);
@@ -77,10 +68,7 @@ struct AmdDevice : AmdMatrixUnit {
   }
   // The same, for waves that come from different places in the code.
   QUILT_DEVICE static void SyncStaggered() { SyncWorkgroup(); }
-  // Before and after a team's barrier, it extends its leader's CountArrival to this thread's accesses.
   QUILT_DEVICE static void FenceTeam() { __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "agent"); }
-  QUILT_DEVICE static void ReleaseSuccessor() {}
-  QUILT_DEVICE static void AwaitPredecessor() {}
   QUILT_DEVICE static void Trap() { __builtin_trap(); }
 
   template <class Storage>
@@ -155,94 +143,6 @@ struct AmdDevice : AmdMatrixUnit {
     }
   }
 
-  // Rounds two floats to a 16-bit type and packs them.
-  template <class Half>
-  QUILT_DEVICE static std::uint32_t Narrow(float low, float high) {
-    if constexpr (std::is_same_v<Half, Fp16>) {
-      return std::bit_cast<std::uint32_t>(Native<_Float16, 2>{static_cast<_Float16>(low), static_cast<_Float16>(high)});
-    } else {
-      const auto round = [](float value) {
-        const auto bits = std::bit_cast<std::uint32_t>(value);
-        return __builtin_isnan(value) ? 0x7FC00000U : bits + 0x7FFF + (bits >> 16 & 1);
-      };
-      return PermuteBytes<2, 3, 6, 7>(round(low), round(high));
-    }
-  }
-  // The same for the chip's own 8-bit floats, and values that round into their range.
-  // Float is a parameter so that older compilers never look these builtins up.
-  template <class Byte, class Float>
-  QUILT_DEVICE static std::uint32_t NarrowToBytes(Float low, Float high) {
-    if constexpr (FormatOf(kDataTypeOf<Byte>).mantissa_bits == 3) {
-      return __builtin_amdgcn_cvt_pk_fp8_f32(low, high, 0, false);
-    } else {
-      return __builtin_amdgcn_cvt_pk_bf8_f32(low, high, 0, false);
-    }
-  }
-
-  // Said outright where the compiler would rather pair up multiplications.
-  QUILT_DEVICE static float MultiplyAdd(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
-
-  // Within about a unit in the last place.
-  QUILT_DEVICE static float Exp2(float value) { return __builtin_exp2f(value); }
-  QUILT_DEVICE static float Reciprocal(float value) { return __builtin_amdgcn_rcpf(value); }
-  // The larger magnitude, not counting NaN.
-  QUILT_DEVICE static float LargerSize(float a, float b) {
-    return __builtin_fmaxf(__builtin_fabsf(a), __builtin_fabsf(b));
-  }
-
-  // Multiplies two fp16 values by kFactor.
-  template <int kFactor>
-  QUILT_DEVICE static std::uint32_t MultiplyHalves(std::uint32_t pair) {
-    return std::bit_cast<std::uint32_t>(std::bit_cast<Native<_Float16, 2>>(pair) * static_cast<_Float16>(kFactor));
-  }
-  // pair * factors + addends, in a 16-bit type that must hold the results exactly.
-  template <class Half>
-  QUILT_DEVICE static std::uint32_t MultiplyAddHalves(std::uint32_t pair, std::uint32_t factors,
-                                                      std::uint32_t addends) {
-    if constexpr (std::is_same_v<Half, Fp16>) {
-      using Pair = Native<_Float16, 2>;
-      return std::bit_cast<std::uint32_t>(std::bit_cast<Pair>(pair) * std::bit_cast<Pair>(factors) +
-                                          std::bit_cast<Pair>(addends));
-    } else {
-      const auto widen = [](std::uint32_t halves) {
-        return std::bit_cast<Native<float, 2>>(
-            Native<std::uint32_t, 2>{PermuteBytes<4, 4, 0, 1>(halves, 0), halves & 0xFFFF0000});
-      };
-      const auto sums = std::bit_cast<Packed<8>>(widen(pair) * widen(factors) + widen(addends));
-      return PermuteBytes<2, 3, 6, 7>(sums[0], sums[1]);
-    }
-  }
-  // Decodes the two Fp4 values in one byte of a word. The index must come to a constant.
-  // Word is a parameter so that compilers from before gfx950 never look these builtins up.
-  template <class Half, int kByte = 0, class Word>
-  QUILT_DEVICE static std::uint32_t WidenFp4(Word word, int byte) {
-    if constexpr (kByte < 3) {
-      if (byte != kByte) return WidenFp4<Half, kByte + 1>(word, byte);
-    }
-    if constexpr (std::is_same_v<Half, Fp16>) {
-      return std::bit_cast<std::uint32_t>(__builtin_amdgcn_cvt_scalef32_pk_f16_fp4(word, 1, kByte));
-    } else {
-      return std::bit_cast<std::uint32_t>(__builtin_amdgcn_cvt_scalef32_pk_bf16_fp4(word, 1, kByte));
-    }
-  }
-  QUILT_DEVICE static float Widen(Fp16 value) { return std::bit_cast<_Float16>(value); }
-  template <std::uint32_t kMask>
-  QUILT_DEVICE static std::uint32_t MaskInto(std::uint32_t bits, std::uint32_t others) {
-    asm("" : "+v"(others));  // one instruction does both, but takes only one constant
-    return (bits & kMask) | others;
-  }
-  // Picks four of eight bytes; 0 to 3 are those of `low`.
-  template <int k0, int k1, int k2, int k3>
-  QUILT_DEVICE static std::uint32_t PermuteBytes(std::uint32_t low, std::uint32_t high) {
-    return __builtin_amdgcn_perm(high, low, k0 | k1 << 8 | k2 << 16 | k3 << 24);
-  }
-  // The same, by the four lowest nibbles of `picks`, each below 8.
-  QUILT_DEVICE static std::uint32_t PickBytes(std::uint32_t low, std::uint32_t high, std::uint32_t picks) {
-    const std::uint32_t pairs = (picks & 0xFF) | (picks & 0xFF00) << 8;
-    return __builtin_amdgcn_perm(high, low, (pairs | pairs << 4) & 0x07070707);
-  }
-
-  // Asks the compiler to place kCount instructions of one kind next.
   template <InstructionKind kKind, int kCount>
   QUILT_DEVICE static void ScheduleNext() {
 #if __has_builtin(__builtin_amdgcn_sched_group_barrier)  // since clang 16
@@ -251,9 +151,7 @@ struct AmdDevice : AmdMatrixUnit {
     __builtin_amdgcn_sched_group_barrier(kMask, kCount, 0);
 #endif
   }
-  // No instruction is moved across this.
   QUILT_DEVICE static void ScheduleFence() { __builtin_amdgcn_sched_barrier(0); }
-  // No vector or matrix instruction is.
   QUILT_DEVICE static void KeepArithmeticInOrder() {
 #if __clang_major__ >= 16  // a mask crashes clang 15
     constexpr int kScalarAndMemory = 0x3F4;
@@ -278,9 +176,7 @@ struct AmdDevice : AmdMatrixUnit {
   }
 
   template <class Value>
-  using Raw =
-      std::conditional_t<(sizeof(Value) < 4), std::conditional_t<sizeof(Value) == 1, std::uint8_t, std::uint16_t>,
-                         Native<std::uint32_t, (sizeof(Value) + 3) / 4>>;
+  using Raw = RawBits<Value, Native<std::uint32_t, (sizeof(Value) + 3) / 4>>;
   template <class Value>
   struct __attribute__((packed, may_alias)) Unaligned {
     Raw<Value> raw;

@@ -3,11 +3,6 @@
 
 #if defined(__HIP__)
 
-#include <bit>
-#include <cstdint>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/vector.hpp"
 #include "quilt/target/amdgpu/atoms.hpp"
 
 namespace quilt::detail {

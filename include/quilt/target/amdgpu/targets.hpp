@@ -1,32 +1,21 @@
 // The AMD targets: Gfx90a (MI200), Gfx942 (MI300), Gfx950 (MI350), Gfx1100 (Radeon RX 7900) and Gfx1201 (RX 9070).
 #pragma once
 
-#include <string_view>
-#include <type_traits>
-
-#include "quilt/core/numbers.hpp"
 #include "quilt/target/amdgpu/atoms.hpp"
 #include "quilt/target/amdgpu/buffers.hpp"
 #include "quilt/target/amdgpu/device.hpp"
+#include "quilt/target/defaults.hpp"
 #include "quilt/target/hip_runtime.hpp"
-#include "quilt/target/target.hpp"
 
 namespace quilt {
 namespace detail {
 
-struct AmdTraits {
+struct AmdTraits : DefaultTraits {
   static constexpr int kLdsBytes = 64 * 1024;
   static constexpr int kMaxArgumentBytes = 3584;  // the runtime keeps some of the 4 KiB for itself
   static constexpr bool kUnalignedAccess = true;
   static constexpr bool kHasBuffers = true;
-  static constexpr bool kCopiesToLds = false;  // 16 bytes a lane, past the registers
-  static constexpr bool kReadsTransposed = false;
-  static constexpr bool kAsyncUnits = false;
-  static constexpr bool kHasFp8 = true;
-  static constexpr bool kFnuz = false;
-  static constexpr bool kHasSparse = false;
-  static constexpr bool kHasMx = false;             // a matrix instruction that applies E8m0 scales and reads Fp4
-  static constexpr bool kPrefersTransposeC = true;  // then a lane's sums are adjacent in a row of C
+  static constexpr bool kPrefersTransposeC = true;
 };
 
 // kMatrixRate is the 16-bit multiply-adds of a compute unit in a cycle; a unit of RDNA is a workgroup processor.
@@ -35,7 +24,6 @@ struct AmdTraits {
 struct Gfx90aTraits : AmdTraits {
   static constexpr std::string_view kName = "gfx90a";
   static constexpr int kWaveSize = 64;
-  static constexpr int kDies = 1;
   static constexpr int kMatrixRate = 512;
   static constexpr LdsBanks kLdsBanks = {32, {0, 1, 2, 3, 1, 0, 3, 2}};
   static constexpr bool kHasFp8 = false;
@@ -73,9 +61,7 @@ struct Gfx950Traits : AmdTraits {
 struct Gfx1100Traits : AmdTraits {
   static constexpr std::string_view kName = "gfx1100";
   static constexpr int kWaveSize = 32;
-  static constexpr int kDies = 1;
   static constexpr int kMatrixRate = 512;
-  static constexpr LdsBanks kLdsBanks{};
   static constexpr bool kHasFp8 = false;
   template <DataType kType, int kDepth>
   using Atom = Rdna3Atom<kType>;
@@ -84,9 +70,7 @@ struct Gfx1100Traits : AmdTraits {
 struct Gfx1201Traits : AmdTraits {
   static constexpr std::string_view kName = "gfx1201";
   static constexpr int kWaveSize = 32;
-  static constexpr int kDies = 1;
   static constexpr int kMatrixRate = 1024;
-  static constexpr LdsBanks kLdsBanks{};
   template <DataType kType, int kDepth>
   using Atom = Rdna4Atom<kType>;
 };

@@ -1,12 +1,7 @@
 // What specialised waves need on Hopper: barriers in LDS, tensor copies (TMA) and the trading of registers.
 #pragma once
 
-#include <array>
-#include <cstddef>
-#include <cstdint>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/status.hpp"
+#include "quilt/core/core.hpp"
 #include "quilt/target/nvptx/device.hpp"
 
 #if defined(__CUDACC__)

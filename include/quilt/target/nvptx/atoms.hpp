@@ -1,9 +1,6 @@
 // NVIDIA's warp-level matrix instruction, and which lane holds what.
 #pragma once
 
-#include <string_view>
-
-#include "quilt/core/numbers.hpp"
 #include "quilt/target/target.hpp"
 
 namespace quilt::detail {

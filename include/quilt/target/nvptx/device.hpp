@@ -3,14 +3,7 @@
 
 #if defined(__CUDACC__)
 
-#include <bit>
-#include <cstdint>
-#include <type_traits>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/numbers.hpp"
-#include "quilt/core/vector.hpp"
-#include "quilt/target/target.hpp"
+#include "quilt/target/nvptx/arithmetic.hpp"
 
 namespace quilt::detail {
 
@@ -18,7 +11,7 @@ QUILT_DEVICE std::uint32_t LdsAddress(const void* pointer) {
   return static_cast<std::uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
-struct PtxDevice {
+struct PtxDevice : PtxArithmetic {
   QUILT_DEVICE static int ThreadId() { return static_cast<int>(threadIdx.x); }
   QUILT_DEVICE static int LaneId() { return static_cast<int>(threadIdx.x % 32); }
   QUILT_DEVICE static int WaveId() { return Uniform(static_cast<int>(threadIdx.x / 32)); }
@@ -45,7 +38,6 @@ struct PtxDevice {
   QUILT_DEVICE static void SyncWorkgroup() { __syncthreads(); }
   QUILT_DEVICE static void SyncStaggered() { asm volatile("barrier.sync 0;" ::: "memory"); }
   QUILT_DEVICE static void SyncWave() { __syncwarp(); }
-  QUILT_DEVICE static void FenceTeam() {}  // barriers order global memory too
   QUILT_DEVICE static void ReleaseSuccessor() { asm volatile("griddepcontrol.launch_dependents;"); }
   QUILT_DEVICE static void AwaitPredecessor() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
   QUILT_DEVICE static void Trap() { __trap(); }
@@ -137,97 +129,10 @@ struct PtxDevice {
     }
   }
 
-  template <class Half>
-  QUILT_DEVICE static std::uint32_t Narrow(float low, float high) {
-    std::uint32_t pair = 0;
-    if constexpr (std::is_same_v<Half, Fp16>) {
-      asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-    } else {
-      asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-    }
-    return pair;
-  }
-  template <class Byte>
-  QUILT_DEVICE static std::uint32_t NarrowToBytes(float low, float high) {
-    std::uint16_t pair = 0;
-    if constexpr (std::is_same_v<Byte, Fp8Ocp>) {
-      asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
-    } else {
-      asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
-    }
-    return pair;
-  }
-
-  QUILT_DEVICE static float MultiplyAdd(float a, float b, float c) { return a * b + c; }
-  QUILT_DEVICE static float Exp2(float value) {
-    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(value));
-    return value;
-  }
-  QUILT_DEVICE static float Reciprocal(float value) {
-    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
-    return value;
-  }
-  QUILT_DEVICE static float LargerSize(float a, float b) { return fmaxf(fabsf(a), fabsf(b)); }
-
-  template <int kFactor>
-  QUILT_DEVICE static std::uint32_t MultiplyHalves(std::uint32_t pair) {
-    constexpr std::uint32_t kFactors = Fp16(kFactor).bits * 0x10001U;
-    asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(kFactors));
-    return pair;
-  }
-  template <class Half>
-  QUILT_DEVICE static std::uint32_t MultiplyAddHalves(std::uint32_t pair, std::uint32_t factors,
-                                                      std::uint32_t addends) {
-    if constexpr (std::is_same_v<Half, Fp16>) {
-      asm("fma.rn.f16x2 %0, %0, %1, %2;" : "+r"(pair) : "r"(factors), "r"(addends));
-    } else {
-      asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(pair) : "r"(factors), "r"(addends));
-    }
-    return pair;
-  }
-  QUILT_DEVICE static float Widen(Fp16 value) {
-    float wide = 0;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
-    return wide;
-  }
-  // (bits & kMask) | others in one instruction, which the compiler would not use for two constants.
-  template <std::uint32_t kMask>
-  QUILT_DEVICE static std::uint32_t MaskInto(std::uint32_t bits, std::uint32_t others) {
-    asm("lop3.b32 %0, %0, %1, %2, 0xEA;" : "+r"(bits) : "n"(kMask), "r"(others));
-    return bits;
-  }
-  QUILT_DEVICE static std::uint32_t PickBytes(std::uint32_t low, std::uint32_t high, std::uint32_t picks) {
-    asm("prmt.b32 %0, %0, %1, %2;" : "+r"(low) : "r"(high), "r"(picks));
-    return low;
-  }
-  // The same from bytes below 128, where a pick from 8 up gives zero.
-  QUILT_DEVICE static std::uint32_t PickOrZero(std::uint32_t low, std::uint32_t high, std::uint32_t picks) {
-    return PickBytes(low, high, picks);
-  }
-
-  template <int k0, int k1, int k2, int k3>
-  QUILT_DEVICE static std::uint32_t PermuteBytes(std::uint32_t low, std::uint32_t high) {
-    return __byte_perm(low, high, k0 | k1 << 4 | k2 << 8 | k3 << 12);
-  }
-
-  // ptxas takes no hints, and warps have no priorities.
-  template <class Value>
-  QUILT_DEVICE static Value Apart(Value value) {
-    return value;
-  }
-  QUILT_DEVICE static void ScheduleFence() {}
-  QUILT_DEVICE static void KeepArithmeticInOrder() {}
-  QUILT_DEVICE static void AwaitLds() {}
-  template <InstructionKind kKind, int kCount>
-  QUILT_DEVICE static void ScheduleNext() {}
-  template <int kPriority>
-  QUILT_DEVICE static void SetPriority() {}
-
  private:
   template <class Value>
-  using Raw = std::conditional_t<
-      (sizeof(Value) < 4), std::conditional_t<sizeof(Value) == 1, std::uint8_t, std::uint16_t>,
-      std::conditional_t<sizeof(Value) == 4, std::uint32_t, std::conditional_t<sizeof(Value) == 8, uint2, uint4>>>;
+  using Raw = RawBits<Value, std::conditional_t<sizeof(Value) == 4, std::uint32_t,
+                                                std::conditional_t<sizeof(Value) == 8, uint2, uint4>>>;
 
   template <class Value>
   QUILT_DEVICE static Value* InGlobal(Value* pointer) {

@@ -3,13 +3,6 @@
 
 #if defined(__CUDACC__)
 
-#include <array>
-#include <cstddef>
-#include <cstdint>
-#include <type_traits>
-
-#include "quilt/core/attributes.hpp"
-#include "quilt/core/vector.hpp"
 #include "quilt/target/nvptx/atoms.hpp"
 #include "quilt/target/nvptx/device.hpp"
 

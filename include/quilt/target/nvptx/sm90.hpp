@@ -1,36 +1,23 @@
 // The NVIDIA target: Sm90 (H100, H200), compiled by nvcc for sm_90a and driven through the HIP API.
 #pragma once
 
-#include <string>
-#include <string_view>
-
+#include "quilt/target/defaults.hpp"
 #include "quilt/target/hip_runtime.hpp"
 #include "quilt/target/nvptx/async.hpp"
 #include "quilt/target/nvptx/atoms.hpp"
 #include "quilt/target/nvptx/device.hpp"
 #include "quilt/target/nvptx/matrix.hpp"
-#include "quilt/target/target.hpp"
 
 namespace quilt {
 namespace detail {
 
-struct Sm90Traits {
+struct Sm90Traits : DefaultTraits {
   static constexpr std::string_view kName = "sm_90a";
   static constexpr int kWaveSize = 32;
-  static constexpr int kDies = 1;
   static constexpr int kLdsBytes = 227 * 1024;
-  static constexpr LdsBanks kLdsBanks{};
   static constexpr int kMaxArgumentBytes = 32000;
-  static constexpr bool kUnalignedAccess = false;
-  static constexpr bool kHasBuffers = false;
   static constexpr bool kCopiesToLds = true;
-  static constexpr bool kReadsTransposed = false;
-  static constexpr bool kAsyncUnits = true;  // TMA and WGMMA
-  static constexpr bool kHasFp8 = true;
-  static constexpr bool kFnuz = false;
-  static constexpr bool kHasSparse = false;
-  static constexpr bool kHasMx = false;
-  static constexpr bool kPrefersTransposeC = false;
+  static constexpr bool kAsyncUnits = true;
   template <DataType kType, int kDepth>
   using Atom = PtxAtom<kType>;
 };

@@ -1,18 +1,10 @@
 // The primitives that only AMD's chips have, on the simulator.
 #pragma once
 
-#include <array>
-#include <bit>
-#include <cstddef>
-#include <cstdint>
 #include <vector>
 
-#include "quilt/core/numbers.hpp"
-#include "quilt/core/vector.hpp"
 #include "quilt/target/sim/device.hpp"
-#include "quilt/target/sim/fault.hpp"
 #include "quilt/target/sim/matrix.hpp"
-#include "quilt/target/target.hpp"
 
 namespace quilt::detail::sim {
 

@@ -3,17 +3,12 @@
 #pragma once
 
 #include <algorithm>
-#include <cstddef>
-#include <cstdint>
 #include <cstring>
 #include <map>
-#include <utility>
 #include <vector>
 
-#include "quilt/core/vector.hpp"
 #include "quilt/target/nvptx/async.hpp"
 #include "quilt/target/sim/clock.hpp"
-#include "quilt/target/sim/fault.hpp"
 #include "quilt/target/sim/lds.hpp"
 #include "quilt/target/sim/memory.hpp"
 #include "quilt/target/sim/settings.hpp"

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <algorithm>
-#include <cstddef>
-#include <cstdint>
 #include <vector>
+
+#include "quilt/core/core.hpp"
 
 namespace quilt::detail::sim {
 

@@ -2,27 +2,19 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
-#include <bit>
-#include <cmath>
-#include <cstdint>
 #include <numeric>
-#include <string>
 #include <vector>
 
-#include "quilt/core/numbers.hpp"
-#include "quilt/core/vector.hpp"
-#include "quilt/target/sim/fault.hpp"
+#include "quilt/target/sim/arithmetic.hpp"
 #include "quilt/target/sim/matrix.hpp"
 #include "quilt/target/sim/workgroup.hpp"
-#include "quilt/target/target.hpp"
 
 namespace quilt::detail::sim {
 
 inline Workgroup& Here() { return *Workgroup::running; }
 
 template <class Traits>
-struct Device {
+struct Device : Arithmetic {
   static int ThreadId() { return Here().Current().thread; }
   static int LaneId() { return ThreadId() % Traits::kWaveSize; }
   // On a GPU this is a shuffle, which hangs unless the whole wave comes.
@@ -52,9 +44,6 @@ struct Device {
 
   static void SyncWorkgroup(Place place = Place::current()) { Here().SyncAll(place); }
   static void SyncStaggered(Place place = Place::current()) { Here().SyncStaggered(place); }
-  static void FenceTeam() {}
-  static void ReleaseSuccessor() {}
-  static void AwaitPredecessor() {}
   static void Trap(Place place = Place::current()) { throw Fault("trap at " + Describe(place)); }
 
   template <class Storage>
@@ -103,58 +92,6 @@ struct Device {
     StoreGlobal(to, static_cast<Element>(static_cast<Sum>(LoadGlobal(to, place)) + static_cast<Sum>(value)), place);
   }
 
-  template <class Half>
-  [[gnu::noinline]] static std::uint32_t Narrow(float low, float high) {
-    return std::bit_cast<std::uint32_t>(std::array{Half(low), Half(high)});
-  }
-  template <class Byte>
-  [[gnu::noinline]] static std::uint32_t NarrowToBytes(float low, float high) {
-    return std::bit_cast<std::uint16_t>(std::array{Byte(low), Byte(high)});
-  }
-  static float MultiplyAdd(float a, float b, float c) { return a * b + c; }
-  static float Exp2(float value) { return std::exp2(value); }
-  static float Reciprocal(float value) { return 1 / value; }
-  static float LargerSize(float a, float b) { return std::fmax(std::abs(a), std::abs(b)); }
-  template <int kFactor>
-  [[gnu::noinline]] static std::uint32_t MultiplyHalves(std::uint32_t pair) {
-    const auto [low, high] = std::bit_cast<std::array<Fp16, 2>>(pair);
-    return Narrow<Fp16>(static_cast<float>(low) * kFactor, static_cast<float>(high) * kFactor);
-  }
-  template <class Half>
-  [[gnu::noinline]] static std::uint32_t MultiplyAddHalves(std::uint32_t pair, std::uint32_t factors,
-                                                           std::uint32_t addends) {
-    const auto result = [&](int i) {
-      const auto half = [i](std::uint32_t halves) {
-        return static_cast<float>(std::bit_cast<std::array<Half, 2>>(halves)[i]);
-      };
-      return half(pair) * half(factors) + half(addends);
-    };
-    return Narrow<Half>(result(0), result(1));
-  }
-  static float Widen(Fp16 value) { return static_cast<float>(value); }
-  template <std::uint32_t kMask>
-  static std::uint32_t MaskInto(std::uint32_t bits, std::uint32_t others) {
-    return (bits & kMask) | others;
-  }
-  template <int k0, int k1, int k2, int k3>
-  static std::uint32_t PermuteBytes(std::uint32_t low, std::uint32_t high) {
-    const auto bytes = std::bit_cast<std::array<std::uint8_t, 8>>(std::array{low, high});
-    return std::bit_cast<std::uint32_t>(std::array{bytes[k0], bytes[k1], bytes[k2], bytes[k3]});
-  }
-  [[gnu::noinline]] static std::uint32_t PickBytes(std::uint32_t low, std::uint32_t high, std::uint32_t picks,
-                                                   Place place = Place::current()) {
-    if ((picks & 0x8888) != 0) throw Fault("a byte beyond the eight is picked at " + Describe(place));
-    const auto bytes = std::bit_cast<std::array<std::uint8_t, 8>>(std::array{low, high});
-    return std::bit_cast<std::uint32_t>(
-        std::array{bytes[picks & 7], bytes[picks >> 4 & 7], bytes[picks >> 8 & 7], bytes[picks >> 12 & 7]});
-  }
-
-  [[gnu::noinline]] static std::uint32_t PickOrZero(std::uint32_t low, std::uint32_t high, std::uint32_t picks,
-                                                    Place place = Place::current()) {
-    if (((low | high) & 0x80808080) != 0) throw Fault("a byte from 128 up may be picked at " + Describe(place));
-    return PickBytes(PickBytes(low, high, picks & 0x7777), 0, (picks >> 1 & 0x4444) | 0x3210);
-  }
-
   template <class Atom, class Operand, class Sums>
   [[gnu::noinline]] static void Multiply(Atom /*atom*/, const Operand& first, const Operand& second, Sums& sums,
                                          Place place = Place::current()) {
@@ -167,18 +104,6 @@ struct Device {
     static const MatrixInstruction kInstruction(std::string(Atom::kFamily) + " sparse", Atom::kType);
     Execute(kInstruction, {&kept, &second, &sums, positions}, place);
   }
-
-  template <InstructionKind kKind, int kCount>
-  static void ScheduleNext() {}
-  template <class Value>
-  static Value Apart(Value value) {
-    return value;
-  }
-  static void ScheduleFence() {}
-  static void KeepArithmeticInOrder() {}
-  static void AwaitLds() {}
-  template <int kPriority>
-  static void SetPriority() {}
 
  protected:
   template <class Value>

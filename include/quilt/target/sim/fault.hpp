@@ -4,9 +4,8 @@
 #include <cstring>
 #include <source_location>
 #include <stdexcept>
-#include <string>
 
-#include "quilt/core/status.hpp"
+#include "quilt/core/core.hpp"
 
 namespace quilt::detail::sim {
 

@@ -1,22 +1,14 @@
 // The primitives that only sm_90a has, on the simulator.
 #pragma once
 
-#include <array>
-#include <bit>
-#include <cstddef>
-#include <cstdint>
 #include <cstring>
 #include <map>
 #include <span>
 #include <vector>
 
-#include "quilt/core/numbers.hpp"
-#include "quilt/core/status.hpp"
-#include "quilt/core/vector.hpp"
 #include "quilt/target/nvptx/async.hpp"
 #include "quilt/target/sim/async.hpp"
 #include "quilt/target/sim/device.hpp"
-#include "quilt/target/sim/fault.hpp"
 #include "quilt/target/sim/matrix.hpp"
 
 namespace quilt::detail::sim {

@@ -1,9 +1,9 @@
 // The simulator's notation for where a matrix instruction keeps each element.
 #pragma once
 
-#include <cstddef>
-#include <string_view>
 #include <vector>
+
+#include "quilt/core/core.hpp"
 
 namespace quilt::detail::sim {
 

@@ -2,14 +2,10 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
-#include <cstddef>
-#include <cstdint>
 #include <limits>
 #include <span>
 #include <vector>
 
-#include "quilt/core/shape.hpp"
 #include "quilt/target/sim/clock.hpp"
 #include "quilt/target/sim/fault.hpp"
 #include "quilt/target/sim/settings.hpp"

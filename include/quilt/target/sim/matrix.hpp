@@ -2,15 +2,10 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
-#include <cstddef>
-#include <cstdint>
 #include <cstring>
 #include <span>
-#include <string_view>
 #include <vector>
 
-#include "quilt/core/numbers.hpp"
 #include "quilt/target/sim/amd_lane_maps.hpp"
 #include "quilt/target/sim/fault.hpp"
 #include "quilt/target/sim/lane_map.hpp"

@@ -2,10 +2,8 @@
 #pragma once
 
 #include <algorithm>
-#include <cstdint>
 #include <map>
 #include <set>
-#include <string_view>
 #include <tuple>
 #include <vector>
 

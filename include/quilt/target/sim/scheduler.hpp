@@ -1,21 +1,15 @@
 // Runs one workgroup's threads as fibers, in a seeded order, and finds divergent barriers and deadlocks.
 #pragma once
 
-#include <boost/context/fiber.hpp>
-#include <boost/context/pooled_fixedsize_stack.hpp>
-
 #include <algorithm>
-#include <cstddef>
-#include <cstdint>
 #include <functional>
 #include <memory>
 #include <random>
-#include <string>
-#include <utility>
 #include <vector>
 
 #include "quilt/target/sim/clock.hpp"
 #include "quilt/target/sim/fault.hpp"
+#include "quilt/target/sim/fiber.hpp"
 
 namespace quilt::detail::sim {
 
@@ -30,7 +24,7 @@ struct Meeting {
 };
 
 struct Thread : Agent {
-  boost::context::fiber fiber;
+  Fiber fiber;
   bool finished = false;
   // The thread sleeps while *watched == seen.
   const std::uint32_t* watched = nullptr;
@@ -52,12 +46,17 @@ class Scheduler {
   void Run(const std::function<void()>& body) {
     for (int id = 0; id < std::ssize(threads_); ++id) Spawn(id, body);
     const int waves = (static_cast<int>(threads_.size()) + wave_size_ - 1) / wave_size_;
-    for (bool ran = true; ran;) {
+    for (bool ran = true; ran && fault_.empty();) {
       ran = false;
       const int first = Draw(waves);
       for (int i = 0; i < waves && !ran; ++i) ran = RunWave((first + i) % waves);
     }
-    if (!std::ranges::all_of(threads_, &Thread::finished)) throw Fault(ExplainStall());
+    if (fault_.empty() && !std::ranges::all_of(threads_, &Thread::finished)) fault_ = ExplainStall();
+    if (fault_.empty()) return;
+    for (Thread& thread : threads_) {
+      if (!thread.finished) thread.fiber.Switch();  // only to unwind
+    }
+    throw Fault(fault_);
   }
 
   // Sleeps until `watched` changes.
@@ -67,8 +66,9 @@ class Scheduler {
     thread.seen = watched;
     thread.meeting = meeting;
     thread.waits_at = place;
-    thread.fiber = std::move(thread.fiber).resume();
+    thread.fiber.Switch();
     thread.watched = nullptr;
+    if (!fault_.empty()) throw Fault(fault_);
   }
 
   // Members are `size` consecutive threads. The last to come calls `finish` with everyone's offer.
@@ -100,24 +100,18 @@ class Scheduler {
   int Draw(int below) { return static_cast<int>(random_() % below); }
 
   void Spawn(int id, const std::function<void()>& body) {
-    // Not a power of two, or the tops of all stacks would share a few cache sets.
-    static thread_local const boost::context::pooled_fixedsize_stack kStacks(256 * 1024 + 1600);
     Thread& thread = threads_[id];
     thread.thread = id;
     thread.clock.assign(threads_.size(), 0);
     thread.clock[id] = 1;
-    // While a thread runs, its `fiber` holds the scheduler's context.
-    thread.fiber = {std::allocator_arg, boost::context::pooled_fixedsize_stack(kStacks),
-                    [this, &thread, &body](boost::context::fiber&& scheduler) {
-                      thread.fiber = std::move(scheduler);
-                      try {
-                        body();
-                      } catch (const Fault& fault) {
-                        fault_ = fault.what();
-                      }
-                      thread.finished = true;
-                      return std::move(thread.fiber);
-                    }};
+    thread.fiber.Start([this, &thread, &body] {
+      try {
+        if (fault_.empty()) body();
+      } catch (const Fault& fault) {
+        fault_ = fault.what();
+      }
+      thread.finished = true;
+    });
   }
 
   // Lets a wave run ahead for a while. False if none of its lanes could run.
@@ -130,8 +124,8 @@ class Scheduler {
         const int id = wave * wave_size_ + (lane ^ shuffle);
         if (id >= std::ssize(threads_) || !threads_[id].CanRun()) continue;
         current_ = &threads_[id];
-        current_->fiber = std::move(current_->fiber).resume();
-        if (!fault_.empty()) throw Fault(fault_);
+        current_->fiber.Switch();
+        if (!fault_.empty()) return true;
         ran = true;
       }
       if (!ran) return pass > 0;

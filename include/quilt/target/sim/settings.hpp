@@ -1,7 +1,7 @@
 // The simulator's settings, and what it counts.
 #pragma once
 
-#include <cstdint>
+#include "quilt/core/core.hpp"
 
 namespace quilt {
 

@@ -3,18 +3,13 @@
 #pragma once
 
 #include <algorithm>
-#include <cstddef>
 #include <cstring>
-#include <string>
-#include <type_traits>
 
-#include "quilt/core/status.hpp"
 #include "quilt/target/sim/amd.hpp"
 #include "quilt/target/sim/hopper.hpp"
 #include "quilt/target/sim/memory.hpp"
 #include "quilt/target/sim/settings.hpp"
 #include "quilt/target/sim/workgroup.hpp"
-#include "quilt/target/target.hpp"
 
 namespace quilt {
 

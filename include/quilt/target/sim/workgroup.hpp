@@ -2,8 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cstddef>
-#include <cstdint>
 #include <cstring>
 #include <functional>
 #include <map>
@@ -11,9 +9,7 @@
 #include <random>
 #include <vector>
 
-#include "quilt/core/status.hpp"
 #include "quilt/target/sim/async.hpp"
-#include "quilt/target/sim/fault.hpp"
 #include "quilt/target/sim/lds.hpp"
 #include "quilt/target/sim/memory.hpp"
 #include "quilt/target/sim/profiler.hpp"
@@ -111,7 +107,7 @@ struct Workgroup {
   std::vector<Meeting> waves;
   std::map<int, Meeting> teams;
   std::vector<std::map<const void*, PendingMultiply>> multiplies;  // by thread, and then by their sums
-  Scheduler scheduler;  // last, so that its fibers unwind while the rest still exists
+  Scheduler scheduler;
 
  private:
   int Locate(const void* pointer, int bytes, bool read, const Place& place) {

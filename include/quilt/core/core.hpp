@@ -1,0 +1,19 @@
+// The vocabulary of every other layer: all of core/, and the standard headers that nearly every file needs.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+#include "quilt/core/attributes.hpp"
+#include "quilt/core/limits.hpp"
+#include "quilt/core/numbers.hpp"
+#include "quilt/core/rule.hpp"
+#include "quilt/core/shape.hpp"
+#include "quilt/core/status.hpp"
+#include "quilt/core/vector.hpp"

@@ -1,0 +1,53 @@
+// Composes the kernel that a Preset describes.
+#pragma once
+
+#include <tuple>
+
+#include "quilt/epilogue/cshuffle.hpp"
+#include "quilt/epilogue/fused.hpp"
+#include "quilt/host/presets.hpp"
+#include "quilt/kernel/grouped_gemm_kernel.hpp"
+#include "quilt/partition/die_partitioner.hpp"
+#include "quilt/partition/stream_k_partitioner.hpp"
+#include "quilt/partition/ticket_partitioner.hpp"
+#include "quilt/pipeline/comp_v3.hpp"
+#include "quilt/pipeline/comp_v4.hpp"
+#include "quilt/pipeline/mem.hpp"
+#include "quilt/pipeline/ping_pong.hpp"
+#include "quilt/pipeline/warp_specialized.hpp"
+
+namespace quilt::detail {
+
+template <class T, class A, class B, class C, QuantType kQuant, bool kGated, int kIndex>
+struct PresetParts {
+  static constexpr Preset kPreset = NamedPresets<T, A, B, kQuant, kGated>()[kIndex];
+  using Problem = GemmProblem<T, A, B, C, kPreset.shape, GemmOptions{.split_k = kPreset.split_k, .gated = kGated}>;
+
+  static constexpr int PipelineIndex() {
+    constexpr std::array<std::string_view, 5> kNames = {"mem", "compv3", "compv4", "pingpong", "specialized"};
+    int index = 0;
+    while (kNames[index] != kPreset.pipeline) ++index;
+    return index;
+  }
+  using Pipeline =
+      std::tuple_element_t<PipelineIndex(),
+                           std::tuple<MemPipeline<Problem>, CompV3Pipeline<Problem>, CompV4Pipeline<Problem>,
+                                      PingPongPipeline<Problem>, WarpSpecializedPipeline<Problem>>>;
+  // Tickets pay where a tile's time follows its rows. Elsewhere all tiles take the same, and dies matter more.
+  // A band of A must stay in L2 while B streams past it.
+  static constexpr int kBand =
+      Max((Problem::kTileN > 128 ? 2048 : 1024) / SizeOf(Problem::kAType) / Problem::kTileM, 1);
+  using Order = std::conditional_t<T::kAsyncUnits, GemmSpatiallyLocalTilePartitioner<Problem, 1, kBand>,
+                                   DieLocalTilePartitioner<Problem>>;
+  // A workgroup with so large a tile has a compute unit to itself, and a whole Hopper chip has 144.
+  static constexpr bool kAlone = T::kAsyncUnits && (kPreset.pipeline == "specialized" || Problem::kTileM >= 128);
+  static constexpr int kSharers = kAlone ? 144 : kDefaultSharers<Problem>;
+  using Partitioner =
+      std::conditional_t<kPreset.split_k, StreamKTilePartitioner<Problem, Order, kDefaultStreamDepth, kSharers>,
+                         std::conditional_t<T::kAsyncUnits, TicketTilePartitioner<Problem, Order>, Order>>;
+  // What a gated product stores is the next one's A.
+  using Epilogue = std::conditional_t<kGated, FusedEpilogue<Problem, A>, CShuffleEpilogue<Problem>>;
+  using Kernel = QuantGroupedGemmKernel<Partitioner, Pipeline, Epilogue, kQuant>;
+};
+
+}  // namespace quilt::detail

@@ -1,0 +1,20 @@
+// GemmFormat: what a kernel computes, as a value. Every kernel has its own in kFormat.
+#pragma once
+
+#include "quilt/problem/gemm_problem.hpp"
+#include "quilt/problem/host_args.hpp"
+
+namespace quilt {
+
+struct GemmFormat {
+  DataType a;
+  DataType b;
+  DataType c;
+  QuantType quant{};
+  GemmOptions options{};
+  std::array<int, kMaxExtraTensors> extra_bytes{};  // an element's size for each extra tensor in use
+  bool fused = false;                               // whether the epilogue reads a group's `fusion`
+  DataType bias = DataType::kFloat32;
+};
+
+}  // namespace quilt

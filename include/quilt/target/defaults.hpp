@@ -1,0 +1,55 @@
+// The constants and device primitives that a target may leave as they are.
+#pragma once
+
+#include "quilt/target/target.hpp"
+
+namespace quilt::detail {
+
+struct DefaultTraits {
+  static constexpr int kDies = 1;
+  static constexpr LdsBanks kLdsBanks{};
+  static constexpr bool kUnalignedAccess = false;
+  static constexpr bool kHasBuffers = false;
+  static constexpr bool kCopiesToLds = false;  // 16 bytes a lane, past the registers
+  static constexpr bool kReadsTransposed = false;
+  static constexpr bool kAsyncUnits = false;  // TMA and WGMMA
+  static constexpr bool kHasFp8 = true;
+  static constexpr bool kFnuz = false;
+  static constexpr bool kHasSparse = false;
+  static constexpr bool kHasMx = false;              // a matrix instruction that applies E8m0 scales and reads Fp4
+  static constexpr bool kPrefersTransposeC = false;  // whether that makes a lane's sums adjacent in a row of C
+};
+
+// Hints to a compiler, and orderings that few chips need.
+struct DeviceDefaults {
+  // Asks the compiler to place kCount instructions of one kind next.
+  template <InstructionKind kKind, int kCount>
+  QUILT_DEVICE static void ScheduleNext() {}
+  QUILT_DEVICE static void ScheduleFence() {}          // no instruction is moved across this
+  QUILT_DEVICE static void KeepArithmeticInOrder() {}  // no vector or matrix instruction is
+  // One wait for all reads of LDS, where the compiler would put one before each use.
+  QUILT_DEVICE static void AwaitLds() {}
+  template <int kPriority>
+  QUILT_DEVICE static void SetPriority() {}
+
+  // The same value, whose making the compiler will not pair with its neighbour's at the price of moves.
+  template <class Value>
+  QUILT_DEVICE static Value Apart(Value value) {
+    return value;
+  }
+  // Said outright where the compiler would rather pair up multiplications.
+  QUILT_DEVICE static float MultiplyAdd(float a, float b, float c) { return a * b + c; }
+
+  // Before and after a team's barrier, it extends its leader's CountArrival to this thread's accesses.
+  QUILT_DEVICE static void FenceTeam() {}
+  // For kernels that overlap: see LaunchShape.
+  QUILT_DEVICE static void ReleaseSuccessor() {}
+  QUILT_DEVICE static void AwaitPredecessor() {}
+};
+
+// The bits of a value, as whole words if it has any.
+template <class Value, class Words>
+using RawBits =
+    std::conditional_t<(sizeof(Value) < 4), std::conditional_t<sizeof(Value) == 1, std::uint8_t, std::uint16_t>, Words>;
+
+}  // namespace quilt::detail

@@ -1,0 +1,59 @@
+// Conversions, packed arithmetic and byte permutes on the simulator.
+#pragma once
+
+#include <cmath>
+
+#include "quilt/target/defaults.hpp"
+#include "quilt/target/sim/fault.hpp"
+
+namespace quilt::detail::sim {
+
+struct Arithmetic : DeviceDefaults {
+  template <class Half>
+  [[gnu::noinline]] static std::uint32_t Narrow(float low, float high) {
+    return std::bit_cast<std::uint32_t>(std::array{Half(low), Half(high)});
+  }
+  template <class Byte>
+  [[gnu::noinline]] static std::uint32_t NarrowToBytes(float low, float high) {
+    return std::bit_cast<std::uint16_t>(std::array{Byte(low), Byte(high)});
+  }
+  static float Exp2(float value) { return std::exp2(value); }
+  static float Reciprocal(float value) { return 1 / value; }
+  static float LargerSize(float a, float b) { return std::fmax(std::abs(a), std::abs(b)); }
+  template <class Half>
+  [[gnu::noinline]] static std::uint32_t MultiplyAddHalves(std::uint32_t pair, std::uint32_t factors,
+                                                           std::uint32_t addends) {
+    const auto result = [&](int i) {
+      const auto half = [i](std::uint32_t halves) {
+        return static_cast<float>(std::bit_cast<std::array<Half, 2>>(halves)[i]);
+      };
+      return half(pair) * half(factors) + half(addends);
+    };
+    return Narrow<Half>(result(0), result(1));
+  }
+  static float Widen(Fp16 value) { return static_cast<float>(value); }
+  template <std::uint32_t kMask>
+  static std::uint32_t MaskInto(std::uint32_t bits, std::uint32_t others) {
+    return (bits & kMask) | others;
+  }
+  template <int k0, int k1, int k2, int k3>
+  static std::uint32_t PermuteBytes(std::uint32_t low, std::uint32_t high) {
+    const auto bytes = std::bit_cast<std::array<std::uint8_t, 8>>(std::array{low, high});
+    return std::bit_cast<std::uint32_t>(std::array{bytes[k0], bytes[k1], bytes[k2], bytes[k3]});
+  }
+  [[gnu::noinline]] static std::uint32_t PickBytes(std::uint32_t low, std::uint32_t high, std::uint32_t picks,
+                                                   Place place = Place::current()) {
+    if ((picks & 0x8888) != 0) throw Fault("a byte beyond the eight is picked at " + Describe(place));
+    const auto bytes = std::bit_cast<std::array<std::uint8_t, 8>>(std::array{low, high});
+    return std::bit_cast<std::uint32_t>(
+        std::array{bytes[picks & 7], bytes[picks >> 4 & 7], bytes[picks >> 8 & 7], bytes[picks >> 12 & 7]});
+  }
+
+  [[gnu::noinline]] static std::uint32_t PickOrZero(std::uint32_t low, std::uint32_t high, std::uint32_t picks,
+                                                    Place place = Place::current()) {
+    if (((low | high) & 0x80808080) != 0) throw Fault("a byte from 128 up may be picked at " + Describe(place));
+    return PickBytes(PickBytes(low, high, picks & 0x7777), 0, (picks >> 1 & 0x4444) | 0x3210);
+  }
+};
+
+}  // namespace quilt::detail::sim
