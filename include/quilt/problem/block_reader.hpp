@@ -19,7 +19,7 @@ QUILT_DEVICE int ScanLanes(int value, Combine combine) {
 template <class T>
 class BlockReader {
  public:
-  QUILT_DEVICE BlockReader(const RowBlocks& blocks, const Group& first)
+  constexpr BlockReader(const RowBlocks& blocks, const Group& first)
       : groups_(blocks.groups),
         used_rows_(blocks.used_rows),
         marks_(blocks.per_row ? blocks.groups : first.ids.ptr),

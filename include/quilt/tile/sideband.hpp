@@ -84,8 +84,10 @@ class Sideband {
       QUILT_NO_UNROLL
       for (int row = T::LaneId() % 16 * 4; row < work.rows && k_of(block) < end; row += kSpan) visit(row);
     };
-    if (const int mine = T::LaneId() % kBlocks; !by_chunks && k_of(mine) < end) {
-      const std::byte* const at = a.At(k_of(mine));
+    // Blocks that the last step has past the end of K multiply zeros, so they too need finite factors.
+    constexpr int kInStep = kBlocks / kSteps;
+    if (const int mine = T::LaneId() % kBlocks; !by_chunks && k_of(mine / kInStep * kInStep) < end) {
+      const std::byte* const at = a.At(kInStep == 1 ? k_of(mine) : Min(k_of(mine), end - 1));
       for (int row = T::LaneId() / kBlocks; row < work.rows; row += T::kWaveSize / kBlocks)
         T::CopyToLds(a.template Address<float>(at, row), true, &batch.by_row[mine][row]);
     } else if (by_chunks) {
