@@ -16,21 +16,20 @@ set(sources
     four_bit_test.cpp
     fused_test.cpp
     grouped_gemm_test.cpp
-    host_tools_test.cpp
     interfaces_test.cpp
     moe_test.cpp
     numbers_test.cpp
     partitioner_test.cpp
     presets_test.cpp
-    routing_test.cpp
     stream_k_test.cpp
-    support/experiment.cpp
     support/fused_case.cpp
     transpose_test.cpp)
+set(support support/experiment.cpp support/random_case.cpp)
+set(host_heavy host_tools_test.cpp routing_test.cpp)
 if(on_gpu)
-  list(APPEND sources graph_test.cpp)
+  list(APPEND sources graph_test.cpp stress_test.cpp ${host_heavy})
 else()
-  list(APPEND sources simulator_test.cpp)
+  list(APPEND sources kernel_properties_test.cpp public_names_test.cpp simulator_test.cpp)
 endif()
 
 # Adds to the list `name` a file with every `count`-th kernel of a range.
@@ -60,13 +59,41 @@ quilt_kernel_sources(quilt_test_kernels ${QUILT_PLATFORM} ${kernels})
 target_link_libraries(quilt_test_kernels PRIVATE GTest::gtest)
 
 add_executable(quilt_test)
-quilt_kernel_sources(quilt_test ${QUILT_PLATFORM} ${sources} ${presets})
+quilt_kernel_sources(quilt_test ${QUILT_PLATFORM} ${sources} ${support} ${presets})
 target_link_libraries(quilt_test PRIVATE quilt_test_kernels GTest::gmock_main)
-gtest_discover_tests(quilt_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_TYPES PROPERTIES TIMEOUT 300)
-
-if(NOT on_gpu)
-  add_subdirectory(refusals)
-  foreach(how installed fetched)
-    add_test(NAME Packaging.${how} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/packaging.sh ${how})
-  endforeach()
+set(discovery DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_TYPES PROPERTIES TIMEOUT 300)
+gtest_discover_tests(quilt_test ${discovery})
+if(on_gpu)
+  return()
 endif()
+
+find_package(rapidcheck CONFIG REQUIRED)
+target_link_libraries(quilt_test PRIVATE rapidcheck)
+target_precompile_headers(quilt_test_kernels PRIVATE <gtest/gtest.h> <quilt/quilt.hpp>)
+target_precompile_headers(quilt_test REUSE_FROM quilt_test_kernels)
+
+# The host code and the simulator under ASan and UBSan, with a sample of the kernels, which then compile slowly.
+shard(sample 5 kFirstInt4 kConfigCount 14)
+set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+add_executable(quilt_sanitized_test)
+quilt_kernel_sources(quilt_sanitized_test sim ${host_heavy} ${support} ${sample} host_properties_test.cpp
+                     kernel_properties_test.cpp limits_test.cpp)
+target_compile_options(quilt_sanitized_test PRIVATE ${sanitizers} -Og)
+target_link_libraries(quilt_sanitized_test PRIVATE ${sanitizers} GTest::gmock_main rapidcheck)
+gtest_discover_tests(quilt_sanitized_test TEST_PREFIX Sanitized. ${discovery} ENVIRONMENT "RC_PARAMS=seed=2 max_success=40")
+
+# Each public header compiles alone, and all those files link together.
+file(STRINGS ${PROJECT_SOURCE_DIR}/include/quilt/quilt.hpp includes REGEX "^#include")
+set(alone ${CMAKE_CURRENT_BINARY_DIR}/alone)
+file(CONFIGURE OUTPUT ${alone}/main.cpp CONTENT "int main() {}\n")
+add_executable(quilt_headers ${alone}/main.cpp)
+foreach(include IN LISTS includes)
+  string(REGEX REPLACE ".*/(.*)\\.hpp.*" "\\1" name ${include})
+  file(CONFIGURE OUTPUT ${alone}/${name}.cpp CONTENT "${include}\n")
+  quilt_kernel_sources(quilt_headers sim ${alone}/${name}.cpp)
+endforeach()
+
+add_subdirectory(refusals)
+foreach(how installed fetched)
+  add_test(NAME Packaging.${how} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/packaging.sh ${how})
+endforeach()

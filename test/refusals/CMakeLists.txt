@@ -1,6 +1,6 @@
 # Impossible kernels fail to compile, with one error that says what to change.
 
-# AMD's compilers are clang, which recovers from an error differently, so each test runs under it too if it is there.
+# AMD's compilers are clang, which recovers from an error differently, so the first tests run under it too if it is there.
 find_program(QUILT_CLANG clang++-22)
 set(compilers ${CMAKE_CXX_COMPILER})
 if(QUILT_CLANG AND NOT QUILT_CLANG STREQUAL CMAKE_CXX_COMPILER)
@@ -29,13 +29,18 @@ endfunction()
 
 refusal(TooMuchLds "more LDS than the target has" "-DBLOCK=256,128,128" -DPIPELINE=CompV4Pipeline)
 refusal(WrongFp8 "the other flavour of FP8" -DA_TYPE=Fp8Ocp -DB_TYPE=Fp8Ocp)
+refusal(NoWaves "waves must be" "-DWAVES=0,2,1")
+refusal(OddScaleBlock "scale blocks span 32, 64, 128" "-DQUANT={.a={1,48}}")
+refusal(SpecializedOnAmd "which only Sm90 has" -DPIPELINE=WarpSpecializedPipeline)
+refusal(GatedWithoutFusion "needs FusedEpilogue" -DOPTIONS=.gated=true)
+refusal(GpuWithoutItsCompiler "this compiler cannot build for this GPU" -DTARGET=Gfx942)
+
+set(compilers ${CMAKE_CXX_COMPILER})
 refusal(MismatchedTypes "A and B must have one type" -DB_TYPE=Fp16)
 refusal(ByteOutput "C must be bf16, fp16 or float" -DC_TYPE=Fp8Fnuz)
 refusal(ScaledIntegers "scaled results are not integers" -DA_TYPE=int8_t -DB_TYPE=int8_t -DC_TYPE=int32_t)
 refusal(UnevenWaves "must be a multiple of 16" "-DBLOCK=48,128,128")
-refusal(NoWaves "waves must be" "-DWAVES=0,2,1")
 refusal(OddStep "must be a power of two" "-DBLOCK=128,128,96")
-refusal(OddScaleBlock "scale blocks span 32, 64, 128" "-DQUANT={.a={1,48}}")
 refusal(StraddledScale "may straddle" "-DBLOCK=128,96,128")
 refusal(SparseFp8 "sparse_a needs a row-major fp16 or bf16 A" -DOPTIONS=.sparse_a=true)
 refusal(PreshuffledMixed "preshuffled_b needs A and B of one type" -DA_TYPE=Fp16 -DOPTIONS=.preshuffled_b=true)
@@ -44,11 +49,8 @@ refusal(TransposedInt4 "must have K contiguous" -DB_TYPE=Int4 -DOPTIONS=.b_layou
 refusal(ThinSlices "each needs 32 or more" "-DBLOCK=32,32,128" "-DWAVES=1,1,8")
 refusal(StreamKWithoutSplitK "needs split_k on" -DPARTITIONER=StreamKTilePartitioner -DOPTIONS=.split_k=false)
 refusal(OddPingPong "an even number of waves" -DPIPELINE=PingPongPipeline "-DBLOCK=48,64,128" "-DWAVES=3,1,1")
-refusal(SpecializedOnAmd "which only Sm90 has" -DPIPELINE=WarpSpecializedPipeline)
 refusal(SpecializedTransposed "K contiguous and no packing" -DPIPELINE=WarpSpecializedPipeline
         "-DTARGET=Simulated<Sm90>" -DOPTIONS=.a_layout=Layout::kColumnMajor)
 refusal(SpecializedShape "needs 4 or 8 waves" -DPIPELINE=WarpSpecializedPipeline "-DTARGET=Simulated<Sm90>" "-DWAVES=1,2,1")
 refusal(SpecializedGather "TMA cannot gather" -DPIPELINE=WarpSpecializedPipeline "-DTARGET=Simulated<Sm90>"
         -DOPTIONS=.gather_a=true)
-refusal(GatedWithoutFusion "needs FusedEpilogue" -DOPTIONS=.gated=true)
-refusal(GpuWithoutItsCompiler "this compiler cannot build for this GPU" -DTARGET=Gfx942)

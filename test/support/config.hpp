@@ -110,6 +110,9 @@ inline constexpr auto kConfigs = std::to_array<Config>({
     {kGfx950, kMem, kFp8Ocp, kFp8Ocp, kFloat32, kMx, {{32, 32, 128}, {1, 2, 1}}, kList, kStreamK},
     {kGfx950, kPingPong, kFp4, kBf8Ocp, kFloat32, QuantType::BQuantMx, {{32, 32, 128}, {2, 1, 1}}, kList, kStreamK},
 #include "support/option_pairs.inc"
+    // The tiles of Hopper's wide and decode presets.
+    {kSm90, kSpecialized, kFp8Ocp, kFp8Ocp, kBf16, kBlocks, {{128, 256, 128}, {4, 2, 1}}, kOffsets},
+    {kSm90, kSpecialized, kFp8Ocp, kFp8Ocp, kBf16, QuantType::RowColQuant, {{256, 64, 128}, {4, 2, 1}}, kOffsets},
 });
 
 // Indices of kConfigs.

@@ -73,10 +73,20 @@ void Register(Subject& subject, int prefetch) {
   if constexpr (kGroups != kList) subject.stack = {Kernel::GetWorkSpaceSize, Kernel::GridSize, Launch<Kernel>};
 }
 
+// A compiler's pass for one AMD chip would spend most of its time on the other chips' kernels, only to make traps.
+template <class T>
+inline constexpr bool kInThisPass =
+#if defined(__HIP_DEVICE_COMPILE__)
+    T::kCompiling;
+#else
+    true;
+#endif
+
 template <int kIndex>
 void RegisterConfig() {
   constexpr Config kConfig = kConfigs[kIndex];
-  if constexpr (kConfig.pipe != kSpecialized || TargetFor<kConfig.chip>::kAsyncUnits) {
+  using T = TargetFor<kConfig.chip>;
+  if constexpr (kInThisPass<T> && (kConfig.pipe != kSpecialized || T::kAsyncUnits)) {
     Register<typename Compose<kIndex>::Kernel, kConfig.groups>(SubjectAt(kIndex), kConfig.pipe == kMem ? kConfig.stages
                                                                                   : kConfig.pipe == kSpecialized ? 8
                                                                                                                  : 3);
@@ -90,7 +100,7 @@ void RegisterPreset() {
   constexpr int kNarrow = kFirstPreset + kIndex - kFirstNarrowPreset;
   constexpr std::size_t kChip = kNarrow < 0 ? kIndex / 9 : kNarrow / 6;
   using T = TargetFor<kChip>;
-  if constexpr (kChip < std::tuple_size_v<Targets> && !T::kAsyncUnits) {
+  if constexpr (kInThisPass<T> && kChip < std::tuple_size_v<Targets> && !T::kAsyncUnits) {
     using Tuned = std::tuple_element_t<
         (kNarrow < 0 ? kIndex / 3 % 3 : 3 + kNarrow / 2 % 3),
         std::tuple<TunedGemm<T, Fp8<T>, Fp8<T>, Bf16, QuantType::ABQuantGrouped>,
