@@ -34,7 +34,8 @@ def draw(records: Iterable[Record], title: str, path: Path) -> None:
             (marks[library],) = axes.plot(
                 ratios, list(ran), marker, color=f"C{index}", markersize=5, clip_on=False, in_layout=False
             )
-        axes.set(title=mode, xlim=(0.8, _WIDEST), ylim=(len(names), -1), yticks=range(len(names)), yticklabels=names)
+        axes.set(title=mode, xlim=(0.8, _WIDEST), ylim=(len(names), -1), yticks=range(len(names)))
+        axes.set_yticklabels(names, parse_math=False)
         axes.grid(axis="y", linewidth=0.3)
     figure.suptitle(title, fontsize=10)
     figure.legend(

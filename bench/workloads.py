@@ -45,7 +45,9 @@ def parse(cells: Mapping[str, str]) -> Workload:
     (top_k,) = numbers("top_k") if cells.get("top_k") else (0,)
     if top_k and (sum(rows) % top_k or n % 2):
         raise ValueError(f"top_k ({top_k}) must divide the sum of group_rows, and n must then be even")
-    name = cells.get("name") or f"{len(rows)}x{n}x{k}_{sum(rows)}_rows"
+    name = " ".join(cells.get("name", "").split()) or f"{len(rows)}x{n}x{k}_{sum(rows)}_rows"
+    if not name.isprintable():
+        raise ValueError(f"name ({name!r}) has a character that cannot be printed")
     return Workload(name, cells.get("regime", "").lower() or "other", n, k, rows, top_k)
 
 

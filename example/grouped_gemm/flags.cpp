@@ -66,13 +66,12 @@ class CommandLine {
       options.push_back({flag.name, flag.values != nullptr ? required_argument : no_argument, nullptr, 0});
     options.push_back({});
     opterr = 0;
-    for (int index = 0, code = 0; (code = getopt_long_only(argc, argv, ":", options.data(), &index)) != -1;) {
-      if (code != 0)
-        throw std::invalid_argument(std::string(argv[optind - 1]) +
-                                    (code == ':' ? " needs a value" : " is not a flag"));
+    for (int index = 0; optind < argc;) {
+      const std::string word = argv[optind];
+      const int code = getopt_long_only(argc, argv, "+:", options.data(), &index);
+      if (code != 0) throw std::invalid_argument(word + (code == ':' ? " needs a value" : " is not a flag"));
       given_[kFlags[index].name] = optarg != nullptr ? optarg : "";
     }
-    if (optind < argc) throw std::invalid_argument(std::string(argv[optind]) + " is not a flag");
   }
 
   bool Has(const std::string& name) const { return given_.contains(name); }

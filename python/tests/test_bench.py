@@ -70,6 +70,14 @@ def test_a_csv_may_have_any_usual_delimiter_and_encoding(tmp_path, delimiter, en
     assert workloads.read(path) == [dataclasses.replace(SMALL, name="3x136x288_23_rows", regime="other")]
 
 
+def test_a_name_loses_its_line_breaks_and_may_have_no_control_character(tmp_path):
+    (path := tmp_path / "shapes.csv").write_text('name,n,k,group_rows\n"two\nlines",8,8,1\n')
+    assert workloads.read(path)[0].name == "two lines"
+    path.write_text("name,n,k,group_rows\n\x05a,8,8,1\n")
+    with pytest.raises(ValueError, match=r"shapes.csv:2: name .* cannot be printed"):
+        workloads.read(path)
+
+
 def test_the_layer_gives_each_expert_its_rows_and_passes_the_check(device):
     problem = layer.LayerProblem(dataclasses.replace(SMALL, rows=(3, 0, 6, 5), top_k=2), "layer", device)
     assert problem.topk_ids.flatten().bincount().tolist() == [3, 0, 6, 5]
