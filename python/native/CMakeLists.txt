@@ -34,11 +34,13 @@ function(quilt_backend name platform ocp_chips fnuz_chips)
     quilt_kernel_sources(${name} ${platform} ${CMAKE_CURRENT_BINARY_DIR}/${name}_${input}_${quant}.cpp)
   endforeach()
   quilt_target_types(targets ${platform} ${ocp_chips})
+  set(chips ${ocp_chips} ${fnuz_chips})
+  list(REMOVE_DUPLICATES chips)
   configure_file(reorder.cpp.in ${name}_reorder.cpp @ONLY)
   quilt_kernel_sources(${name} ${platform} ${CMAKE_CURRENT_BINARY_DIR}/${name}_reorder.cpp)
 endfunction()
 
-# A GPU machine may lack Boost, and is still served.
+# Without Boost a GPU is still served, and with neither the packers are.
 if(TARGET quilt::sim)
   quilt_backend(quilt_cpu sim gfx1201 gfx942)
   target_compile_options(quilt_cpu PRIVATE -O1)  # more adds minutes to an installation

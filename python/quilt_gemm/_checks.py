@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-MAX_EXTENT = 1 << 30
+# The limits of core/limits.hpp, which must be applied here before anything is copied or allocated.
+MAX_EXTENT, MAX_GROUPS, MAX_LAYER_WIDTH, MAX_LAYER_ELEMENTS, MAX_TOP_K = 1 << 30, 1 << 20, 1 << 24, 1 << 36, 1024
+MAX_ELEMENTS = 1 << 40  # of any tensor: kMaxTiles of the smallest tile
 FP8 = (torch.float8_e4m3fn, torch.float8_e4m3fnuz)
 HALVES = (torch.bfloat16, torch.float16)
 BLOCK = 128
@@ -14,6 +16,13 @@ BLOCK = 128
 def check_count(name: str, value: int | None, least: int = 1) -> None:
     if value is not None and not (isinstance(value, int) and least <= value <= MAX_EXTENT):
         raise ValueError(f"{name} ({value!r}) must be an integer from {least} to {MAX_EXTENT}")
+
+
+def check_limits(*limits: tuple[str, int, int]) -> None:
+    """Each is a name, its value and the most that it may be."""
+    for name, value, most in limits:
+        if value > most:
+            raise ValueError(f"{name} ({value}) is above the limit of {most}")
 
 
 def check_tensor(

@@ -3,7 +3,20 @@
 import torch
 from torch import Tensor
 
-from quilt_gemm._checks import BLOCK, FP8, HALVES, MAX_EXTENT, check_count, check_tensor
+from quilt_gemm._checks import (
+    BLOCK,
+    FP8,
+    HALVES,
+    MAX_ELEMENTS,
+    MAX_EXTENT,
+    MAX_GROUPS,
+    MAX_LAYER_ELEMENTS,
+    MAX_LAYER_WIDTH,
+    MAX_TOP_K,
+    check_count,
+    check_limits,
+    check_tensor,
+)
 from quilt_gemm._layer_operator import run_layer
 from quilt_gemm._packed import PackedWeights, quant_of
 
@@ -71,6 +84,7 @@ def fused_moe(
     check_tensor("w2", down, [up.dtype], like)
     _check_shapes(x, w13, w2, shard_start)
     _check_routing(x, topk_weights, topk_ids, expert_map)
+    _check_sizes(x, up, topk_ids.shape[1], expert_map, shard_start)
 
     if up.dtype in FP8:
         quant, w13_scale, w2_scale = _fp8_scales(x, up, w13_scale, w2_scale, interleaved, shard_start)
@@ -140,6 +154,21 @@ def _check_routing(x: Tensor, topk_weights: Tensor, topk_ids: Tensor, expert_map
         check_tensor("expert_map", expert_map, integers, ("x", x))
         if expert_map.dim() != 1 or expert_map.shape[0] == 0:
             raise ValueError(f"expert_map has shape {list(expert_map.shape)}, but must have one entry for each expert")
+
+
+def _check_sizes(x: Tensor, w13: Tensor, top_k: int, expert_map: Tensor | None, shard_start: int) -> None:
+    (tokens, hidden), (experts, rows, _) = x.shape, w13.shape
+    slots = tokens * max(top_k, 1)
+    check_limits(
+        ("the number of experts", max(experts, 0 if expert_map is None else len(expert_map)), MAX_GROUPS),
+        ("top_k", top_k, MAX_TOP_K),
+        ("H", hidden, MAX_LAYER_WIDTH),
+        ("I", rows // 2, MAX_LAYER_WIDTH),
+        ("shard_start", shard_start, MAX_LAYER_WIDTH),
+        ("tokens times top_k", slots, MAX_EXTENT),
+        ("tokens times top_k times the wider of H and 2 I", slots * max(hidden, rows), MAX_LAYER_ELEMENTS),
+        ("the size of w13", experts * rows * hidden, MAX_ELEMENTS),
+    )
 
 
 def _fp8_scales(

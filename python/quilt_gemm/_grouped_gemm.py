@@ -1,9 +1,21 @@
 """grouped_gemm, and the checks of its arguments."""
 
+import math
+
 import torch
 from torch import Tensor
 
-from quilt_gemm._checks import BLOCK, FP8, HALVES, check_count, check_tensor
+from quilt_gemm._checks import (
+    BLOCK,
+    FP8,
+    HALVES,
+    MAX_ELEMENTS,
+    MAX_EXTENT,
+    MAX_GROUPS,
+    check_count,
+    check_limits,
+    check_tensor,
+)
 from quilt_gemm._operator import grouped_gemm_into
 from quilt_gemm._packed import PackedWeights, quant_of
 
@@ -58,6 +70,14 @@ def grouped_gemm(
     ):
         expected = "a must be [rows, K] or [groups, capacity, K], and b [groups, N, K]"
         raise ValueError(f"{expected}, but they are {list(a.shape)} and {list(b.shape)}")
+    groups, n, k = b.shape
+    check_limits(
+        ("the number of groups", groups, MAX_GROUPS),
+        ("the number of rows", a.shape[-2], MAX_EXTENT),
+        ("N", n, MAX_EXTENT),
+        ("K", k, MAX_EXTENT),
+        ("the size of a, b or the result", max(math.prod(a.shape[:-1]) * max(n, k), groups * n * k), MAX_ELEMENTS),
+    )
     _check_rows(a, len(matrix), offsets, counts)
     quant, a_scale, b_scale = _scales(a, matrix, a_scale, b_scale)
     if packed is not None:

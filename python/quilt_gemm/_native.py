@@ -19,7 +19,10 @@ TYPE_NAMES = {
     torch.float32: "Float32",
 }
 SCALE_TYPES = (torch.float32, torch.float16, torch.bfloat16)  # in the order of DataType
-_NEEDS = "the CPU's needs Boost.Context, and the GPU's a supported one, with hipcc or nvcc"
+_NEEDS = {
+    "cpu": "Boost.Context (on Debian, libboost-context-dev)",
+    "cuda": "a supported GPU, and hipcc or nvcc",
+}
 _REFUSALS = {1, 2, 3}  # StatusCode's kInvalidArgument, kUnsupported and kWrongDevice
 _ENDING = (
     ("stream", c_void_p),
@@ -64,14 +67,31 @@ class LayerCall(ctypes.Structure):
     )
 
 
+def _path(device_type: str) -> Path:
+    return Path(__file__).with_name(f"libquilt_{device_type}.so")
+
+
 @functools.cache
 def _library(device_type: str) -> ctypes.CDLL:
-    path = Path(__file__).with_name(f"libquilt_{device_type}.so")
-    if not path.exists():
+    if device_type not in _NEEDS:
+        raise ValueError(f"the tensors are on a {device_type} device, for which quilt_gemm has no back end")
+    if not _path(device_type).exists():
         raise ValueError(
-            f"the tensors are on a {device_type} device, but quilt_gemm was built without its back end ({_NEEDS})"
+            f"the tensors are on a {device_type} device, but quilt_gemm was built without its back end; "
+            f"install it again, with --no-cache-dir, on a machine that has {_NEEDS[device_type]}"
         )
-    return ctypes.CDLL(str(path))
+    return ctypes.CDLL(str(_path(device_type)))
+
+
+def backends() -> dict[str, list[str]]:
+    """Map each type of device that this installation serves to the chips whose kernels it has.
+
+    "cpu" is the simulator. "cuda" is the GPU, an AMD one too, as in PyTorch.
+    """
+    built = (name for name in _NEEDS if _path(name).exists())
+    return {
+        name: (ctypes.c_char_p.in_dll(_library(name), "quilt_chips").value or b"").decode().split(";") for name in built
+    }
 
 
 def kernel(

@@ -1,0 +1,67 @@
+"""The package as it is distributed, and the names that it promises."""
+
+import inspect
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+import torch
+
+import quilt_gemm
+
+ROOT = Path(__file__).resolve().parents[2]
+# Add to these; never change what they already say.
+PROMISED = {
+    "backends": "",
+    "grouped_gemm": "a b offsets * counts a_scale b_scale out out_dtype k_batch expected_rows preset",
+    "fused_moe": "x w13 w2 topk_weights topk_ids * w13_scale w2_scale activation interleaved w13_bias w2_bias "
+    "expert_map shard_start max_workgroups expected_rows",
+    "presets": "dtype device * weights",
+    "from_gptq": "qweight qzeros scales g_idx * version group_size",
+    "from_awq": "qweight qzeros scales * group_size",
+    "from_compressed_tensors": "weight_packed weight_scale weight_zero_point weight_g_idx * group_size",
+    "from_mxfp4": "blocks scales",
+    "ocp_to_fnuz": "weight scale",
+    "PackedWeights.to": "self device non_blocking",
+    "PackedWeights.cpu": "self",
+    "PackedWeights.cuda": "self",
+    "PackedWeights.dequantize": "self",
+    "PackedWeights.state_dict": "self",
+    "PackedWeights.from_state_dict": "state",
+}
+
+
+@pytest.mark.parametrize("name", sorted({*PROMISED, *quilt_gemm.__all__} - {"PackedWeights"}))
+def test_every_public_function_keeps_its_parameters(name):
+    function = quilt_gemm
+    for part in name.split("."):
+        function = getattr(function, part)
+    parameters = inspect.signature(function).parameters.values()
+    positional, _, keywords = (part.split() for part in PROMISED[name].partition("*"))
+    assert [each.name for each in parameters if each.kind != each.KEYWORD_ONLY][: len(positional)] == positional
+    assert set(keywords) <= {each.name for each in parameters}
+
+
+def test_it_names_its_back_ends(device):
+    chips = quilt_gemm.backends()[device]
+    assert quilt_gemm.presets(device=device)["decode"].split()[0] in chips
+
+
+def test_another_kind_of_device_is_refused():
+    with pytest.raises(ValueError, match="on a meta device, for which quilt_gemm has no back end"):
+        quilt_gemm.presets(device=torch.device("meta"))
+
+
+def test_an_sdist_makes_a_typed_wheel_even_with_no_back_end(tmp_path):
+    settings = ["-Ccmake.define.CMAKE_DISABLE_FIND_PACKAGE_Boost=ON", "-Ccmake.define.QUILT_PLATFORM=sim"]
+    subprocess.run([sys.executable, "-m", "build", "--no-isolation", *settings, "-o", tmp_path, ROOT], check=True)
+    (wheel,) = tmp_path.glob("quilt_gemm-*.whl")
+    zipfile.ZipFile(wheel).extractall(tmp_path)
+    assert (tmp_path / "quilt_gemm/py.typed").exists()
+    script = "import quilt_gemm; print(quilt_gemm.backends()); quilt_gemm.presets()"
+    run = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert run.stdout == "{}\n"
+    assert "built without its back end" in run.stderr
+    assert "libboost-context-dev" in run.stderr
