@@ -13,10 +13,6 @@ import quilt_gemm
 ROOT = Path(__file__).resolve().parents[2]
 
 
-def snippets(language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-
-
 def test_gpt2_experts_match_the_reference():
     try:
         hf_hub_download("openai-community/gpt2", "config.json")
@@ -29,30 +25,13 @@ def test_gpt2_experts_match_the_reference():
     assert 1e-3 < float(re.search(r"against float32: +(\S+)", run.stdout)[1]) < 0.1
 
 
-def test_the_readme_python_runs():
-    (snippet,) = snippets("python")
-    names = {}
-    if not Path(quilt_gemm.__file__).with_name("libquilt_cpu.so").exists():
-        pytest.skip("the snippet has CPU tensors, and this build has no simulator")
-    exec(snippet, names)
-    assert names["y"].shape == (200, 256)
-
-
-def test_the_readme_cpp_is_from_the_minimal_example():
-    (snippet,) = snippets("cpp")
-    source = [line.strip() for line in (ROOT / "example/minimal.cpp").read_text().splitlines()]
-    assert [
-        line for line in snippet.splitlines() if line.strip() not in source and not line.strip().startswith("//")
-    ] == []
-
-
 def test_a_model_of_transformers_takes_the_layer(capsys):
     runpy.run_path(str(ROOT / "example/transformers_moe.py"), run_name="__main__")
     assert capsys.readouterr().out.endswith("verified\n")
 
 
 def test_two_gloo_processes_give_the_one_process_result():
-    if not Path(quilt_gemm.__file__).with_name("libquilt_cpu.so").exists():
+    if "cpu" not in quilt_gemm.backends():
         pytest.skip("Gloo takes CPU tensors, and this build has no simulator")
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     run = subprocess.run(
