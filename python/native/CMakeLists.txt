@@ -6,6 +6,12 @@ function(quilt_backend name platform ocp_chips fnuz_chips)
   set_target_properties(${name} PROPERTIES CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
   install(TARGETS ${name} LIBRARY DESTINATION quilt_gemm)
 
+  # A GPU's kernels take long, so each type of output gets a file. The simulator's would spend more on the headers.
+  set(files "QUILT_KERNEL_AND_LAYER(Bf16)" "QUILT_KERNEL_AND_LAYER(Fp16)" "QUILT_KERNEL(Float32, float)")
+  if(platform STREQUAL sim)
+    list(JOIN files "\n" files)
+  endif()
+
   set(kinds Fp16/NoQuant Bf16/NoQuant Fp8Ocp/TensorQuant Fp8Ocp/RowColQuant Fp8Ocp/ABQuantGrouped
             Fp8Fnuz/TensorQuant Fp8Fnuz/RowColQuant Fp8Fnuz/ABQuantGrouped
             Fp16/Int4By32 Fp16/Int4By128 Fp16/Mxfp4 Bf16/Int4By32 Bf16/Int4By128 Bf16/Mxfp4)
@@ -30,8 +36,12 @@ function(quilt_backend name platform ocp_chips fnuz_chips)
       set(weight ${input})
       set(scales QuantType::${quant})
     endif()
-    configure_file(instance.cpp.in ${name}_${input}_${quant}.cpp @ONLY)
-    quilt_kernel_sources(${name} ${platform} ${CMAKE_CURRENT_BINARY_DIR}/${name}_${input}_${quant}.cpp)
+    foreach(exports IN LISTS files)
+      string(REGEX MATCH "[A-Z][a-z]+[0-9]+" output "${exports}")
+      set(file ${name}_${input}_${quant}_${output})
+      configure_file(instance.cpp.in ${file}.cpp @ONLY)
+      quilt_kernel_sources(${name} ${platform} ${CMAKE_CURRENT_BINARY_DIR}/${file}.cpp)
+    endforeach()
   endforeach()
   quilt_target_types(targets ${platform} ${ocp_chips})
   set(chips ${ocp_chips} ${fnuz_chips})
