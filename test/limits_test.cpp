@@ -67,7 +67,7 @@ TEST(Limits, AreReachedAndNotPassed) {
 }
 
 TEST(Limits, PartialSumsHaveOne) {
-  using Sliced = Gemm::Kernel<4>;
+  using Sliced = Gemm::Kernel<3>;
   const StackedGemmHostArgs stack{Group(1 << 20, 1 << 20, 2048, 16)};
   EXPECT_TRUE(Sliced::IsSupportedArgument(stack));
   const StackedGemmHostArgs padded{Group(16, 1 << 16, 1 << 20, 4096), 1 << 20, somewhere.data()};
@@ -102,8 +102,8 @@ RC_GTEST_PROP(Limits, NoArgumentsOfAProductOverflow, ()) {
     if (Between(0, 1) == 0)
       stack = {g, stack.group_count, stack.offsets, stack.counts, {}, {}, {}, {}, {}, stack.blocks};
     IsSizedWithinReasonOrRefused<Gemm::Kernel<0>>(stack);
-    IsSizedWithinReasonOrRefused<Gemm::Kernel<4>>(stack);
-    IsSizedWithinReasonOrRefused<Gemm::Kernel<4>>(std::vector(3, g));
+    IsSizedWithinReasonOrRefused<Gemm::Kernel<3>>(stack);
+    IsSizedWithinReasonOrRefused<Gemm::Kernel<3>>(std::vector(3, g));
     Refusal(stack);
 
     g.ids = {somewhere.data(), 64, 2, 1};

@@ -120,6 +120,14 @@ TEST_F(HopperChoice, TakesTheWideTileForShortOrTallGroupsThatFillIt) {
   EXPECT_EQ(choice(512, 2048, 4096), "wide");
   EXPECT_EQ(choice(512, 384, 4096), "prefill");
   EXPECT_EQ(choice(4, 2048, 512), "batch");
+  EXPECT_EQ(detail::HopperChoice({kBf16, kBf16, kBf16}, {256, 512, 2048, 4096}, 100), "prefill");
+  EXPECT_EQ(detail::HopperChoice({kFp8Ocp, kFp8Ocp, kBf16}, {16, 250, 512, 4096}, 100), "wide");
+}
+
+TEST_F(HopperChoice, TheWorkspaceServesEveryPreset) {
+  const StackedGemmHostArgs stack = Stack(128, 0);
+  EXPECT_GE(Tuned::GetWorkSpaceSize(stack), Tuned::Kernel<3>::GetWorkSpaceSize(stack));
+  EXPECT_GE(Tuned::GetWorkSpaceSize(stack), Tuned::Kernel<4>::GetWorkSpaceSize(stack));
 }
 
 TEST_F(HopperChoice, DrawsTicketsOnlyForLongOrUnevenLaunches) {

@@ -59,14 +59,17 @@ inline std::string_view HopperChoice(const GemmFormat& format, const Workload& w
   const double across = std::ceil(work.columns / 128);
   const double rounds = work.Tiles(128, 128) / compute_units;
   const double steps = work.depth * SizeOf(format.a) / 128;
-  // A tile costs a microsecond however short it is, and with many rows the wide one has the faster loop.
+  // A tile costs a microsecond however short it is, and with many rows of 8 bits the wide one has the faster loop.
+  const bool has_wide = SizeOf(format.a) == 1;
   const bool fills_wide = std::fmod(across, 2) == 0 || across > 16;
-  if (rounds > 4 && (steps <= 1 || (fills_wide && work.rows >= (steps <= 8 ? 192 : 384)))) return "wide";
+  if (has_wide && rounds > 4 && (steps <= 1 || (fills_wide && work.rows >= (steps <= 8 ? 192 : 384)))) return "wide";
   if (rounds < 1.0 / 3 && steps >= 32 && work.k_batch == 0) return "skinny";
   if (rounds > 2 && steps <= 4) return "batch";
   // With few rows a launch is bound by reading B, and narrow tiles end more evenly, unless they need one more round.
   const bool few_rows = work.rows <= (rounds < 1.5 ? 128 : 80);
-  if (rounds <= 0.5 || (few_rows && !(work.even && rounds <= 1))) return "decode";
+  if (rounds <= 0.5 ? few_rows || work.even : few_rows && !(work.even && rounds <= 1)) return "decode";
+  // Tiles of twice the size save a second round.
+  if (rounds > 1 && rounds <= 2 && work.rows > 160) return has_wide ? "wide" : "prefill";
   return rounds < 6 ? "batch" : "prefill";
 }
 

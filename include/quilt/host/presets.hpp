@@ -86,12 +86,14 @@ constexpr Presets HopperPresets(const GemmFormat& format) {
   if (format.a != format.b)
     return {
         {{"prefill", "compv4", {{128, 128, k}, {4, 2, 1}}}, {"decode", "mem", {{16, 64, 2 * k}, {1, 4, 1}}}, general}};
-  return {{{"prefill", "specialized", {{256, 128, k}, {4, 2, 1}}, false},
-           {"batch", "specialized", {{128, 128, k}, {4, 2, 1}}, false},
-           {"decode", "specialized", {{256, 64, k}, {4, 2, 1}}, false},
-           {"wide", "specialized", {{128, 256, k}, {4, 2, 1}}, false},
-           {"skinny", "specialized", {{128, 128, k}, {4, 2, 1}}},
-           general}};
+  const Preset wide{"wide", "specialized", {{128, 256, k}, {4, 2, 1}}, false};
+  Presets presets = {{{"prefill", "specialized", {{256, 128, k}, {4, 2, 1}}, false},
+                      {"batch", "specialized", {{128, 128, k}, {4, 2, 1}}, false},
+                      {"decode", "specialized", {{256, 64, k}, {4, 2, 1}}, false},
+                      {"skinny", "specialized", {{128, 128, k}, {4, 2, 1}}},
+                      general}};
+  if (SizeOf(format.a) == 1) presets.back() = wide;
+  return presets;
 }
 
 // A layer's first product. A tile of 256 columns makes the 128 results that share a scale.

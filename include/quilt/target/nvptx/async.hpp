@@ -72,9 +72,9 @@ struct PtxAsyncUnits {
     asm volatile("{.reg .pred p; elect.sync _|p, 0xFFFFFFFF; selp.s32 %0, 1, 0, p;}" : "=r"(elected));
     return elected != 0;
   }
-  // A barrier among `threads` threads that name the same team.
+  // A barrier among `threads` threads that name the same team. Not bar.sync: they may be at different instructions.
   QUILT_DEVICE static void SyncTeam(int team, int threads) {
-    asm volatile("bar.sync %0, %1;" ::"r"(team + 1), "r"(threads) : "memory");
+    asm volatile("barrier.sync %0, %1;" ::"r"(team + 1), "r"(threads) : "memory");
   }
   template <int kRegisters>
   QUILT_DEVICE static void TakeRegisters() {
