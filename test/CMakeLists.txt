@@ -29,7 +29,7 @@ set(host_heavy host_tools_test.cpp routing_test.cpp)
 if(on_gpu)
   list(APPEND sources graph_test.cpp stress_test.cpp ${host_heavy})
 else()
-  list(APPEND sources kernel_properties_test.cpp public_names_test.cpp simulator_test.cpp)
+  list(APPEND sources kernel_properties_test.cpp public_names_test.cpp ring_test.cpp simulator_test.cpp)
 endif()
 
 # Adds to the list `name` a file with every `count`-th kernel of a range.

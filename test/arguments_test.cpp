@@ -5,6 +5,7 @@
 #include <functional>
 #include <limits>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "support/experiment.hpp"
@@ -83,6 +84,16 @@ TYPED_TEST(Arguments, OfAStackAreRefusedByName) {
     Experiment experiment(this->subject, {{4}, {4}}, {.groups = kCounts});
     spoil(experiment.stack);
     EXPECT_THAT(Refusal(experiment), HasSubstr(message));
+  }
+}
+
+TYPED_TEST(Arguments, OutputsOfGroupsMayTouchOrInterleaveButNotShareAnElement) {
+  for (const auto& [stride, group_stride, apart] :
+       {std::tuple(128, 512, true), {128, 511, false}, {256, 128, true}, {256, 127, false}, {255, 128, false}}) {
+    Experiment experiment(this->subject, {{4}, {4}}, {.groups = kBatch, .padding = 128});
+    experiment.stack.gemm.stride_E = stride;
+    experiment.stack.group_stride_E = group_stride;
+    EXPECT_EQ(experiment.Launch().message().ends_with("makes the outputs of groups overlap"), !apart) << group_stride;
   }
 }
 

@@ -189,6 +189,12 @@ TEST_F(Unpadded, RefusesRaggedSizesByName) {
   EXPECT_TRUE(Experiment(subject, {{64, 128, 256}}).Run());
 }
 
+using SmallTiles = KernelTest<ConfigAt<kFirstInt4>>;
+
+TEST_F(SmallTiles, ThousandsOfStaleCountersDoNotMatter) {
+  EXPECT_TRUE(Multiplies(subject, std::vector(520, Shape{1, 1, 512, 2})));
+}
+
 using Biased = KernelTest<ConfigAt<kBiasedAQuant>>;
 
 TEST_F(Biased, GroupWithZeroKGetsItsBias) {

@@ -28,6 +28,16 @@ TEST_P(Int4Weights, EveryBlockAndTypeOfScaleIsExactWithAndWithoutZeroPoints) {
   }
 }
 
+TEST_P(Int4Weights, ScalesMayHaveAStrideThatTheirWeightsCouldNot) {
+  Experiment experiment(subject, {{3, 40, 256}},
+                        {.padding = 16, .transposed_scales = true, .weight_scales = {1, 128, kFp16}});
+  Operands& operands = experiment.operands[0];
+  operands.bq = HostTensor(kFp16, 2, 40, kRowMajor, 44).FillIntegers(1, 2, 1);
+  operands.bz = HostTensor(kInt8, 2, 40, kRowMajor, 44).FillIntegers(-8, 7, 2);
+  experiment.Upload();
+  EXPECT_TRUE(experiment.Run());
+}
+
 TEST_P(Int4Weights, Float32ScalesKeepAllTheirBitsOrAreRefused) {
   Experiment experiment(subject, {{3, 24, 256}}, {.values = Values::kRandom, .weight_scales = {1, 128, kFloat32}});
   if (subject.format.quant.b.type == kFloat32) {
@@ -78,15 +88,20 @@ TEST_P(MxOperands, EveryCodeAtEveryPlaceWithScalesFromEndToEnd) {
   EXPECT_EQ(experiment.Output()(15, 48), -0x6p125);
 }
 
-TEST_P(MxOperands, AScaleOf255IsNanInItsColumnAlone) {
-  Experiment experiment(subject, {{2, 3, 160}}, {.values = Values::kOnes});
-  *experiment.operands[0].bq.At(2, 1) = std::byte{255};
-  experiment.Upload();
-  ASSERT_TRUE(experiment.Launch());
-  const HostTensor e = experiment.Output();
-  EXPECT_TRUE(std::isnan(e(1, 1)));
-  EXPECT_EQ(e(1, 0), 160);
-  EXPECT_EQ(e(1, 2), 160);
+// A column's scales are loaded one, two or eight at a time, as their number allows.
+TEST_P(MxOperands, AScaleOf255IsNanInItsColumnAloneAndOneOf0IsNotZero) {
+  for (const int k : {160, 192, 256}) {
+    Experiment experiment(subject, {{2, 3, k}}, {.values = Values::kOnes});
+    HostTensor& scales = experiment.operands[0].bq;
+    *scales.At(2, 1) = std::byte{255};
+    for (int block = 0; block < k / 32; ++block) *scales.At(block, 2) = std::byte{0};
+    experiment.Upload();
+    ASSERT_TRUE(experiment.Launch());
+    const HostTensor e = experiment.Output();
+    EXPECT_EQ(e(1, 0), k);
+    EXPECT_TRUE(std::isnan(e(1, 1)));
+    EXPECT_EQ(e(1, 2), std::ldexp(k, -127));
+  }
 }
 
 TEST_P(MxOperands, ZeroPointsAreRefused) {

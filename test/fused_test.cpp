@@ -110,6 +110,11 @@ TEST_P(Fused, EveryRowLayoutWritesOnlyItsRows) {
   }
 }
 
+TEST_P(Fused, PaddingAmidAGroupIsNotWritten) {
+  EXPECT_TRUE(Works({.layout = Rows::kContiguous, .n = 16, .k = 32, .holes = true}));
+  EXPECT_TRUE(Works({.layout = Rows::kOffsets, .n = 16, .k = 32, .scatter = true, .holes = true}));
+}
+
 TEST_P(Fused, AGroupMaySpanMoreBlocksThanAWaveHasLanes) {
   EXPECT_TRUE(Works({.layout = Rows::kIndexed, .rows = {16, 1100, 33}, .n = 16, .k = 32}));
 }

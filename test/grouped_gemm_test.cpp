@@ -81,6 +81,16 @@ TYPED_TEST(GroupedGemm, OffsetsThatDecreaseOrOverrunAreClamped) {
   }
 }
 
+TYPED_TEST(GroupedGemm, AnOffsetHoldsBackMoreGroupsThanAWaveHasLanes) {
+  Experiment experiment(this->subject, std::vector(80, Shape{1, 16}),
+                        {.groups = kOffsets, .launch = {.max_workgroups = 1}});
+  experiment.table.assign(80, 10);
+  experiment.table[0] = 60;
+  experiment.table[79] = 80;
+  experiment.Upload();
+  EXPECT_TRUE(experiment.Run());
+}
+
 TYPED_TEST(GroupedGemm, WorkspaceGrowsOnlyWithTheNumberOfGroups) {
   const auto list_bytes = [&](std::size_t groups, std::int64_t size) {
     return this->subject.list.workspace_size(

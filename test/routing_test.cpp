@@ -132,6 +132,15 @@ TYPED_TEST(Around, QuantizingDealsRaggedRowsToTheirSlots) {
   }
 }
 
+TYPED_TEST(Around, ReorderingGivesZerosForPlacesOutsideA) {
+  const Buffer a(std::vector<std::uint16_t>{1, 2, 3, 4, 5, 6});
+  const Buffer order(Ints{2, -1, 3, 0});
+  const Buffer to(std::vector<std::uint16_t>(8, 9));
+  const StackedGemmHostArgs stack{QuantGroupedGemmHostArgs{.a_ptr = a.data(), .M = 2, .K = 3}};
+  ASSERT_TRUE(ReorderA<TypeParam>(stack, order.data<std::int32_t>(), 4, to.data()));
+  EXPECT_THAT(Download(to, std::vector<std::uint16_t>(8)), ElementsAre(3, 0, 0, 1, 6, 0, 0, 4));
+}
+
 TYPED_TEST(Around, SummingWeighsTheSlotsThatAreHere) {
   const Ints ids = {0, 1, 0, -1, 2, -1, 1, 2, 0};
   const std::vector<float> weights = {1, 2, 4, NAN, NAN, NAN, 3, NAN, 1};

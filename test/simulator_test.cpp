@@ -50,6 +50,18 @@ TEST(SimulatorFinds, RacesInEveryOrder) {
   }
 }
 
+// A shuffle puts the read first, but orders no memory.
+void WriteAfterRead() {
+  auto& words = Amd::Lds<Words>();
+  Amd::LoadLds(&words[Amd::ThreadId() ^ 1]);
+  Amd::Shuffle(0, 0);
+  Amd::StoreLds(&words[Amd::ThreadId()], 1);
+}
+
+TEST(SimulatorFinds, AWriteOverWhatAnotherThreadRead) {
+  EXPECT_THAT(FaultOf(WriteAfterRead), AllOf(Names("LDS race"), HasSubstr("what was read by")));
+}
+
 TEST(SimulatorFinds, AccessesOutOfBoundsOrOffAlignment) {
   EXPECT_THAT(FaultOf([] { Amd::LoadLds(Amd::Lds<Words>().data() + Amd::ThreadId() + 129); }),
               Names("LDS access out of bounds"));

@@ -91,6 +91,16 @@ TEST_P(StreamK, OnlyALastWaveThatLeavesWorkgroupsIdleIsShared) {
   EXPECT_EQ((written(6, 0) - written(6, 1)) / kTileBytes, 0);
 }
 
+TEST_P(StreamK, AGroupWithItsOwnKBatchIsComputedOnceInASharedWave) {
+  const auto written = [&](std::int64_t k_batch) {
+    Experiment experiment(subject, {{16, 16, 1024, 1}, {16, 16, 1024, k_batch}}, {.launch = {.max_workgroups = 4}});
+    Simulator::counts = {};
+    EXPECT_TRUE(experiment.Run());
+    return Simulator::counts.global_bytes_written;
+  };
+  EXPECT_EQ((written(0) - written(1)) / (16 * 16 * 4), 2);
+}
+
 #endif
 
 }  // namespace

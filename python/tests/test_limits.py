@@ -50,6 +50,6 @@ def test_a_layer_past_a_limit_is_refused(sizes, message):
 @pytest.mark.parametrize("name", ["Extent", "Groups", "LayerWidth", "LayerElements", "TopK"])
 def test_the_limits_are_those_of_the_headers(name):
     header = (Path(__file__).resolve().parents[2] / "include/quilt/core/limits.hpp").read_text()
-    shift, value = re.search(rf"kMax{name} = (std::int64_t{{1}} << )?(\d+);", header).groups()
+    shift, value = re.search(rf"kMax{name} = (std::int64_t.1. << )?(\d+);", header).groups()
     ours = getattr(_checks, "MAX" + re.sub("([A-Z])", r"_\1", name).upper())
     assert ours == (1 << int(value) if shift else int(value))

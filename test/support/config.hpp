@@ -103,12 +103,13 @@ inline constexpr auto kConfigs = std::to_array<Config>({
     {kSm90, kSpecialized, kBf16, kInt4, kFloat32, kInt4Blocks, {{64, 64, 128}, {4, 1, 2}}, kList, kStreamK},
     {kSm90, kSpecialized, kFp16, kInt4, kFloat32, kInt4Usual, {{64, 256, 64}, {1, 8, 1}}, kList, kStreamK},
     {kSm90, kSpecialized, kFp16, kInt4, kFloat32, kInt4Usual, {{128, 128, 128}, {2, 4, 1}}, kList, kStreamK},
-    // MXFP4 weights, and each way into gfx950's scaled instruction.
+    // MXFP4 weights: decoded, and by each way into gfx950's scaled instruction.
     {kGfx942, kMem, kFp16, kFp4, kFloat32, QuantType::BQuantMx, {{16, 32, 128}, {1, 1, 2}}, kList, kStreamK},
     {kGfx950, kCompV3, kFp8Ocp, kFp4, kFloat32, kMx, {{32, 64, 256}, {2, 1, 2}}, kList, kStreamK},
     {kGfx950, kCompV4, kFp4, kFp4, kFloat32, kMx, {{64, 64, 256}, {2, 2, 1}, kNo}, kList, kStreamK},
     {kGfx950, kMem, kFp8Ocp, kFp8Ocp, kFloat32, kMx, {{32, 32, 128}, {1, 2, 1}}, kList, kStreamK},
     {kGfx950, kPingPong, kFp4, kBf8Ocp, kFloat32, QuantType::BQuantMx, {{32, 32, 128}, {2, 1, 1}}, kList, kStreamK},
+    {kSm90, kSpecialized, kBf16, kFp4, kFloat32, QuantType::BQuantMx, {{32, 128, 128}, {1, 8, 1}}, kList, kStreamK},
 #include "support/option_pairs.inc"
     // The tiles of Hopper's wide and decode presets.
     {kSm90, kSpecialized, kFp8Ocp, kFp8Ocp, kBf16, kBlocks, {{128, 256, 128}, {4, 2, 1}}, kOffsets},
@@ -126,7 +127,7 @@ enum Named {
   kFirstCk,
   kFirstInt4 = kFirstCk + 7,
   kFirstMx = kFirstInt4 + 8,
-  kFirstPair = kFirstMx + 5,
+  kFirstPair = kFirstMx + 6,
   kConfigCount = kConfigs.size(),
   // The AMD presets follow: for each chip, each of block-scaled FP8, row/column FP8 and bf16, and each regime.
   kFirstPreset = kConfigCount,

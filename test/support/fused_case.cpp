@@ -32,7 +32,12 @@ struct RowTables {
     if (in_blocks) owners.resize(c.block_rows, -1);  // a remote expert's block
     for (int i = 0; i < groups; ++i) {
       const int group = in_blocks ? groups - 1 - i : i;
-      const int rows = c.rows[group];
+      int rows = c.rows[group];
+      if (c.holes && in_blocks && rows > 5) {
+        owners.insert(owners.end(), 5, group);
+        owners.insert(owners.end(), c.block_rows - 5, -1);
+        rows -= 5;
+      }
       owners.insert(owners.end(), rows, group);
       table.push_back(c.layout == Rows::kMasked ? rows : static_cast<int>(owners.size()));
       const int padded = c.layout == Rows::kMasked ? capacity : detail::RoundUp(rows, in_blocks ? c.block_rows : 1);
@@ -52,6 +57,10 @@ struct RowTables {
     std::ranges::shuffle(free, std::minstd_rand(id_count));
     for (int next = 0; const int owner : owners) ids.push_back(owner >= 0 ? free[next++] : id_count);
     if (c.layout == Rows::kIndexed) std::fill(ids.begin() + used_rows[0], ids.end(), 0);
+    if (c.holes && c.scatter && !in_blocks) {
+      owners[0] = owners[1] = ids[0] = -1;
+      ids[1] = id_count;
+    }
   }
 
   std::vector<std::int32_t> owners, ids, table, used_rows;

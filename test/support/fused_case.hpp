@@ -24,6 +24,7 @@ struct FusedCase {
   bool bias = false;
   bool weights = false;
   bool scatter = false;
+  bool holes = false;  // padding amid a group: in blocks after its fifth row, and else by an id
   bool interleaved = false;
   Activation activation = Activation::kSilu;
   int skip_n = 0;
