@@ -27,7 +27,7 @@ using Layer = FusedMoe<T, Bf16, Fp8<T>, ScaleBlock{.rows = 128, .k = 128, .type 
 #define GIVES(type, ...) static_assert(std::convertible_to<decltype(__VA_ARGS__), type>)
 
 template <class... Types>
-constexpr bool kExist = ((sizeof(Types) > 0) && ...);
+constexpr bool kExist = (requires { sizeof(Types); } && ...);
 
 template <class Enum>
 bool CountUp(std::initializer_list<Enum> values) {

@@ -67,7 +67,7 @@ inline std::string_view HopperChoice(const GemmFormat& format, const Workload& w
   if (rounds > 2 && steps <= 4) return "batch";
   // With few rows a launch is bound by reading B, and narrow tiles end more evenly, unless they need one more round.
   const bool few_rows = work.rows <= (rounds < 1.5 ? 128 : 80);
-  if (rounds <= 0.5 ? few_rows || work.even : few_rows && !(work.even && rounds <= 1)) return "decode";
+  if (rounds <= 0.5 ? few_rows || work.even : few_rows && (!work.even || rounds > 1)) return "decode";
   // Tiles of twice the size save a second round.
   if (rounds > 1 && rounds <= 2 && work.rows > 160) return has_wide ? "wide" : "prefill";
   return rounds < 6 ? "batch" : "prefill";

@@ -63,9 +63,9 @@ struct BoxMaps {
           map);
     };
     if (operands[kE].Empty()) return {};
-    for (auto span = early.begin(); const Operand index : {kA, kAq, kBq}) {
+    for (std::size_t span = 0; const Operand index : {kA, kAq, kBq}) {
       const Footprint& operand = operands[index];
-      *span++ = {static_cast<const std::byte*>(operand.data), operand.Bytes(groups, strides[index])};
+      early[span++] = {static_cast<const std::byte*>(operand.data), operand.Bytes(groups, strides[index])};
     }
     for (int box = 0; box < kBoxes; ++box) QUILT_TRY(encode(kA, kUnit << box, a[box]));
     // A store is clipped only to whole chunks, so it would run past a row that ends inside one.
