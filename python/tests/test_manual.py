@@ -16,10 +16,11 @@ ROOT = Path(__file__).resolve().parents[2]
 # The API reference is made from the headers.
 PAGES = sorted({*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")} - {ROOT / "docs/api.md"})
 SOURCES = {"cpp": ("example/**/*.[ch]pp", "include/**/*.hpp"), "cmake": ("example/standalone/CMakeLists.txt",)}
+FENCE = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
 def snippets(page):
-    return re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    return re.findall(FENCE, page.read_text())
 
 
 def each(*languages):
@@ -34,7 +35,8 @@ def lines_of(code):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_snippet_is_checked_and_every_link_leads_somewhere(page):
     assert {language for language, _ in snippets(page)} <= {*SOURCES, "python", "sh"}
-    for path, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text()):
+    prose = re.sub(FENCE, "", page.read_text())
+    for path, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", prose):
         target = page.parent / path if path else page
         assert target.exists()
         if anchor:
