@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "support/experiment.hpp"
 
@@ -17,6 +18,16 @@ TEST_P(AmdPreset, RaggedGroupsAreExact) {
   const int k_batch = subject.format.options.split_k ? 2 : 1;
   EXPECT_TRUE(Multiplies(
       subject, {{3, n + 8, 656, k_batch}, {0, n + 8, 656, k_batch}, {m + 3, n + 8, 656, k_batch}, {5, 33, k + 3}}));
+}
+
+// The form that `./dev profile` prints. It must stand outside any template, where nvcc rewrites names.
+using Pasted = TunedGemm<AnyTarget, Bf16, Bf16, Bf16, QuantType::RowColQuant>::Kernel<1>;
+
+TEST(PastedPreset, NamesItsKernelAndItsParts) {
+  const std::vector<Pasted::Karg> kargs = Pasted::MakeKargs(std::vector<QuantGroupedGemmHostArgs>(2));
+  const Pasted::Partitioner order(Pasted::Problem::kTileM + 1, 1);
+  EXPECT_EQ(std::ssize(kargs), order.TilesM());
+  EXPECT_NE(Pasted::GetName().find("bf16_rowcol"), std::string::npos);
 }
 
 #if !QUILT_TEST_GPU

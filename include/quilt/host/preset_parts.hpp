@@ -18,6 +18,26 @@
 
 namespace quilt::detail {
 
+template <class Pipeline>
+struct PresetPartitioner {
+  using Problem = typename Pipeline::Problem;
+  using T = typename Problem::Target;
+  // Tickets pay where a tile's time follows its rows. Elsewhere all tiles take the same, and dies matter more.
+  // A band of A must stay in L2 while B streams past it.
+  static constexpr int kBand =
+      Max((Problem::kTileN > 128 ? 2048 : 1024) / SizeOf(Problem::kAType) / Problem::kTileM, 1);
+  using Order = std::conditional_t<T::kAsyncUnits, GemmSpatiallyLocalTilePartitioner<Problem, 1, kBand>,
+                                   DieLocalTilePartitioner<Problem>>;
+  // A workgroup with so large a tile has a compute unit to itself, and a whole Hopper chip has 144.
+  static constexpr bool kAlone = T::kAsyncUnits && (Pipeline::kName == "specialized" || Problem::kTileM >= 128);
+  static constexpr int kSharers = kAlone ? 144 : kDefaultSharers<Problem>;
+  using Type = std::conditional_t<Problem::kOptions.split_k,
+                                  StreamKTilePartitioner<Problem, Order, kDefaultStreamDepth, kSharers>,
+                                  std::conditional_t<T::kAsyncUnits, TicketTilePartitioner<Problem, Order>, Order>>;
+};
+
+// Outside templates nvcc 13 spells Kernel out as it was first written, and cannot spell a QuantType that was passed on.
+// So Kernel takes a copy of kQuant, and none of this class's constants.
 template <class T, class A, class B, class C, QuantType kQuant, bool kGated, int kIndex>
 struct PresetParts {
   static constexpr Preset kPreset = NamedPresets<T, A, B, kQuant, kGated>()[kIndex];
@@ -33,21 +53,10 @@ struct PresetParts {
       std::tuple_element_t<PipelineIndex(),
                            std::tuple<MemPipeline<Problem>, CompV3Pipeline<Problem>, CompV4Pipeline<Problem>,
                                       PingPongPipeline<Problem>, WarpSpecializedPipeline<Problem>>>;
-  // Tickets pay where a tile's time follows its rows. Elsewhere all tiles take the same, and dies matter more.
-  // A band of A must stay in L2 while B streams past it.
-  static constexpr int kBand =
-      Max((Problem::kTileN > 128 ? 2048 : 1024) / SizeOf(Problem::kAType) / Problem::kTileM, 1);
-  using Order = std::conditional_t<T::kAsyncUnits, GemmSpatiallyLocalTilePartitioner<Problem, 1, kBand>,
-                                   DieLocalTilePartitioner<Problem>>;
-  // A workgroup with so large a tile has a compute unit to itself, and a whole Hopper chip has 144.
-  static constexpr bool kAlone = T::kAsyncUnits && (kPreset.pipeline == "specialized" || Problem::kTileM >= 128);
-  static constexpr int kSharers = kAlone ? 144 : kDefaultSharers<Problem>;
-  using Partitioner =
-      std::conditional_t<kPreset.split_k, StreamKTilePartitioner<Problem, Order, kDefaultStreamDepth, kSharers>,
-                         std::conditional_t<T::kAsyncUnits, TicketTilePartitioner<Problem, Order>, Order>>;
   // What a gated product stores is the next one's A.
   using Epilogue = std::conditional_t<kGated, FusedEpilogue<Problem, A>, CShuffleEpilogue<Problem>>;
-  using Kernel = QuantGroupedGemmKernel<Partitioner, Pipeline, Epilogue, kQuant>;
+  using Kernel = QuantGroupedGemmKernel<typename PresetPartitioner<Pipeline>::Type, Pipeline, Epilogue,
+                                        QuantType{kQuant.a, kQuant.b}>;
 };
 
 }  // namespace quilt::detail

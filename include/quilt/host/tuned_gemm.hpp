@@ -21,11 +21,11 @@ namespace detail {
 template <Target T, class A, class B, class C, QuantType kQuant, bool kGated>
 class PresetGemm {
   static constexpr GemmFormat kFormat = {kDataTypeOf<A>, kDataTypeOf<B>, kDataTypeOf<C>, kQuant};
+  template <int kIndex>
+  using Kernel = typename PresetParts<T, A, B, C, kQuant, kGated, kIndex>::Kernel;
 
  public:
   static constexpr auto kPresets = NamedPresets<T, A, B, kQuant, kGated>();
-  template <int kIndex>
-  using Kernel = typename PresetParts<T, A, B, C, kQuant, kGated, kIndex>::Kernel;
 
   // Enough for whichever preset is picked.
   template <class Groups>
@@ -90,6 +90,11 @@ class PresetGemm {
 
 // K is contiguous in A and B, and C is row-major. Groups are a list or a stack, as for quilt::Launch.
 template <Target T, class A, class B, class C, QuantType kQuant>
-class TunedGemm : public detail::PresetGemm<T, A, B, C, kQuant, false> {};
+class TunedGemm : public detail::PresetGemm<T, A, B, C, kQuant, false> {
+ public:
+  // Not inherited, because outside templates nvcc 13 would rewrite the name with the base's, and misspell kQuant.
+  template <int kIndex>
+  using Kernel = typename detail::PresetParts<T, A, B, C, kQuant, false, kIndex>::Kernel;
+};
 
 }  // namespace quilt
