@@ -1,6 +1,8 @@
 // Groups that share their buffers, with rows from offsets, counts or blocks in device memory.
 #pragma once
 
+#include <span>
+
 #include "quilt/problem/block_reader.hpp"
 #include "quilt/problem/work.hpp"
 
@@ -23,12 +25,14 @@ struct Stack {
 template <class T, class Maps>
 class StackedGroups {
   using Blocks = BlockReader<T>;
+  // NVIDIA reads a kernel's arguments in place, so there they take no registers.
+  static constexpr bool kParks = !T::kAsyncUnits;
 
  public:
   static constexpr bool kMapsInGlobalMemory = false;
 
   QUILT_DEVICE StackedGroups(const Stack<Maps>& stack, void* workspace)
-      : stack_(stack), workspace_(workspace), blocks_(Blocks(stack.blocks, stack.first).Park()) {}
+      : stack_(stack), workspace_(workspace), blocks_(kParks ? Blocks(stack.blocks, stack.first).Park() : 0) {}
 
   QUILT_DEVICE Group View(int group) const {
     const auto advance = [&]<class Value>(Value*& data, std::int64_t bytes) {
@@ -52,6 +56,11 @@ class StackedGroups {
   }
   QUILT_DEVICE const Maps& MapsOf(int /*group*/) const { return stack_.maps; }
   QUILT_DEVICE int LayerOf(Operand operand, int group) const { return stack_.group_bytes[operand] != 0 ? group : 0; }
+  // The offsets or counts, which a search reads a part at a time.
+  QUILT_DEVICE std::span<const std::int32_t> RowTable() const {
+    const std::int32_t* const table = stack_.offsets != nullptr ? stack_.offsets : stack_.counts;
+    return {table, static_cast<std::size_t>(table != nullptr ? stack_.count : 0)};
+  }
   QUILT_DEVICE Counters* counters() const { return static_cast<Counters*>(workspace_); }
   QUILT_DEVICE std::byte* Partials(int group) const {
     return static_cast<std::byte*>(workspace_) + stack_.partials_offset + group * stack_.partials_group_bytes;
@@ -68,13 +77,12 @@ class StackedGroups {
                      .k_batch = static_cast<int>(stack.first.k_batch)};
       const bool blocks = stack.blocks.groups != nullptr;
       while (id >= window_end_id_) {
-        if (blocks ? Blocks::Unpark(groups.blocks_).FirstRow(window_ + kLanes) >= stack.first.M
+        if (blocks ? groups.blocks().FirstRow(window_ + kLanes) >= stack.first.M
                    : window_ + kLanes >= stack.count)
           return {.first_id = window_end_id_, .depth = span.depth, .k_batch = span.k_batch};
         window_ += kLanes;
         if (blocks) {
-          Blocks::Unpark(groups.blocks_)
-              .Read(window_ + T::LaneId(), static_cast<int>(stack.first.M), stack.count, rows_, end_row_);
+          groups.blocks().Read(window_ + T::LaneId(), static_cast<int>(stack.first.M), stack.count, rows_, end_row_);
         } else {
           ReadRows(stack);
         }
@@ -83,7 +91,7 @@ class StackedGroups {
         window_end_id_ = From(kLanes - 1, end_id_);
       }
       const int lane = T::CountLanes(end_id_ <= id);
-      span.group = blocks ? T::Uniform(Blocks::Unpark(groups.blocks_).GroupOf(window_ + lane)) : window_ + lane;
+      span.group = blocks ? T::Uniform(groups.blocks().GroupOf(window_ + lane)) : window_ + lane;
       span.rows = From(lane, rows_);
       span.first_row = stack.offsets != nullptr || blocks ? From(lane, end_row_) - span.rows : 0;
       span.first_id = From(lane, end_id_) - count_ids(span);
@@ -117,6 +125,8 @@ class StackedGroups {
   };
 
  private:
+  QUILT_DEVICE Blocks blocks() const { return kParks ? Blocks::Unpark(blocks_) : Blocks(stack_.blocks, stack_.first); }
+
   const Stack<Maps>& stack_;
   void* workspace_;
   int blocks_;  // parked

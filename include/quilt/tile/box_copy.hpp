@@ -30,7 +30,9 @@ class BoxCopy {
       const Maps& maps = groups.MapsOf(0);
       const std::size_t byte = (T::WorkgroupId() * T::kWaveSize + T::LaneId()) * std::size_t{128};
       if (wave < 3 && byte < maps.early[wave].size()) T::Touch(maps.early[wave].data() + byte);
-      if (wave != 3 || !T::ElectOne()) return;
+      if (wave != 3) return;
+      if (const auto table = groups.RowTable(); byte / 4 < table.size()) T::Touch(table.data() + byte / 4);
+      if (!T::ElectOne()) return;
       T::PrefetchMap(&maps.b);
       for (const TensorMap& map : maps.a) T::PrefetchMap(&map);
       if (maps.has_e != 0) T::PrefetchMap(&maps.e);

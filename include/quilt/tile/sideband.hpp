@@ -98,13 +98,7 @@ class Sideband {
           T::CopyToLds(a.template Address<Four>(at, a.LineOf(row + i)), true, place(block + i, row));
       });
     }
-    std::array<float, 4 * Scaling::kFolds> folded;
-    QUILT_UNROLL
-    for (unsigned i = 0; i < folded.size(); ++i) {
-      folded[i] = 1;
-      if constexpr (Scaling::kFoldsB)
-        folded[i] = b.Value(b.Load(b.At(Min<int>(k_of(block + i % 4), end - 1)), i / 4 * Scaling::kFoldedColumns));
-    }
+    const auto folded = FoldedScales(b, first_k, end, block);
     T::AwaitCopies();
     T::SyncWave();
     for_each_square([&](int row) QUILT_LAMBDA {
@@ -119,6 +113,22 @@ class Sideband {
         T::StoreLds(place(i / 4 * kBlocks + block + i % 4, row), line);
       }
     });
+  }
+
+  // B's scales for four blocks from `block`, fold by fold. A lane loads one. The shuffles also stop ptxas from putting
+  // the load after the caller's wait, which would make two round trips of one.
+  template <class BScales>
+  QUILT_DEVICE static auto FoldedScales(const BScales& b, int first_k, int end, int block) {
+    float mine = 1;
+    if constexpr (Scaling::kFoldsB) {
+      const int k = Min(first_k + T::LaneId() % kBlocks * Scaling::kDepth, end - 1);
+      mine = b.Value(b.Load(b.At(k), T::LaneId() / kBlocks % Scaling::kFolds * Scaling::kFoldedColumns));
+    }
+    std::array<float, 4 * Scaling::kFolds> folded;
+    QUILT_UNROLL
+    for (int i = 0; i < 4 * Scaling::kFolds; ++i)
+      folded[i] = std::bit_cast<float>(T::Shuffle(std::bit_cast<int>(mine), i / 4 * kBlocks + block + i % 4));
+    return folded;
   }
 
   // The usual case of int4 weights. A lane takes eight columns of every other block.
