@@ -83,7 +83,9 @@ struct GemmSpatiallyLocalTilePartitioner : TileGrid<Problem> {
 
   constexpr TileIndex GetOutputTileIndex(int id) const {
     const int place = detail::PlaceByDie(id, this->TilesM() * this->TilesN(), kDies);
-    const int top = place / this->TilesN() / kBand * kBand;
+    // Most groups of experts are small, and a launch's start waits for these divisions.
+    if (this->TilesM() == 1) return {0, place};
+    const int top = this->TilesM() <= kBand ? 0 : place / this->TilesN() / kBand * kBand;
     const int height = detail::Min(kBand, this->TilesM() - top);
     const int in_band = place - top * this->TilesN();
     return {top + in_band % height, in_band / height};
