@@ -57,9 +57,10 @@ struct Launcher {
     Allow(permit, Kernel::kFormat, stack);
     typename Kernel::StackedKarg karg;
     QUILT_TRY(Kernel::Describe(stack, karg));
-    if (plan.Bytes() == sizeof(Counters) && (!tickets || shape.workgroups == plan.ids())) {
+    const bool draws = tickets && shape.workgroups != plan.ids();
+    if (plan.Bytes() == sizeof(Counters) && (!draws || kSealsTickets<T>)) {
       shape.overlaps = false;
-      return T::Launch(StackEntry<Kernel>, shape, karg, nullptr);
+      return T::Launch(StackEntry<Kernel>, shape, karg, draws ? workspace.data : nullptr);
     }
     QUILT_TRY(Kernel::ClearCounters(plan, workspace, stream));
     return T::Launch(StackEntry<Kernel>, shape, karg, workspace.data);

@@ -3,6 +3,7 @@
 
 #include "quilt/partition/last_wave.hpp"
 #include "quilt/partition/slicing.hpp"
+#include "quilt/partition/ticket.hpp"
 #include "quilt/partition/tile_partitioners.hpp"
 
 namespace quilt::detail {
@@ -35,10 +36,7 @@ class Walk {
       id_ = FirstId();
       if constexpr (StreamsK<Partitioner> && !T::kAsyncUnits) PlanLastWave(kMaxTiles);
     } else if (DrawsTickets<Partitioner> && groups_.counters() != nullptr) {
-      ticket = team.FromLeader([&] {
-        T::AwaitPredecessor();
-        return T::FetchAndIncrement(&groups_.counters()->ticket);
-      });
+      ticket = team.FromLeader([&] { return DrawTicket<T>(groups_.counters(), id_ < T::WorkgroupCount()); });
       id_ = T::WorkgroupCount() + ticket;
     } else {
       id_ += T::WorkgroupCount();
@@ -68,7 +66,7 @@ class Walk {
     }
 
     // Every id that is served draws one ticket, so this is the last draw, and the counter can be left at zero.
-    if (ticket >= 0 && ticket == span.first_id - 1 && team.IsLeader()) T::StoreGlobal(&groups_.counters()->ticket, 0);
+    if (ticket >= 0 && ticket == span.first_id - 1 && team.IsLeader()) WipeTicket<T>(groups_.counters());
     T::AwaitPredecessor();  // the launch must not end before the one that it overlaps
     return {};
   }

@@ -113,6 +113,10 @@ struct PtxDevice : PtxArithmetic {
   }
 
   QUILT_DEVICE static int FetchAndIncrement(int* counter) { return atomicAdd(InGlobal(counter), 1); }
+  // Returns what was there.
+  QUILT_DEVICE static Chunk CompareAndSwap(Chunk* at, const Chunk& expected, const Chunk& desired) {
+    return atomicCAS(InGlobal(at), expected, desired);
+  }
   QUILT_DEVICE static int CountArrival(int* counter) {
     int before = 0;
     asm volatile("atom.acq_rel.gpu.global.add.s32 %0, [%1], 1;" : "=r"(before) : "l"(counter) : "memory");

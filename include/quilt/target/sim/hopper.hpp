@@ -52,6 +52,12 @@ struct HopperDevice : Device<Traits> {
     Here().async.StartDirect(Here().Current(), exists ? HopperDevice::LoadGlobal(from, place) : Value{}, to, place);
   }
 
+  static Chunk CompareAndSwap(Chunk* at, const Chunk& expected, const Chunk& desired, Place place = Place::current()) {
+    const Chunk found = HopperDevice::LoadGlobal(at, place);
+    if (std::memcmp(&found, &expected, sizeof(Chunk)) == 0) HopperDevice::StoreGlobal(at, desired, place);
+    return found;
+  }
+
   static void InitBarrier(LdsBarrier* barrier, int arrivals, Place place = Place::current()) {
     Here().async.Init(Here().Current(), barrier, arrivals, place);
   }
