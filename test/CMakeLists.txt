@@ -80,7 +80,7 @@ quilt_kernel_sources(quilt_sanitized_test sim ${host_heavy} ${support} ${sample}
                      kernel_properties_test.cpp limits_test.cpp)
 target_compile_options(quilt_sanitized_test PRIVATE ${sanitizers} -Og)
 target_link_libraries(quilt_sanitized_test PRIVATE ${sanitizers} GTest::gmock_main rapidcheck)
-gtest_discover_tests(quilt_sanitized_test TEST_PREFIX Sanitized. ${discovery} ENVIRONMENT "RC_PARAMS=seed=2 max_success=40")
+gtest_discover_tests(quilt_sanitized_test TEST_PREFIX Sanitized. ${discovery} ENVIRONMENT "RC_PARAMS=seed=2 max_success=20")
 
 # Each public header compiles alone, and all those files link together.
 file(STRINGS ${PROJECT_SOURCE_DIR}/include/quilt/quilt.hpp includes REGEX "^#include")

@@ -54,6 +54,7 @@ endfunction()
 if(TARGET quilt::sim)
   quilt_backend(quilt_cpu sim gfx1201 gfx942)
   target_compile_options(quilt_cpu PRIVATE -O1)  # more adds minutes to an installation
+  target_precompile_headers(quilt_cpu PRIVATE <quilt/quilt.hpp>)
 else()
   message(WARNING "Boost.Context was not found, so CPU tensors will be refused")
 endif()

@@ -34,7 +34,7 @@ LAYERS = {
     "layer_mxfp4": "Bf16, Fp4, QuantType::BQuantMx.b",
 }
 REGIMES = ("prefill", "batch", "decode")
-COMPILE = "clang++-22 -x hip -std=c++20 -O3 --rocm-path=/usr -nogpulib --cuda-device-only --no-gpu-bundle-output -c"
+COMPILE = "clang++-22 -x hip -std=c++20 -O3 --rocm-path=/usr -nogpulib --cuda-device-only --no-gpu-bundle-output"
 HEADER = (
     f"{'chip':<8}{'preset':<16}{'VGPRs':>6}{'SGPRs':>6}{'LDS':>7}{'waves':>6}{'scratch':>8}{'matrix':>7}  "
     f"{'instruction':<30}{'vector':>7}{'LDS':>7}{'global':>7}{'scalar':>7}{'all':>7}{'budget':>7}"
@@ -65,12 +65,22 @@ def presets() -> Iterator[Preset]:
                 yield Preset(chip, kind, regime, index, float(row[regime]))
 
 
+def compile_for(chip: str, *arguments: str | Path) -> None:
+    subprocess.run([*COMPILE.split(), f"--offload-arch={chip}", f"-I{ROOT}/include", *arguments], check=True)
+
+
+def precompile(chip: str) -> None:
+    """Reading the headers would take half of each preset's time."""
+    (OUTPUT / chip).mkdir(parents=True, exist_ok=True)
+    headers = f"--include={ROOT}/cmake/old_hip_headers.h", "--include=quilt/quilt.hpp"
+    compile_for(chip, *headers, "-S", "-Xclang", "-emit-pch", os.devnull, "-o", OUTPUT / chip / "headers.pch")
+
+
 def build(source: str, chip: str, name: str, macros: dict[str, object]) -> Path:
     path = OUTPUT / chip / f"{name}.co"
-    path.parent.mkdir(parents=True, exist_ok=True)
     flags = [f"-DQUILT_ISA_{macro}={value}" for macro, value in (macros | {"TARGET": chip.capitalize()}).items()]
-    flags += [f"--offload-arch={chip}", f"-I{ROOT}/include", f"--include={ROOT}/cmake/old_hip_headers.h"]
-    subprocess.run([*COMPILE.split(), *flags, HERE / source, "-o", path], check=True)
+    headers = "-Xclang", "-include-pch", "-Xclang", OUTPUT / chip / "headers.pch"
+    compile_for(chip, *flags, *headers, "-c", HERE / source, "-o", path)
     return path
 
 
@@ -107,12 +117,13 @@ def main() -> None:
     only = parser.parse_args().only
     jobs = {f"{preset.chip} {preset.name}": partial(inspect, preset) for preset in presets()}
     jobs |= {f"{chip} {name}": partial(inspect_layer, chip, name) for chip in CHIPS for name in LAYERS}
-    if not (chosen := [job for name, job in jobs.items() if only.search(name)]):
+    if not (chosen := {name: job for name, job in jobs.items() if only.search(name)}):
         parser.error(f"no preset matches {only.pattern}")
     print(LEGEND, HEADER, sep="\n", flush=True)
     lines, faults = [LEGEND, HEADER], []
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for line, found in pool.map(lambda job: job(), chosen):
+        list(pool.map(precompile, {name.split()[0] for name in chosen}))
+        for line, found in pool.map(lambda job: job(), chosen.values()):
             print(line, flush=True)
             lines.append(line)
             faults += found
