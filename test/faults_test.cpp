@@ -74,6 +74,12 @@ TYPED_TEST(Faults, RaggedKIsSummedInFull) {
   EXPECT_TRUE(AllAre(experiment.Output(), 129));
 }
 
+// As in an eighth of a layer of 2880, these rows are whole words long and apart, but not whole chunks.
+TYPED_TEST(Faults, RowsOfWholeWordsAreExactAndTheirPaddingStaysOut) {
+  for (const int padding : {0, 4})
+    EXPECT_TRUE(Multiplies(this->subject, {{5, 40, 360}, {70, 24, 132}}, {.padding = padding}));
+}
+
 TYPED_TEST(Faults, NanInThePaddingStaysOutOfTheSum) {
   Experiment experiment(this->subject, {{2, 128, 192}}, {.values = Values::kOnes, .padding = 64});
   ASSERT_EQ(experiment.list[0].stride_A, 256);
@@ -134,6 +140,25 @@ TYPED_TEST(Faults, StaleCountersDoNotMatter) {
     experiment.operands[0].a.FillIntegers(-4, 4, round);
     experiment.Upload();  // also fills the workspace with 0xFF
     EXPECT_TRUE(experiment.Run());
+  }
+}
+
+using SealedTicket = KernelTest<ConfigAt<kMainSpecialized>>;
+
+// No kernel clears this counter. If a launch left its seal, the next would start from a stale count.
+TEST_F(SealedTicket, TakesAnyDirtAndLeavesZeros) {
+  std::vector<detail::Chunk> dirts = {{}, {{5, 0, 0, 0}}, {{~0U, ~0U, ~0U, ~0U}}};
+  for (int word = 1; word < 4; ++word) dirts.emplace_back(detail::kSealedTicket)[word] ^= 1;
+  Experiment experiment(subject, {{3, 300, 128}, {0, 300, 128}, {20, 300, 128}},
+                        {.groups = kOffsets, .launch = {.max_workgroups = 2}});
+  for (detail::Chunk counters : dirts) {
+    ++experiment.schedule;
+    experiment.Upload();
+    ASSERT_EQ(experiment.workspace.bytes, sizeof(counters));
+    ASSERT_TRUE(AnyTarget::Copy(experiment.workspace.data, &counters, sizeof(counters)));
+    EXPECT_TRUE(experiment.Run());
+    ASSERT_TRUE(AnyTarget::Copy(&counters, experiment.workspace.data, sizeof(counters)));
+    EXPECT_EQ(counters, detail::Chunk{});
   }
 }
 

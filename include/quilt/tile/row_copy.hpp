@@ -36,9 +36,8 @@ class RowCopy {
         window_(Corner(), [&](int pass) QUILT_LAMBDA { return Offset(pass); }) {}
 
   QUILT_DEVICE bool CanStream() const {
-    const bool whole_words = (reinterpret_cast<std::uintptr_t>(global_.data) | global_.stride_bytes) % 4 == 0;
     return global_.skipped == 0 && IsAligned<T, kChunkBytes>(global_.data, global_.stride_bytes) &&
-           (!kDirect || whole_words) &&
+           (!kDirect || InWords()) &&
            decltype(window_)::Reaches((global_.rows.span - 1) * global_.stride_bytes +
                                       BytesOf(Global::kType, std::int64_t{global_.end_k}));
   }
@@ -68,7 +67,11 @@ class RowCopy {
     }
   }
 
+  // It may only start copies, for which the caller waits.
   QUILT_DEVICE void CopyCarefully(int k, Tile& tile) const {
+    if constexpr (T::kAsyncUnits && Global::kType == Tile::kElementType) {
+      if (InWords() && (global_.end_k | global_.skipped) % kWordElements == 0) return StartWords(k, tile);
+    }
     QUILT_NO_UNROLL
     for (int pass = 0; pass < kPasses; ++pass) {
       const int first = k + K(pass);
@@ -95,6 +98,29 @@ class RowCopy {
   }
 
  private:
+  static constexpr int kWordElements = Global::kChunkElements / 4;
+
+  QUILT_DEVICE bool InWords() const {
+    return (reinterpret_cast<std::uintptr_t>(global_.data) | global_.stride_bytes) % 4 == 0;
+  }
+
+  // Words need no registers on their way, so a whole step's are in flight at once.
+  QUILT_DEVICE void StartWords(int k, Tile& tile) const {
+    QUILT_NO_UNROLL
+    for (int pass = 0; pass < kPasses; ++pass) {
+      if (Idle(pass)) continue;
+      const int first = k + K(pass);
+      const auto* const from =
+          reinterpret_cast<const std::uint32_t*>(Line(pass) + Bytes(first) - Bytes(global_.skipped));
+      auto* const to = reinterpret_cast<std::uint32_t*>(tile.bytes.data() + Tile::OffsetOf(Row(pass), K(pass)));
+      QUILT_UNROLL
+      for (int word = 0; word < 4; ++word) {
+        const int element = first + word * kWordElements;
+        T::CopyToLds(from + word, element >= global_.skipped && element < global_.end_k, to + word);
+      }
+    }
+  }
+
   QUILT_DEVICE bool Idle(int pass) const { return (pass + 1) * kPitch > Global::kRows && Row(pass) >= Global::kRows; }
   QUILT_DEVICE bool Exists(int pass, const Step& step) const {
     return !Idle(pass) && (step.depth == Problem::kTileK || K(pass) < step.depth);

@@ -102,6 +102,7 @@ class StepSource {
       b_.CopyCarefully(k, stage.lds->b);
     }
     if constexpr (Scaling::kBlocks) factors_.Write(factors_.Load(k), stage.lds->factors);
+    if constexpr (T::kAsyncUnits) T::AwaitCopies();
   }
 
  private:
