@@ -22,11 +22,11 @@ class Contender:
 
 
 def quilt(p: Problem, preset: str | None = None) -> Iterator[Contender]:
-    out = p.new_output()
+    out, offsets = p.new_output(), p.offsets if p.groups > 1 else None
     a_scale, b_scale = (None, None) if p.mode == "bf16" else (p.a_scale, p.b_scale)
     yield Contender(
         preset or "quilt",
-        lambda: quilt_gemm.grouped_gemm(p.a, p.b, p.offsets, a_scale=a_scale, b_scale=b_scale, out=out, preset=preset),
+        lambda: quilt_gemm.grouped_gemm(p.a, p.b, offsets, a_scale=a_scale, b_scale=b_scale, out=out, preset=preset),
     )
 
 

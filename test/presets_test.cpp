@@ -115,12 +115,28 @@ TEST_F(HopperChoice, SlicesOnlyWhenTilesLeaveMostOfTheChipIdle) {
     stack.gemm.N = columns;
     return Chosen(stack);
   };
-  EXPECT_EQ(single(16, 4096, 0), "skinny");
-  EXPECT_EQ(single(16, 4096, 1), "decode");
-  EXPECT_EQ(single(16, 6144, 0), "decode");
-  EXPECT_EQ(single(16, 8192, 0), "batch");
+  EXPECT_EQ(single(16, 1024, 0), "skinny");
+  EXPECT_EQ(single(16, 1024, 1), "small");
+  EXPECT_EQ(single(16, 4096, 0), "small");
   EXPECT_EQ(single(128, 8192, 2), "skinny");
-  EXPECT_EQ(Chosen(Stack(32 * 4, 0)), "decode");
+}
+
+TEST_F(HopperChoice, TakesTheSmallestTileThatNeedsNoSecondRound) {
+  const auto single = [](double rows, double columns) {
+    return detail::HopperChoice({kFp8Ocp, kFp8Ocp, kBf16}, {1, rows, columns, 4096, 0, true}, 100);
+  };
+  EXPECT_EQ(single(16, 6400), "small");
+  EXPECT_EQ(single(16, 6464), "flat");
+  EXPECT_EQ(single(128, 6400), "flat");
+  EXPECT_EQ(single(128, 6528), "batch");
+  EXPECT_EQ(Chosen(Stack(32 * 4, 0)), "small");
+  EXPECT_EQ(Chosen(Stack(32 * 50, 0)), "decode");
+}
+
+TEST_F(HopperChoice, ExpectsSomeGroupsToBeEmpty) {
+  const detail::Workload work = detail::WorkloadOf(Stack(32), 0);
+  EXPECT_NEAR(work.groups, 20.2, 0.1);
+  EXPECT_NEAR(work.groups * work.rows, 32, 1e-9);
 }
 
 TEST_F(HopperChoice, TakesTheWideTileForShortOrTallGroupsThatFillIt) {
@@ -132,7 +148,7 @@ TEST_F(HopperChoice, TakesTheWideTileForShortOrTallGroupsThatFillIt) {
   EXPECT_EQ(choice(512, 384, 4096), "prefill");
   EXPECT_EQ(choice(4, 2048, 512), "batch");
   EXPECT_EQ(detail::HopperChoice({kBf16, kBf16, kBf16}, {256, 512, 2048, 4096}, 100), "prefill");
-  EXPECT_EQ(detail::HopperChoice({kFp8Ocp, kFp8Ocp, kBf16}, {16, 250, 512, 4096}, 100), "wide");
+  EXPECT_EQ(detail::HopperChoice({kFp8Ocp, kFp8Ocp, kBf16}, {16, 250, 512, 4096, 0, true}, 100), "wide");
 }
 
 TEST_F(HopperChoice, TheWorkspaceServesEveryPreset) {
@@ -141,14 +157,13 @@ TEST_F(HopperChoice, TheWorkspaceServesEveryPreset) {
   EXPECT_GE(Tuned::GetWorkSpaceSize(stack), Tuned::Kernel<4>::GetWorkSpaceSize(stack));
 }
 
-TEST_F(HopperChoice, DrawsTicketsOnlyForLongOrUnevenLaunches) {
-  const auto pay = [](double groups, double rows, double depth) {
-    return detail::TicketsPay(Tuned::kPresets[0], {kFp8Ocp, kFp8Ocp, kBf16}, {groups, rows, 2048, depth}, 100);
+TEST_F(HopperChoice, DrawsTicketsForAllButTheShortestTiles) {
+  const auto pay = [](double rows, double depth) {
+    return detail::TicketsPay({kFp8Ocp, kFp8Ocp, kBf16}, {64, rows, 2048, depth});
   };
-  EXPECT_FALSE(pay(64, 4, 512));
-  EXPECT_FALSE(pay(8, 200, 512));
-  EXPECT_TRUE(pay(64, 200, 512));
-  EXPECT_TRUE(pay(64, 4, 4096));
+  EXPECT_FALSE(pay(4, 256));
+  EXPECT_TRUE(pay(200, 256));
+  EXPECT_TRUE(pay(4, 384));
 }
 
 // A device of gfx942 that says it is another chip.

@@ -19,6 +19,7 @@ struct Workload {
   bool even = false;  // whether all have just these rows
 
   double Tiles(int m, int n) const { return groups * std::ceil(rows / m) * std::ceil(columns / n); }
+  double Steps(const GemmFormat& format) const { return depth * SizeOf(format.a) / 128; }
 };
 
 inline Workload WorkloadOf(const StackedGemmHostArgs& stack, std::int64_t expected_rows) {
@@ -27,11 +28,9 @@ inline Workload WorkloadOf(const StackedGemmHostArgs& stack, std::int64_t expect
   const bool known = stack.counts == nullptr && (!SharesRows(stack) || stack.group_count == 1);
   double rows = real(stack.gemm.M) / (SharesRows(stack) ? groups : 1);
   if (expected_rows > 0) rows = Min(rows, real(expected_rows));
-  return {groups * Min(rows, 1.0),
-          Max(rows, 1.0),
-          real(stack.gemm.N),
-          real(stack.gemm.K),
-          static_cast<double>(stack.gemm.k_batch),
+  // Rows that fall at random leave some groups empty.
+  const double used = known ? 1 : -std::expm1(-rows);
+  return {groups * used, rows / used, real(stack.gemm.N), real(stack.gemm.K), static_cast<double>(stack.gemm.k_batch),
           known};
 }
 
@@ -56,28 +55,30 @@ inline Workload WorkloadOf(std::span<const Group> groups, std::int64_t /*expecte
 inline std::string_view HopperChoice(const GemmFormat& format, const Workload& work, int compute_units) {
   if (IsFourBit(format.a) || IsFourBit(format.b))
     return work.rows < (format.b == DataType::kInt4 ? 25 : 17) ? "decode" : "prefill";
+  const auto rounds_of = [&](int m, int n) { return work.Tiles(m, n) / compute_units; };
   const double across = std::ceil(work.columns / 128);
-  const double rounds = work.Tiles(128, 128) / compute_units;
-  const double steps = work.depth * SizeOf(format.a) / 128;
-  // A tile costs a microsecond however short it is, and with many rows of 8 bits the wide one has the faster loop.
+  const double rounds = rounds_of(128, 128);
+  const double steps = work.Steps(format);
+  // A tile takes half a microsecond however short it is, and with many rows of 8 bits the wide one has the faster loop.
   const bool has_wide = SizeOf(format.a) == 1;
   const bool fills_wide = std::fmod(across, 2) == 0 || across > 16;
-  if (has_wide && rounds > 4 && (steps <= 1 || (fills_wide && work.rows >= (steps <= 8 ? 192 : 384)))) return "wide";
-  if (rounds < 1.0 / 3 && steps >= 32 && work.k_batch == 0) return "skinny";
+  if (has_wide && rounds > 4 && (steps <= 1 || (fills_wide && work.rows >= (steps <= 8 ? 192 : 320)))) return "wide";
+  if (rounds_of(64, 64) < 0.25 && steps >= 48 && work.k_batch == 0) return "skinny";
+  // If one round is enough, the smallest tiles that keep it so use most of the chip.
+  if (work.rows <= 128 && rounds_of(64, 64) <= 1) return "small";
+  if ((work.rows <= 32 || work.even) && rounds_of(64, 128) <= 1) return "flat";
   if (rounds > 2 && steps <= 4) return "batch";
-  // With few rows a launch is bound by reading B, and narrow tiles end more evenly, unless they need one more round.
-  const bool few_rows = work.rows <= (rounds < 1.5 ? 128 : 80);
-  if (rounds <= 0.5 ? few_rows || work.even : few_rows && (!work.even || rounds > 1)) return "decode";
+  // With few rows a launch is bound by reading B, and narrow tiles end more evenly.
+  if (work.rows <= 32) return "small";
+  if (work.rows <= 80) return "decode";
   // Tiles of twice the size save a second round.
-  if (rounds > 1 && rounds <= 2 && work.rows > 160) return has_wide ? "wide" : "prefill";
+  if (work.even && rounds > 1 && rounds <= 2 && work.rows > 160) return has_wide ? "wide" : "prefill";
   return rounds < 6 ? "batch" : "prefill";
 }
 
-// Clearing the ticket takes a microsecond. It is won back if tiles are many and uneven, or if the launch is long.
-inline bool TicketsPay(const Preset& preset, const GemmFormat& format, const Workload& work, int compute_units) {
-  const double bytes = work.groups * work.columns * work.depth * SizeOf(format.b);
-  return bytes > 1.5e8 ||
-         (work.rows > 64 && work.Tiles(preset.shape.block.m, preset.shape.block.n) > 3 * compute_units);
+// A ticket takes longer than the shortest tiles.
+inline bool TicketsPay(const GemmFormat& format, const Workload& work) {
+  return work.Steps(format) > 2 || work.rows > 64;
 }
 
 // In cycles. Tiles go round the compute units, and each step's arithmetic and loads mostly hide each other.

@@ -44,15 +44,16 @@ struct PresetParts {
   using Problem = GemmProblem<T, A, B, C, kPreset.shape, GemmOptions{.split_k = kPreset.split_k, .gated = kGated}>;
 
   static constexpr int PipelineIndex() {
-    constexpr std::array<std::string_view, 5> kNames = {"mem", "compv3", "compv4", "pingpong", "specialized"};
+    constexpr std::array<std::string_view, 6> kNames = {"mem",      "compv3",      "compv4",
+                                                        "pingpong", "specialized", "stepwise"};
     int index = 0;
     while (kNames[index] != kPreset.pipeline) ++index;
     return index;
   }
   using Pipeline =
-      std::tuple_element_t<PipelineIndex(),
-                           std::tuple<MemPipeline<Problem>, CompV3Pipeline<Problem>, CompV4Pipeline<Problem>,
-                                      PingPongPipeline<Problem>, WarpSpecializedPipeline<Problem>>>;
+      std::tuple_element_t<PipelineIndex(), std::tuple<MemPipeline<Problem>, CompV3Pipeline<Problem>,
+                                                       CompV4Pipeline<Problem>, PingPongPipeline<Problem>,
+                                                       WarpSpecializedPipeline<Problem>, StepwisePipeline<Problem>>>;
   // What a gated product stores is the next one's A.
   using Epilogue = std::conditional_t<kGated, FusedEpilogue<Problem, A>, CShuffleEpilogue<Problem>>;
   using Kernel = QuantGroupedGemmKernel<typename PresetPartitioner<Pipeline>::Type, Pipeline, Epilogue,

@@ -17,7 +17,7 @@ struct Preset {
 
 namespace detail {
 
-using Presets = std::array<Preset, 6>;  // of which the last may be unnamed and unused
+using Presets = std::array<Preset, 8>;  // of which the last ones may be unnamed and unused
 
 // A lane has 512 registers if its wave is alone on a SIMD.
 template <class T>
@@ -78,21 +78,24 @@ constexpr Presets HopperFourBitPresets(const GemmFormat& format) {
 }
 
 // A warp-specialised tile is only as high as its rows, so one serves most groups. The general one takes what those
-// refuse.
+// refuse; it cannot stream that, so several small workgroups hide each other's waits.
 constexpr Presets HopperPresets(const GemmFormat& format) {
   if (IsFourBit(format.a) || IsFourBit(format.b)) return HopperFourBitPresets(format);
   const int k = 128 / SizeOf(format.a);
-  const Preset general{"general", "compv3", {{128, 128, k}, {4, 2, 1}}};
-  if (format.a != format.b)
-    return {
-        {{"prefill", "compv4", {{128, 128, k}, {4, 2, 1}}}, {"decode", "mem", {{16, 64, 2 * k}, {1, 4, 1}}}, general}};
-  const Preset wide{"wide", "specialized", {{128, 256, k}, {4, 2, 1}}, false};
+  if (format.a != format.b) {
+    return {{{"prefill", "compv4", {{128, 128, k}, {4, 2, 1}}},
+             {"decode", "mem", {{16, 64, 2 * k}, {1, 4, 1}}},
+             {"general", "compv3", {{128, 128, k}, {4, 2, 1}}}}};
+  }
   Presets presets = {{{"prefill", "specialized", {{256, 128, k}, {4, 2, 1}}, false},
                       {"batch", "specialized", {{128, 128, k}, {4, 2, 1}}, false},
                       {"decode", "specialized", {{256, 64, k}, {4, 2, 1}}, false},
                       {"skinny", "specialized", {{128, 128, k}, {4, 2, 1}}},
-                      general}};
-  if (SizeOf(format.a) == 1) presets.back() = wide;
+                      {"general", "stepwise", {{64, 128, k}, {2, 4, 1}, TransposeC::kAuto, 2}}}};
+  std::size_t next = 5;
+  if (SizeOf(format.a) == 1) presets[next++] = {"wide", "specialized", {{128, 256, k}, {4, 2, 1}}, false};
+  presets[next++] = {"small", "specialized", {{64, 64, k}, {4, 1, 1}}, false};
+  presets[next] = {"flat", "specialized", {{64, 128, k}, {4, 1, 1}}, false};
   return presets;
 }
 

@@ -65,11 +65,8 @@ class PresetGemm {
   static Status Launch(const Groups& groups, Workspace workspace, typename T::Stream stream = {},
                        const TuningOptions& options = {}) {
     int chosen = 0;
-    DeviceFacts device;
     QUILT_TRY(Choose(groups, options, chosen));
-    QUILT_TRY(T::QueryDevice(device));
-    const bool tickets =
-        TicketsPay(kPresets[chosen], kFormat, WorkloadOf(groups, options.expected_rows), device.compute_units);
+    const bool tickets = TicketsPay(kFormat, WorkloadOf(groups, options.expected_rows));
     Status status;
     ForEachPreset([&]<int kIndex>() {
       if (chosen == kIndex)

@@ -6,7 +6,7 @@
 namespace quilt::detail {
 
 // It stands in for the warp-specialised pipeline on operands that TMA cannot describe. No pipeline can stream those,
-// and this one fits the same large tile in registers and adds the least to compilation.
+// and this one takes the fewest registers and adds the least to compilation.
 template <class Problem>
 struct StepwisePipeline : SingleRolePipeline<Problem, StepwisePipeline<Problem>> {
   static constexpr std::string_view kName = "stepwise";
