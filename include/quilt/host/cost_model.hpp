@@ -65,14 +65,13 @@ inline std::string_view HopperChoice(const GemmFormat& format, const Workload& w
   if (has_wide && rounds > 4 && (steps <= 1 || (fills_wide && work.rows >= (steps <= 8 ? 192 : 320)))) return "wide";
   if (rounds_of(64, 64) < 0.25 && steps >= 48 && work.k_batch == 0) return "skinny";
   // If one round is enough, the smallest tiles that keep it so use most of the chip.
-  if (work.rows <= 128 && rounds_of(64, 64) <= 1) return "small";
-  if ((work.rows <= 32 || work.even) && rounds_of(64, 128) <= 1) return "flat";
+  if (rounds_of(64, 64) <= 1) return "small";
+  if (rounds_of(64, 128) <= 1) return "flat";
   if (rounds > 2 && steps <= 4) return "batch";
   // With few rows a launch is bound by reading B, and narrow tiles end more evenly.
-  if (work.rows <= 32) return "small";
-  if (work.rows <= 80) return "decode";
-  // Tiles of twice the size save a second round.
-  if (work.even && rounds > 1 && rounds <= 2 && work.rows > 160) return has_wide ? "wide" : "prefill";
+  if (work.rows <= 80) return work.rows <= 32 || rounds < 2 ? "small" : "decode";
+  // Tiles of twice the size are faster, if they need only half the rounds.
+  if (work.even && std::fmod(std::ceil(rounds), 2) == 0 && work.rows > 160) return has_wide ? "wide" : "prefill";
   return rounds < 6 ? "batch" : "prefill";
 }
 

@@ -91,7 +91,7 @@ constexpr Presets HopperPresets(const GemmFormat& format) {
                       {"batch", "specialized", {{128, 128, k}, {4, 2, 1}}, false},
                       {"decode", "specialized", {{256, 64, k}, {4, 2, 1}}, false},
                       {"skinny", "specialized", {{128, 128, k}, {4, 2, 1}}},
-                      {"general", "stepwise", {{64, 128, k}, {2, 4, 1}, TransposeC::kAuto, 2}}}};
+                      {"general", "stepwise", {{32, 128, k}, {1, 4, 1}, TransposeC::kAuto, 4}}}};
   std::size_t next = 5;
   if (SizeOf(format.a) == 1) presets[next++] = {"wide", "specialized", {{128, 256, k}, {4, 2, 1}}, false};
   presets[next++] = {"small", "specialized", {{64, 64, k}, {4, 1, 1}}, false};
