@@ -155,6 +155,7 @@ TEST_F(HopperChoice, TheWorkspaceServesEveryPreset) {
   const StackedGemmHostArgs stack = Stack(128, 0);
   EXPECT_GE(Tuned::GetWorkSpaceSize(stack), Tuned::Kernel<3>::GetWorkSpaceSize(stack));
   EXPECT_GE(Tuned::GetWorkSpaceSize(stack), Tuned::Kernel<4>::GetWorkSpaceSize(stack));
+  EXPECT_LT(Tuned::GetWorkSpaceSize(stack), 19U << 20);
 }
 
 TEST_F(HopperChoice, DrawsTicketsForAllButTheShortestTiles) {

@@ -28,9 +28,10 @@ struct PresetPartitioner {
       Max((Problem::kTileN > 128 ? 2048 : 1024) / SizeOf(Problem::kAType) / Problem::kTileM, 1);
   using Order = std::conditional_t<T::kAsyncUnits, GemmSpatiallyLocalTilePartitioner<Problem, 1, kBand>,
                                    DieLocalTilePartitioner<Problem>>;
-  // A workgroup with so large a tile has a compute unit to itself, and a whole Hopper chip has 144.
+  // Every sharer adds to the workspace. A whole Hopper chip has 144 compute units, and a large tile takes all of one.
   static constexpr bool kAlone = T::kAsyncUnits && (Pipeline::kName == "specialized" || Problem::kTileM >= 128);
-  static constexpr int kSharers = kAlone ? 144 : kDefaultSharers<Problem>;
+  static constexpr int kEach = kAlone ? 1 : Pipeline::kName == "stepwise" ? Problem::kShape.resident : 0;
+  static constexpr int kSharers = kEach != 0 ? 144 * kEach : kDefaultSharers<Problem>;
   using Type = std::conditional_t<Problem::kOptions.split_k,
                                   StreamKTilePartitioner<Problem, Order, kDefaultStreamDepth, kSharers>,
                                   std::conditional_t<T::kAsyncUnits, TicketTilePartitioner<Problem, Order>, Order>>;

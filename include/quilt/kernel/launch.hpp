@@ -44,7 +44,7 @@ struct Launcher {
     return T::Launch(ListEntry<Kernel>, shape, workspace.data, static_cast<int>(groups.size()));
   }
 
-  // Without `tickets`, or with a workgroup for every tile, tiles are dealt in turn and no counter need be cleared.
+  // Without `tickets`, or with a workgroup for every tile, tiles are dealt in turn and no counter is needed.
   static Status Start(const StackedGemmHostArgs& stack, Workspace workspace, Stream stream,
                       const LaunchOptions& options, bool tickets = true) {
     const Plan plan = Kernel::PlanOrNothing(stack);

@@ -77,8 +77,7 @@ class StackedGroups {
                      .k_batch = static_cast<int>(stack.first.k_batch)};
       const bool blocks = stack.blocks.groups != nullptr;
       while (id >= window_end_id_) {
-        if (blocks ? groups.blocks().FirstRow(window_ + kLanes) >= stack.first.M
-                   : window_ + kLanes >= stack.count)
+        if (blocks ? groups.blocks().FirstRow(window_ + kLanes) >= stack.first.M : window_ + kLanes >= stack.count)
           return {.first_id = window_end_id_, .depth = span.depth, .k_batch = span.k_batch};
         window_ += kLanes;
         if (blocks) {
