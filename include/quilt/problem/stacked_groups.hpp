@@ -106,21 +106,30 @@ class StackedGroups {
       const int group = window_ + T::LaneId();
       const int limit = static_cast<int>(stack.first.M);
       const std::int32_t* const table = stack.offsets != nullptr ? stack.offsets : stack.counts;
-      const int entry = table != nullptr ? Min(T::LoadGlobal(table + Min(group, stack.count - 1)), limit) : limit;
-      if (stack.offsets == nullptr) {
-        rows_ = group < stack.count ? Max(entry, 0) : 0;
-        return;
+      if constexpr (T::kAsyncUnits) {
+        // Lanes past the last group repeat its offset, so the scan below is needed only if offsets decrease.
+        const int entry = table != nullptr ? Min(T::LoadGlobal(table + Min(group, stack.count - 1)), limit) : limit;
+        rows_ = group < stack.count || stack.offsets != nullptr ? Max(entry, 0) : 0;
+      } else {
+        rows_ = 0;
+        if (group < stack.count) rows_ = table != nullptr ? Min(Max(T::LoadGlobal(table + group), 0), limit) : limit;
       }
+      if (stack.offsets == nullptr) return;
       const int window_row = T::Shuffle(end_row_, kLanes - 1);
-      const auto set_ends = [&](int end_row) QUILT_LAMBDA {
-        const int previous_end = T::Shuffle(end_row, T::LaneId() - 1);
+      const auto end_at = [&](int end_row) QUILT_LAMBDA {
         end_row_ = end_row;
-        rows_ = end_row - (T::LaneId() == 0 ? window_row : previous_end);
+        const int previous_end = T::Shuffle(end_row_, T::LaneId() - 1);
+        rows_ = end_row_ - (T::LaneId() == 0 ? window_row : previous_end);
       };
-      set_ends(Max(entry, window_row));
+      const int end_row = Max(rows_, window_row);
+      // On AMD this shortcut would lengthen the main loops.
+      if constexpr (T::kAsyncUnits) {
+        end_at(end_row);
+        if (T::CountLanes(rows_ < 0) == 0) [[likely]]
+          return;
+      }
       // The running maximum keeps groups apart even if the offsets decrease.
-      if (T::CountLanes(rows_ < 0) != 0) [[unlikely]]
-        set_ends(ScanLanes<T>(end_row_, [](int a, int b) { return Max(a, b); }));
+      end_at(ScanLanes<T>(end_row, [](int a, int b) { return Max(a, b); }));
     }
 
     int window_ = -kLanes;  // lane 0's group
