@@ -129,8 +129,18 @@ TEST_F(HopperChoice, TakesTheSmallestTileThatNeedsNoSecondRound) {
   EXPECT_EQ(single(16, 6464), "flat");
   EXPECT_EQ(single(128, 6400), "flat");
   EXPECT_EQ(single(128, 6528), "batch");
+  EXPECT_EQ(single(640, 640), "small");
   EXPECT_EQ(Chosen(Stack(32 * 4, 0)), "small");
   EXPECT_EQ(Chosen(Stack(32 * 50, 0)), "decode");
+}
+
+TEST_F(HopperChoice, DoublesTheTileOnlyIfThatHalvesTheRounds) {
+  const auto choice = [](double columns) {
+    return detail::HopperChoice({kBf16, kBf16, kBf16}, {1, 1280, columns, 4096, 0, true}, 100);
+  };
+  EXPECT_EQ(choice(2 * 1280), "prefill");
+  EXPECT_EQ(choice(3 * 1280), "batch");
+  EXPECT_EQ(choice(4 * 1280), "prefill");
 }
 
 TEST_F(HopperChoice, ExpectsSomeGroupsToBeEmpty) {

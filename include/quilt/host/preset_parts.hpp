@@ -30,15 +30,16 @@ struct PresetPartitioner {
                                    DieLocalTilePartitioner<Problem>>;
   // Every sharer adds to the workspace. A whole Hopper chip has 144 compute units, and a large tile takes all of one.
   static constexpr bool kAlone = T::kAsyncUnits && (Pipeline::kName == "specialized" || Problem::kTileM >= 128);
-  static constexpr int kEach = kAlone ? 1 : Pipeline::kName == "stepwise" ? Problem::kShape.resident : 0;
-  static constexpr int kSharers = kEach != 0 ? 144 * kEach : kDefaultSharers<Problem>;
+  static constexpr int kSharers = kAlone                          ? 144
+                                  : Pipeline::kName == "stepwise" ? 144 * Problem::kShape.resident
+                                                                  : kDefaultSharers<Problem>;
   using Type = std::conditional_t<Problem::kOptions.split_k,
                                   StreamKTilePartitioner<Problem, Order, kDefaultStreamDepth, kSharers>,
                                   std::conditional_t<T::kAsyncUnits, TicketTilePartitioner<Problem, Order>, Order>>;
 };
 
 // Outside templates nvcc 13 spells Kernel out as it was first written, and cannot spell a QuantType that was passed on.
-// So Kernel takes a copy of kQuant, and none of this class's constants.
+// So Kernel takes a copy of kQuant, and none of this class's constants, and TunedGemm names it without inheriting it.
 template <class T, class A, class B, class C, QuantType kQuant, bool kGated, int kIndex>
 struct PresetParts {
   static constexpr Preset kPreset = NamedPresets<T, A, B, kQuant, kGated>()[kIndex];

@@ -89,7 +89,7 @@ class PresetGemm {
 template <Target T, class A, class B, class C, QuantType kQuant>
 class TunedGemm : public detail::PresetGemm<T, A, B, C, kQuant, false> {
  public:
-  // Not inherited, because outside templates nvcc 13 would rewrite the name with the base's, and misspell kQuant.
+  // The kernel of kPresets[kIndex].
   template <int kIndex>
   using Kernel = typename detail::PresetParts<T, A, B, C, kQuant, false, kIndex>::Kernel;
 };

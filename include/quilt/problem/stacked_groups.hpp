@@ -102,6 +102,7 @@ class StackedGroups {
 
     QUILT_DEVICE static int From(int lane, int value) { return T::Uniform(T::Shuffle(value, lane)); }
 
+    // The shortcut for rising offsets would lengthen AMD's main loops, and so would its load alone.
     QUILT_DEVICE void ReadRows(const Stack<Maps>& stack) {
       const int group = window_ + T::LaneId();
       const int limit = static_cast<int>(stack.first.M);
@@ -122,7 +123,6 @@ class StackedGroups {
         rows_ = end_row_ - (T::LaneId() == 0 ? window_row : previous_end);
       };
       const int end_row = Max(rows_, window_row);
-      // On AMD this shortcut would lengthen the main loops.
       if constexpr (T::kAsyncUnits) {
         end_at(end_row);
         if (T::CountLanes(rows_ < 0) == 0) [[likely]]
