@@ -5,7 +5,7 @@ if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
     include(cmake/detect.cmake)
   endif()
 endif()
-project(quilt VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Grouped, quantized matrix multiplication for HIP")
+project(quilt VERSION 0.2.0 LANGUAGES CXX DESCRIPTION "Grouped, quantized matrix multiplication for HIP")
 
 # The library: headers, compiled by whatever builds the user's HIP code.
 add_library(quilt INTERFACE)

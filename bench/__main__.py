@@ -13,7 +13,7 @@ from typing import TypeVar
 
 import torch
 
-from bench import chart, contenders, four_bit, layer_peers, pipelines, scaling, timing, workloads
+from bench import chart, contenders, four_bit, guarantees, layer_peers, pipelines, scaling, timing, workloads
 from bench.chart import Record
 from bench.generate import generate
 from bench.layer import LayerProblem
@@ -82,6 +82,21 @@ def compare_pipelines(rows: list[Workload], rounds: int) -> list[Record]:
     return records
 
 
+def compare_guarantees(rows: list[Workload], rounds: int) -> None:
+    layers, in_blocks = [row for row in rows if row.top_k], [row for row in rows if row.k % 32 == 0]
+    compare("blocks", rows, Problem, guarantees.invariant, rounds)
+    for mode in four_bit.MODES:
+        compare(
+            mode,
+            [row for row in in_blocks if row.regime != "prefill"],
+            four_bit.FourBitProblem,
+            guarantees.invariant,
+            rounds,
+        )
+    compare("layer", layers, LayerProblem, guarantees.invariant, rounds)
+    compare("16-bit layer", layers, LayerProblem, guarantees.halves, rounds)
+
+
 def describe_machine() -> str:
     runtime = f"ROCm {torch.version.hip}" if torch.version.hip else f"CUDA {torch.version.cuda}"
     parts = [torch.cuda.get_device_name(), runtime, f"PyTorch {torch.__version__}"]
@@ -92,7 +107,7 @@ def describe_machine() -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parts = (*MODES, *four_bit.MODES, "layer", "scaling", "pipelines")
+    parts = (*MODES, *four_bit.MODES, "layer", "guarantees", "scaling", "pipelines")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts, help="what to measure (all)")
     parser.add_argument("--workloads", type=Path, default=workloads.DEFAULT, help="a CSV like bench/workloads.csv")
     parser.add_argument("--seed", type=int, help="in place of that CSV, generate workloads from this seed")
@@ -130,6 +145,8 @@ def main() -> None:
             records += compare(
                 part, [row for row in rows if row.top_k], LayerProblem, layer_peers.everyone, args.rounds
             )
+        elif part == "guarantees":
+            compare_guarantees(rows, args.rounds)
         elif part == "scaling":
             scaling.report(args.rounds)
         else:

@@ -21,12 +21,14 @@ class Contender:
     tolerance: float = TOLERANCE
 
 
-def quilt(p: Problem, preset: str | None = None) -> Iterator[Contender]:
+def quilt(p: Problem, preset: str | None = None, batch_invariant: bool = False) -> Iterator[Contender]:
     out, offsets = p.new_output(), p.offsets if p.groups > 1 else None
     a_scale, b_scale = (None, None) if p.mode == "bf16" else (p.a_scale, p.b_scale)
     yield Contender(
         preset or "quilt",
-        lambda: quilt_gemm.grouped_gemm(p.a, p.b, offsets, a_scale=a_scale, b_scale=b_scale, out=out, preset=preset),
+        lambda: quilt_gemm.grouped_gemm(
+            p.a, p.b, offsets, a_scale=a_scale, b_scale=b_scale, out=out, preset=preset, batch_invariant=batch_invariant
+        ),
     )
 
 

@@ -45,9 +45,14 @@ class FourBitProblem(Problem):
         return self.a[self.span(group)].float() @ self.weights[group].T
 
 
-def quilt(p: FourBitProblem, preset: str | None = None) -> Iterator[Contender]:
+def quilt(p: FourBitProblem, preset: str | None = None, batch_invariant: bool = False) -> Iterator[Contender]:
     out, offsets = p.new_output().to(p.a.dtype), p.offsets if p.groups > 1 else None
-    yield Contender(preset or "quilt", lambda: quilt_gemm.grouped_gemm(p.a, p.packed, offsets, out=out, preset=preset))
+    yield Contender(
+        preset or "quilt",
+        lambda: quilt_gemm.grouped_gemm(
+            p.a, p.packed, offsets, out=out, preset=preset, batch_invariant=batch_invariant
+        ),
+    )
 
 
 def marlin(p: FourBitProblem) -> Iterator[Contender]:

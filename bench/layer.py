@@ -30,8 +30,8 @@ class LayerProblem(Problem):
         self.expected = torch.zeros_like(self.a, dtype=torch.float32)
         for expert in range(self.groups):
             tokens, choices = torch.where(self.topk_ids == expert)
-            gate, up = (self.a[tokens].float() @ _widen(self.w13[expert], self.w13_scale[expert], 2).T).chunk(2, 1)
-            result = (torch.nn.functional.silu(gate) * up) @ _widen(self.w2[expert], self.w2_scale[expert], 1).T
+            gate, up = (self.a[tokens].float() @ widen(self.w13[expert], self.w13_scale[expert], 2).T).chunk(2, 1)
+            result = (torch.nn.functional.silu(gate) * up) @ widen(self.w2[expert], self.w2_scale[expert], 1).T
             self.expected.index_add_(0, tokens, result * self.topk_weights[tokens, choices, None])
 
     def floor_us(self) -> float:
@@ -46,15 +46,24 @@ class LayerProblem(Problem):
         return random_fp8((self.groups, parts * n, k), device), random_scales(blocks, device) / math.sqrt(k)
 
 
-def _widen(values: Tensor, scales: Tensor, parts: int) -> Tensor:
+def widen(values: Tensor, scales: Tensor, parts: int) -> Tensor:
     spread: Tensor = scales.unflatten(0, (parts, -1)).repeat_interleave(BLOCK, 1).repeat_interleave(BLOCK, 2)
     return values.float() * spread[:, : len(values) // parts, : values.shape[1]].flatten(0, 1)
 
 
-def quilt(p: LayerProblem) -> Contender:
+def quilt(p: LayerProblem, batch_invariant: bool = False) -> Contender:
     def run() -> Tensor:
         return quilt_gemm.fused_moe(
-            p.a, p.w13, p.w2, p.topk_weights, p.topk_ids, w13_scale=p.w13_scale, w2_scale=p.w2_scale
+            p.a,
+            p.w13,
+            p.w2,
+            p.topk_weights,
+            p.topk_ids,
+            w13_scale=p.w13_scale,
+            w2_scale=p.w2_scale,
+            w13_blocks="separate",
+            shard_start=0,
+            batch_invariant=batch_invariant,
         )
 
     return Contender("quilt", run, tolerance=TOLERANCE)

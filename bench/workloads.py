@@ -51,15 +51,26 @@ def parse(cells: Mapping[str, str]) -> Workload:
     return Workload(name, cells.get("regime", "").lower() or "other", n, k, rows, top_k)
 
 
+def _find_header(text: str) -> tuple[int, str]:
+    """Return the first line that names the most columns, and its delimiter. A title or "sep=" may come before it."""
+
+    def named(place: tuple[int, str]) -> int:
+        cells = lines[place[0] - 1].lower().split(place[1])
+        return len({cell.strip().strip('"').strip() for cell in cells} & set(_COLUMNS))
+
+    lines = io.StringIO(text, newline="").readlines() or [""]
+    return max(itertools.product(range(1, len(lines) + 1), ",;\t|"), key=named)
+
+
 def read(path: Path) -> list[Workload]:
     """Take a CSV as spreadsheets save it. Raise ValueError, with the line and the cause, for anything else."""
     text = path.read_text(encoding="utf-8-sig", errors="replace")  # only a name holds anything but ASCII
-    delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
+    header_line, delimiter = _find_header(text)
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     lines = (cells for cells in ([cell.strip() for cell in line] for line in reader) if any(cells))
     workloads = []
     try:
-        header = [name.lower() for name in next(lines, [])]
+        header = [name.lower() for name in next((cells for cells in lines if reader.line_num >= header_line), [])]
         if wrong := [name for name in _COLUMNS if header.count(name) != 1]:
             raise ValueError(f"the header must name each of {', '.join(wrong)} once, in UTF-8 text")
         for cells in lines:

@@ -7,11 +7,11 @@ endif()
 add_compile_definitions("QUILT_EXAMPLE_TARGET=${target}" "QUILT_EXAMPLE_TARGETS=${targets}")
 include_directories(.)
 
-foreach(name fused_moe int4_k_slicing minimal own_kernel own_operation own_partitioner presets)
+foreach(name device_descriptors fused_moe int4_k_slicing minimal own_kernel own_operation own_partitioner presets)
   add_executable(${name})
   quilt_kernel_sources(${name} ${QUILT_PLATFORM} ${name}.cpp)
   add_test(NAME Example.${name} COMMAND ${name})
-  set_tests_properties(Example.${name} PROPERTIES SKIP_REGULAR_EXPRESSION "the kernel is for|was not compiled for")
+  set_tests_properties(Example.${name} PROPERTIES SKIP_REGULAR_EXPRESSION "the kernel is for")
 endforeach()
 
 # It is a project of its own, and is listed here for clang-tidy and for editors.
@@ -24,8 +24,7 @@ include(grouped_gemm/variants.cmake)
 
 function(example_test name expected)
   add_test(NAME Example.${name} COMMAND grouped_gemm ${ARGN})
-  set_tests_properties(Example.${name} PROPERTIES PASS_REGULAR_EXPRESSION "(^|\n)${expected}[^\n]*\n$"
-                                                  SKIP_REGULAR_EXPRESSION "this kernel is not built in")
+  set_tests_properties(Example.${name} PROPERTIES PASS_REGULAR_EXPRESSION "(^|\n)${expected}[^\n]*\n$")
 endfunction()
 
 example_test(Default verified)

@@ -25,7 +25,7 @@ quilt::Status Run() {
   const auto qzeros = quilt::HostTensor(kInt32, kK / 128, kN / 8).FillUniform(-0x1p31, 0x1p31, 2);
   const auto scales = quilt::HostTensor(kFp16, kK / 128, kN).FillUniform(0.01, 0.02, 3);
   quilt::FourBitWeights weights;
-  QUILT_TRY(quilt::FromGptq(qweight, qzeros, scales, weights));
+  QUILT_TRY(quilt::FromGptq(qweight, qzeros, scales, weights, {.version = 1}));
 
   const auto a = quilt::HostTensor(kFp16, kM, kK).FillUniform(-1, 1, 4);
   quilt::HostTensor e(kFp16, kM, kN);

@@ -1,6 +1,7 @@
 """Swap Quilt's layer into a Mixtral, Qwen3-MoE or gpt-oss model of Hugging Face transformers 5."""
 
 import sys
+import tempfile
 from typing import Any
 
 import torch
@@ -9,20 +10,38 @@ from torch import Tensor, nn
 
 import quilt_gemm
 
+ACTIVATIONS = {"SiLU": "silu", "SiLUActivation": "silu", "GELUActivation": "gelu", "GELUTanh": "gelu_tanh"}
+
 
 class QuiltExperts(nn.Module):
-    def __init__(self, experts: nn.Module) -> None:
+    """It keeps the experts' parameters under their own names, so the model saves, loads and moves as before."""
+
+    def __init__(self, experts: Any) -> None:
         super().__init__()
-        weights = dict(experts.named_parameters())
-        self.w13, self.w2 = weights["gate_up_proj"].data, weights["down_proj"].data
-        self.options: dict[str, Any] = {}
-        if "down_proj_bias" in weights:  # gpt-oss, which also stores its weights transposed
-            self.w13, self.w2 = self.w13.mT.contiguous(), self.w2.mT.contiguous()
-            self.options = {"w13_bias": weights["gate_up_proj_bias"].data, "w2_bias": weights["down_proj_bias"].data}
-            self.options |= {"activation": "clamped_silu", "interleaved": True}
+        kind, gate = type(experts).__name__, type(getattr(experts, "act_fn", None)).__name__
+        self.transposed = kind == "GptOssExperts" and (experts.alpha, experts.limit) == (1.702, 7)
+        if not self.transposed and (kind not in ("MixtralExperts", "Qwen3MoeExperts") or gate not in ACTIVATIONS):
+            raise ValueError(f"{kind} is not one of the experts, with an activation, that this adapter knows")
+        self.activation = "clamped_silu" if self.transposed else ACTIVATIONS[gate]
+        for name, parameter in experts.named_parameters():
+            if self.transposed and parameter.dim() == 3:
+                parameter.data = parameter.data.mT.contiguous().mT  # the same values, with K contiguous
+            self.register_parameter(name, parameter)
 
     def forward(self, x: Tensor, topk_ids: Tensor, topk_weights: Tensor) -> Tensor:
-        return quilt_gemm.fused_moe(x, self.w13, self.w2, topk_weights, topk_ids, **self.options)
+        weights = dict(self.named_parameters())
+        w13, w2 = (weights[name].mT if self.transposed else weights[name] for name in ("gate_up_proj", "down_proj"))
+        return quilt_gemm.fused_moe(
+            x,
+            w13,
+            w2,
+            topk_weights,
+            topk_ids,
+            activation=self.activation,
+            interleaved=self.transposed,
+            w13_bias=weights.get("gate_up_proj_bias"),
+            w2_bias=weights.get("down_proj_bias"),
+        )
 
 
 def main() -> None:
@@ -48,7 +67,10 @@ def main() -> None:
 
     error = float((model(tokens).logits - before).norm() / before.norm())
     print(f"the logits differ by {error:.1e}")
-    if not error < 0.02:
+    with tempfile.TemporaryDirectory() as folder:
+        model.save_pretrained(folder)
+        loaded = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.bfloat16).to(device)
+    if not (error < 0.02 and (loaded(tokens).logits - before).norm() < 0.02 * before.norm()):
         sys.exit("wrong")
     print("verified")
 

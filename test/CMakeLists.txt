@@ -8,6 +8,7 @@ configure_file(support/platform.hpp.in support/platform.hpp @ONLY)
 set(sources
     arguments_test.cpp
     atoms_test.cpp
+    batch_invariance_test.cpp
     checkpoints_test.cpp
     ck_cases_test.cpp
     ck_defects_test.cpp
@@ -18,6 +19,7 @@ set(sources
     grouped_gemm_test.cpp
     interfaces_test.cpp
     moe_test.cpp
+    nesting_test.cpp
     numbers_test.cpp
     partitioner_test.cpp
     presets_test.cpp
@@ -63,6 +65,16 @@ quilt_kernel_sources(quilt_test ${QUILT_PLATFORM} ${sources} ${support} ${preset
 target_link_libraries(quilt_test PRIVATE quilt_test_kernels GTest::gmock_main)
 set(discovery DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_TYPES PROPERTIES TIMEOUT 300)
 gtest_discover_tests(quilt_test ${discovery})
+
+# Users choose their own floating-point flags. On a CPU, linking with -ffast-math also flushes subnormals.
+set(fast_math_sim -ffast-math)
+set(fast_math_amd -ffast-math -fgpu-flush-denormals-to-zero)
+set(fast_math_nvidia --use_fast_math -Xcompiler=-ffast-math)
+add_executable(quilt_fast_math_test)
+quilt_kernel_sources(quilt_fast_math_test ${QUILT_PLATFORM} fast_math_test.cpp)
+target_compile_options(quilt_fast_math_test PRIVATE ${fast_math_${QUILT_PLATFORM}})
+target_link_libraries(quilt_fast_math_test PRIVATE -ffast-math GTest::gtest_main)
+gtest_discover_tests(quilt_fast_math_test ${discovery})
 if(on_gpu)
   return()
 endif()

@@ -52,6 +52,8 @@ TYPED_TEST(Arguments, OfOneGroupAreRefusedByName) {
        "stride_E (9223372036854775807) makes the operand span more than the limit"},
       {[](Group& g) { g.QK_A = 128; }, "QK_A (128) is not the number of scales along K (2)"},
       {[](Group& g) { g.QK_B = 1; }, "QK_B (1) is not the number of scales along K (2)"},
+      {[](Group& g) { g.a_ptr = static_cast<std::byte*>(g.e_ptr) + 16; }, "e_ptr overlaps a_ptr in memory"},
+      {[](Group& g) { g.aq_ptr = g.e_ptr; }, "e_ptr overlaps aq_ptr in memory"},
       {[](Group& g) { g.M = -1; }, "M (-1) is less than 0"},
       {[](Group& g) { g.K = kHuge; }, "K (9223372036854775807) is above the limit of 1073741824"},
       {[](Group& g) { g.k_batch = -1; }, "k_batch (-1) is less than 0"},
@@ -75,6 +77,7 @@ TYPED_TEST(Arguments, OfAStackAreRefusedByName) {
       {[](Stack& s) { s.group_count = -1; }, "group_count (-1) is less than 0"},
       {[](Stack& s) { s.group_count = kMaxGroups + 1; }, "group_count (1048577) is above the limit"},
       {[](Stack& s) { s.offsets = s.counts; }, "offsets and counts are both given"},
+      {[](Stack& s) { s.clear_unused_rows = true; }, "clear_unused_rows needs offsets"},
       {[](Stack& s) { Nudge(s.counts); }, "counts is not aligned to 4 bytes"},
       {[](Stack& s) { s.group_stride_B = -1; }, "group_stride_B (-1) is negative"},
       {[](Stack& s) { s.group_stride_A = kHuge; }, "group_stride_A (9223372036854775807) is negative or spans more"},
@@ -85,6 +88,36 @@ TYPED_TEST(Arguments, OfAStackAreRefusedByName) {
     spoil(experiment.stack);
     EXPECT_THAT(Refusal(experiment), HasSubstr(message));
   }
+}
+
+TYPED_TEST(Arguments, EAndAMayBeDifferentColumnsOfTheSameRows) {
+  Experiment experiment(this->subject, {{4, 64, 128}}, {.values = Values::kOnes});
+  const Buffer rows(HostTensor(this->subject.format.a, 4, 256).FillIntegers(1, 1, 0));
+  Group& group = experiment.list[0];
+  group.a_ptr = rows.data();
+  group.stride_A = 256;
+  group.stride_E = 128;
+  group.e_ptr = rows.data<Bf16>() + 63;
+  EXPECT_EQ(Refusal(experiment), "group 0: e_ptr overlaps a_ptr in memory");
+  group.e_ptr = rows.data<Bf16>() + 64;
+  ASSERT_TRUE(experiment.Launch());
+  HostTensor both(kBf16, 4, 128);
+  rows.Read(both);
+  EXPECT_EQ(both(3, 64), 128);
+}
+
+using Unscaled = KernelTest<ConfigAt<kFirstCk>>;
+
+TEST_F(Unscaled, TensorsThatTheKernelWouldIgnoreAreRefused) {
+  const auto refusal = [&](auto give) {
+    Experiment experiment(subject, {{4, 16, 32}});
+    give(experiment.list[0]) = experiment.list[0].b_ptr;
+    return experiment.Launch().message();
+  };
+  EXPECT_EQ(refusal([](Group& g) -> auto& { return g.aq_ptr; }), "group 0: aq_ptr needs a QuantType with scales for A");
+  EXPECT_EQ(refusal([](Group& g) -> auto& { return g.bq_ptr; }), "group 0: bq_ptr needs a QuantType with scales for B");
+  EXPECT_EQ(refusal([](Group& g) -> auto& { return g.extras[1].ptr; }),
+            "group 0: extras[1].ptr needs an operation that takes it");
 }
 
 TYPED_TEST(Arguments, OutputsOfGroupsMayTouchOrInterleaveButNotShareAnElement) {

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <random>
+#include <stdexcept>
 #include <vector>
 
 #include "support/experiment.hpp"
@@ -15,6 +16,7 @@ namespace quilt::test {
 namespace {
 
 using ::testing::ElementsAre;
+using ::testing::HasSubstr;
 
 HostTensor Words(std::int64_t rows, std::int64_t columns, std::uint32_t word) {
   return HostTensor(kInt32, rows, columns).Fill([=](auto, auto) { return std::bit_cast<std::int32_t>(word); });
@@ -53,7 +55,32 @@ TEST(Gptq, BothVersionsGiveTheWorkedValues) {
 }
 
 TEST(Gptq, AZeroPointOfZeroBorrowsFromItsNeighbourInVersionOne) {
-  EXPECT_THAT(Row(Gptq(Words(1, 8, 0), Words(1, 1, 0x777776F7), Scales({-1}))), ElementsAre(8, 0, 8, 8, 8, 8, 8, 8));
+  EXPECT_THAT(Row(Gptq(Words(1, 8, 0), Words(1, 1, 0x777776F7), Scales({-1}), {.version = 1})),
+              ElementsAre(8, 0, 8, 8, 8, 8, 8, 8));
+}
+
+TEST(Gptq, OnlySymmetricWeightsShowTheirVersion) {
+  for (const std::uint32_t eights : {0x77777777U, 0x88888888U})
+    EXPECT_EQ(Column(Gptq(Words(1, 8, 0x76543210), Words(1, 1, eights), Scales({0.5})))[0], -4);
+  FourBitWeights weights;
+  EXPECT_THAT(FromGptq(Words(1, 8, 0), Words(1, 1, 0x88888788), Scales({1}), weights).message(),
+              HasSubstr("does not show GPTQ's version"));
+}
+
+TEST(Checkpoints, AGroupSizeIsAskedForOnlyIfTheShapesAllowTwo) {
+  FourBitWeights weights;
+  const auto gptq = [&](int k, const std::vector<double>& scales, std::int64_t group_size = 0) {
+    return FromGptq(Words(k / 8, 8, 0x99999999), Words(std::ssize(scales), 1, 0x77777777), Scales(scales), weights,
+                    {.group_size = group_size});
+  };
+  const auto awq = [&](int k) { return FromAwq(Words(k, 1, 0x11111111), Words(2, 1, 0), Scales({1, 2}), weights); };
+  const auto first_group = [&] { return std::ranges::count(Column(weights), 1); };
+  EXPECT_EQ(gptq(192, {1, 2}).message(),
+            "scales has 2 groups for K = 192, which may have 96 or 128 elements; give the checkpoint's group_size");
+  EXPECT_THAT(awq(96).message(), HasSubstr("may have 48 or 64 elements"));
+  for (const int size : {96, 128}) EXPECT_EQ(gptq(192, {1, 2}, size) ? first_group() : 0, size);
+  EXPECT_EQ(gptq(320, {1, 2, 3}) ? first_group() : 0, 128);
+  EXPECT_EQ(awq(192) ? first_group() : 0, 96);
 }
 
 TEST(Gptq, ActOrderGivesTheWorkedValues) {
@@ -139,7 +166,8 @@ class PackedProduct : public KernelTest<ConfigAt<kFirstInt4>> {
                                         .e_ptr = result.data<float>() + first * e.columns(),
                                         .bq_ptr = upload(expert.scales),
                                         .M = rows,
-                                        .bz_ptr = upload(expert.zero_points)}));
+                                        .bz_ptr = upload(expert.zero_points)},
+                                       !orders.empty()));
     }
     const Buffer workspace(subject.list.workspace_size(groups));
     EXPECT_TRUE(subject.list.launch(groups, workspace, {}, {}));
@@ -176,10 +204,11 @@ TEST_F(PackedProduct, EachExpertHasItsOwnActOrder) {
     const auto words = [&](int rows, int columns) {
       return HostTensor(kInt32, rows, columns).FillUniform(-0x1p31, 0x1p31, seed);
     };
-    experts.push_back(
-        Gptq(words(25, 20), words(4, 3), HostTensor(kFp16, 4, 20).FillIntegers(1, 4, seed), {.g_idx = g_idx}));
+    experts.push_back(Gptq(words(25, 20), words(4, 3), HostTensor(kFp16, 4, 20).FillIntegers(1, 4, seed),
+                           {.g_idx = g_idx, .version = 1}));
   }
   EXPECT_EQ(experts[0].block.k, 64);
+  EXPECT_THROW(experts[0].Describe({}), std::invalid_argument);
   const auto a = HostTensor(kBf16, 6, 200).FillIntegers(-4, 4, 3);
   const HostTensor e = Multiply(a, experts);
   for (int g = 0; g < 2; ++g) {

@@ -1,4 +1,5 @@
 // Inputs of the kinds that have broken other libraries. Those that need graphs or streams are in graph_test.cpp.
+#include <gtest/gtest-spi.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -143,23 +144,22 @@ TYPED_TEST(Faults, StaleCountersDoNotMatter) {
   }
 }
 
-using SealedTicket = KernelTest<ConfigAt<kMainSpecialized>>;
-
-// No kernel clears this counter. If a launch left its seal, the next would start from a stale count.
-TEST_F(SealedTicket, TakesAnyDirtAndLeavesZeros) {
-  std::vector<detail::Chunk> dirts = {{}, {{5, 0, 0, 0}}, {{~0U, ~0U, ~0U, ~0U}}};
-  for (int word = 1; word < 4; ++word) dirts.emplace_back(detail::kSealedTicket)[word] ^= 1;
-  Experiment experiment(subject, {{3, 300, 128}, {0, 300, 128}, {20, 300, 128}},
+// The last is the pattern with which release 0.1.0 marked a counter as cleared.
+TYPED_TEST(Faults, NoContentOfTheWorkspaceChangesTheResult) {
+  Experiment experiment(this->subject, {{3, 300, 128}, {0, 300, 128}, {20, 300, 128}},
                         {.groups = kOffsets, .launch = {.max_workgroups = 2}});
-  for (detail::Chunk counters : dirts) {
+  for (const std::array<std::uint32_t, 4>& counters :
+       {std::array{0U, 0U, 0U, 0U}, {5, 0, 0, 0}, {1000, 0xFFD7A5C3, 0x7FB1E96D, 0xFF8F7F2B}}) {
     ++experiment.schedule;
     experiment.Upload();
-    ASSERT_EQ(experiment.workspace.bytes, sizeof(counters));
-    ASSERT_TRUE(AnyTarget::Copy(experiment.workspace.data, &counters, sizeof(counters)));
+    ASSERT_TRUE(
+        AnyTarget::Copy(experiment.workspace.data, &counters, std::min(experiment.workspace.bytes, sizeof(counters))));
     EXPECT_TRUE(experiment.Run());
-    ASSERT_TRUE(AnyTarget::Copy(&counters, experiment.workspace.data, sizeof(counters)));
-    EXPECT_EQ(counters, detail::Chunk{});
   }
+}
+
+TEST(Subjects, OneThatTheBuildLacksFailsItsTest) {
+  EXPECT_NONFATAL_FAILURE(WhyNot(Subject{}), "the build lacks a kernel");
 }
 
 template <class Index>

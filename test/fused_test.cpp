@@ -78,6 +78,8 @@ Subject Make() {
                                     PipelineFor<Problem, kConfig.pipe>,
                                     std::conditional_t<kConfig.fused, Fused, CShuffleEpilogue<Problem>>, kConfig.quant>,
              kOffsets>(subject, 3);
+  } else {
+    subject.absent = kNoHopper;
   }
   return subject;
 }

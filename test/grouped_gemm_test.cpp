@@ -1,6 +1,7 @@
 // The main job, FP8 with block scales, on every chip and with every kind of groups.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <limits>
 #include <random>
 #include <vector>
@@ -68,11 +69,15 @@ TYPED_TEST(GroupedGemm, RaggedRowsWithAlignedStridesAreExact) {
   EXPECT_TRUE(Multiplies(this->subject, {{40, 67, 131}}, {.padding = 13}));
 }
 
-TYPED_TEST(GroupedGemm, OffsetsThatDecreaseOrOverrunAreClamped) {
+TYPED_TEST(GroupedGemm, BadOffsetsGiveNanAndCountsAreClamped) {
   constexpr int kMax = std::numeric_limits<int>::max();
   for (const Groups groups : {kOffsets, kCounts}) {
-    for (const std::vector<int>& table :
-         {std::vector{30, 10, 35, 20}, {-5, 1000, 20, kMax}, {kMax, -kMax - 1, kMax, 0}, {3, 3, 9, 9}}) {
+    for (const std::vector<int>& table : {std::vector{30, 10, 35, 20},
+                                          {-5, 1000, 20, kMax},
+                                          {kMax, -kMax - 1, kMax, 0},
+                                          {10, 0, 25, 5},
+                                          {3, 3, 9, 41},
+                                          {3, 3, 9, 9}}) {
       Experiment experiment(this->subject, {{10}, {10}, {10}, {10}}, {.groups = groups});
       experiment.table = table;
       experiment.Upload();
@@ -81,14 +86,26 @@ TYPED_TEST(GroupedGemm, OffsetsThatDecreaseOrOverrunAreClamped) {
   }
 }
 
-TYPED_TEST(GroupedGemm, AnOffsetHoldsBackMoreGroupsThanAWaveHasLanes) {
-  Experiment experiment(this->subject, std::vector(80, Shape{1, 16}),
-                        {.groups = kOffsets, .launch = {.max_workgroups = 1}});
-  experiment.table.assign(80, 10);
-  experiment.table[0] = 60;
-  experiment.table[79] = 80;
+TYPED_TEST(GroupedGemm, OneOffsetThatFallsIsFoundAmongMany) {
+  Experiment experiment(this->subject, std::vector(600, Shape{1, 16, 16}), {.groups = kOffsets});
+  for (const int group : {1, 8, 255, 256, 512, 599}) {
+    experiment.table.assign(600, 10);
+    experiment.table[group] = 9;
+    experiment.Upload();
+    EXPECT_TRUE(experiment.Run()) << group;
+  }
+}
+
+TYPED_TEST(GroupedGemm, UnusedRowsAreClearedOnRequest) {
+  Experiment experiment(this->subject, {{3, 67}, {9, 67}},
+                        {.values = Values::kOnes, .groups = kOffsets, .padding = 16});
+  experiment.table = {3, 5};
   experiment.Upload();
-  EXPECT_TRUE(experiment.Run());
+  experiment.stack.clear_unused_rows = true;
+  ASSERT_TRUE(experiment.Launch());
+  const HostTensor e = experiment.Output();
+  EXPECT_TRUE(std::ranges::equal(
+      e, HostTensor(experiment.operands[0].e).Fill([](auto row, auto) { return row < 5 ? 128 : 0; })));
 }
 
 TYPED_TEST(GroupedGemm, WorkspaceGrowsOnlyWithTheNumberOfGroups) {

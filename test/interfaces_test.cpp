@@ -1,6 +1,8 @@
 // The ways in besides Launch with groups: a __global__ function of one's own, GemmKernel and TunedGemm.
 #include <gtest/gtest.h>
 
+#include <cmath>
+#include <string>
 #include <vector>
 
 #include "support/experiment.hpp"
@@ -58,6 +60,62 @@ TEST_F(Interfaces, OwnKernelTakesAPreparedWorkspace) {
                                       stack.workspace.data));
   EXPECT_TRUE(stack.Verify());
 }
+
+// The warp-specialised pipeline's descriptors have tensor maps, which only MakeKargs can write.
+using Plain = GemmKernel<StreamKTilePartitioner<Problem, GemmTile1DPartitioner<Problem>, 64>, CompV3Pipeline<Problem>,
+                         CShuffleEpilogue<Problem>>;
+
+QUILT_GLOBAL(Plain::kBlockSize)
+void OwnPlainKernel(const void* workspace, int group_count) { Plain{}(workspace, group_count); }
+
+TEST_F(Interfaces, DescriptorsNeedOnlyWhatTheHostsArgumentsHave) {
+  std::vector<Shape> shapes(70, {0});
+  shapes[0] = {130, 72, 192, 2};
+  shapes[64] = {5, 200, 64};
+  shapes[69] = {9, 8, 512};
+  Experiment experiment(subject, shapes);
+  std::vector<QuantGemmTransKernelArg> descriptors;
+  for (const QuantGroupedGemmHostArgs& group : experiment.list) descriptors.push_back({group});
+  ASSERT_EQ(descriptors[0].group_karg.stride_A, 0);
+  Buffer workspace(std::vector<std::byte>(Plain::GetWorkSpaceSize(descriptors.size())));
+  workspace.Write(descriptors);
+  for (const int grid : {1, 4, 20}) {
+    experiment.Upload();
+    ASSERT_TRUE(LaunchKernel<AnyTarget>(OwnPlainKernel, grid, Plain::BlockSize(), {}, workspace.data(), 70));
+    EXPECT_TRUE(experiment.Verify()) << "grid " << grid;
+  }
+}
+
+TEST_F(Interfaces, DescriptorsFromMakeKargsMayLoseRowsAfterwards) {
+  Experiment experiment(subject, {{3, 72, 192, 2}, {0}, {70, 200, 64}});
+  std::vector<Kernel::Karg> kargs = Kernel::MakeKargs(experiment.list);
+  kargs[2].group_karg.M = 5;
+  Buffer workspace(std::vector<std::byte>(Kernel::GetWorkSpaceSize(experiment.list)));
+  workspace.Write(kargs);
+  ASSERT_TRUE(LaunchKernel<AnyTarget>(OwnListKernel, 3, Kernel::BlockSize(), {}, workspace.data(), 3));
+  const HostTensor e = experiment.Output(2);
+  const ReferenceGemm product(experiment.operands[2].a, experiment.operands[2].b);
+  for (int i = 0; i < 70 * 200; ++i)
+    ASSERT_TRUE(i < 5 * 200 ? e(i / 200, i % 200) == product(i / 200, i % 200) : std::isnan(e(i / 200, i % 200))) << i;
+}
+
+#if !QUILT_TEST_GPU  // where a trap would end the process
+
+TEST_F(Interfaces, AKernelTrapsOnWhatTheHostWouldRefuse) {
+  const QuantGroupedGemmHostArgs bad{.M = 1, .N = 1, .K = 1};
+  const auto list = [](const std::vector<QuantGemmTransKernelArg>& descriptors) {
+    return LaunchKernel<AnyTarget>(OwnPlainKernel, 1, Plain::BlockSize(), {}, Buffer(descriptors).data(), 1).message();
+  };
+  EXPECT_NE(list(Plain::MakeKargs(std::vector{bad})).find("trap"), std::string::npos);
+  EXPECT_NE(list({{{.M = 1, .N = 1, .K = -1}}}).find("trap"), std::string::npos);
+  EXPECT_EQ(LaunchKernel<AnyTarget>(OwnPlainKernel, 1, Plain::BlockSize() / 2, {}, nullptr, 0).code(),
+            StatusCode::kKernelFault);
+  const Status stack = LaunchKernel<AnyTarget>(OwnStackKernel, 1, Kernel::BlockSize(), {},
+                                               Kernel::MakeKargs(StackedGemmHostArgs{bad}), nullptr);
+  EXPECT_NE(stack.message().find("trap"), std::string::npos);
+}
+
+#endif
 
 TEST_F(Interfaces, MakeKargsGivesNoWorkForBadGroups) {
   const auto kargs = Kernel::MakeKargs(std::vector{QuantGroupedGemmHostArgs{.M = 1, .N = 1, .K = 1}});

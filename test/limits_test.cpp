@@ -66,6 +66,16 @@ TEST(Limits, AreReachedAndNotPassed) {
   EXPECT_THAT(Refusal({Group(kMaxExtent, 16, kMaxExtent)}), HasSubstr("span more than the limit"));
 }
 
+TEST(Limits, AnInt32SumCannotWrap) {
+  using Problem = GemmProblem<AnyTarget, std::int8_t, std::int8_t, std::int32_t, TileShape{{16, 16, 64}, {1, 1, 1}}>;
+  using Kernel = GemmKernel<GemmTile1DPartitioner<Problem>, MemPipeline<Problem>, Default2DEpilogue<Problem>>;
+  const auto check = [](std::int64_t k) {
+    return Kernel::IsSupportedArgument(GemmHostArgs{&somewhere, &somewhere, &somewhere, 0, 1, 1, k});
+  };
+  EXPECT_TRUE(check(131071));
+  EXPECT_EQ(check(131072).message(), "K of an int32 sum (131072) is above the limit of 131071");
+}
+
 TEST(Limits, PartialSumsHaveOne) {
   using Sliced = Gemm::Kernel<3>;
   const StackedGemmHostArgs stack{Group(1 << 20, 1 << 20, 2048, 16)};
@@ -108,6 +118,7 @@ RC_GTEST_PROP(Limits, NoArgumentsOfAProductOverflow, ()) {
 
     g.ids = {somewhere.data(), 64, 2, 1};
     g.skip_K = 0;
+    g.aq_ptr = nullptr;
     if (Between(0, 1) == 0) SpoilSome({&g.ids.count, &g.ids.per_row_A, &g.ids.per_row_E, &g.fusion.skip_N});
     IsSizedWithinReasonOrRefused<FusedKernel>(stack);
   }
@@ -117,7 +128,7 @@ RC_GTEST_PROP(Limits, NoSizesOfALayerOverflow, ()) {
   for (int round = 0; round < 20; ++round) {
     FusedMoeArgs args{.routing = {nullptr, nullptr, 64, 2, 8}, .hidden = 256, .intermediate = 128};
     SpoilSome({&args.routing.tokens, &args.routing.top_k, &args.routing.experts, &args.hidden, &args.intermediate,
-               &args.shard_start});
+               &args.shard_start.emplace(), &args.max_workspace_bytes});
     RC_ASSERT(Layer::GetWorkSpaceSize(args) <= std::size_t{kMaxOperandBytes});
   }
 }

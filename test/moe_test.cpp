@@ -117,6 +117,52 @@ TEST_F(Moe, ARefusalNamesItsCauseAndWritesNothing) {
   EXPECT_EQ(std::ranges::count(bytes, 0xFF), std::ssize(bytes));
 }
 
+TEST_F(Moe, WeightsWithTwoReadingsAreRefusedUntilOneIsNamed) {
+  Route({0, 1});
+  FusedMoeArgs args = Args(1);
+  args.intermediate = 96;
+  EXPECT_THAT(Layer::Launch(args, workspace).message(), HasSubstr("give shard_start"));
+  args.shard_start = 0;
+  EXPECT_THAT(Layer::Launch(args, workspace).message(), HasSubstr("give w13_blocks"));
+  args.w13_blocks = GateUpBlocks::kJoint;
+  args.shard_start = 96;
+  EXPECT_THAT(Layer::Launch(args, workspace).message(), HasSubstr("cannot be a shard that starts inside a block"));
+  args.shard_start = 384;
+  args.w2.bias = args.x;
+  EXPECT_THAT(Layer::Launch(args, workspace).message(), HasSubstr("w2.bias would count once for each shard"));
+  EXPECT_THAT(Results(1), ::testing::ElementsAre(-1));
+  args.w2.bias = nullptr;
+  for (const GateUpBlocks blocks : {GateUpBlocks::kSeparate, GateUpBlocks::kJoint}) {
+    Route({0, 1});
+    args.w13_blocks = blocks;
+    ASSERT_TRUE(Layer::Launch(args, workspace));
+    EXPECT_THAT(Results(1), ::testing::ElementsAre(21 * 0.75));
+  }
+}
+
+TEST_F(Moe, TokensThatDoNotFitTheWorkspaceGoInChunks) {
+  Route({0, 1, 1, 0, -1, 0, 1, 1, 2, 2, 0, 0, 1, -1});
+  FusedMoeArgs args = Args(7);
+  args.max_workspace_bytes = static_cast<std::int64_t>(Layer::GetWorkSpaceSize(Args(2)));
+  const Buffer small(Layer::GetWorkSpaceSize(args));
+  ASSERT_LE(small.size(), args.max_workspace_bytes);
+  ASSERT_LT(small.size(), Layer::GetWorkSpaceSize(Args(7)));
+  ASSERT_TRUE(Layer::Launch(args, small));
+  EXPECT_THAT(Results(8), ::testing::ElementsAre(21, 12, 10, 22, 0, 11, 2, -1));
+  args.max_workspace_bytes = 100;
+  EXPECT_EQ(Layer::Launch(args, small).message(), "max_workspace_bytes (100) is too little for one token");
+}
+
+TEST_F(Moe, TheWorkspaceStopsGrowingAtTwoGibibytes) {
+  const auto bytes = [](std::int64_t tokens) {
+    return Layer::GetWorkSpaceSize(
+        {.routing = {.tokens = tokens, .top_k = 8, .experts = 32}, .hidden = 7168, .intermediate = 2048});
+  };
+  EXPECT_LE(bytes(262144), std::size_t{1} << 31);
+  EXPECT_GT(bytes(262144), std::size_t{1} << 30);
+  EXPECT_EQ(bytes(262144), bytes(1 << 20));
+}
+
 TEST_F(Moe, TheWorkspaceIsLinearInSlotsWithNoPaddingForExperts) {
   const auto bytes = [&](std::int64_t tokens, std::int64_t experts) {
     FusedMoeArgs args{

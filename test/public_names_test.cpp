@@ -42,6 +42,7 @@ TEST(PublicNames, EnumeratorsKeepTheirValues) {
       CountUp({kFloat32, kFp16, kBf16, kFp8Ocp, kFp8Fnuz, kBf8Ocp, kBf8Fnuz, kInt8, kInt32, kInt4, kFp4, kE8m0}));
   EXPECT_TRUE(CountUp({kOk, kInvalidArgument, kUnsupported, kWrongDevice, kRuntimeError, kKernelFault, kMismatch}));
   EXPECT_TRUE(CountUp({Activation::kSilu, Activation::kGelu, Activation::kGeluTanh, Activation::kClampedSilu}));
+  EXPECT_TRUE(CountUp({GateUpBlocks::kUnsaid, GateUpBlocks::kSeparate, GateUpBlocks::kJoint}));
   EXPECT_TRUE(CountUp({Layout::kRowMajor, Layout::kColumnMajor}));
   EXPECT_TRUE(CountUp({TransposeC::kAuto, TransposeC::kNo, TransposeC::kYes}));
   EXPECT_TRUE(CountUp({StoreMode::kSet, StoreMode::kAtomicAdd}));
@@ -55,6 +56,8 @@ TEST(PublicNames, LimitsNeverShrink) {
   EXPECT_GE(kMaxOperandBytes, power(46));
   EXPECT_GE(kMaxLayerWidth, power(24));
   EXPECT_GE(kMaxLayerElements, power(36));
+  EXPECT_GE(kMaxTokenElements, power(26));
+  EXPECT_GE(kMaxInt8Depth, 131071);
   EXPECT_GE(kMaxTopK, 1024);
   EXPECT_GE(kMaxExtraTensors, 4);
 }
@@ -93,7 +96,7 @@ TEST(PublicNames, Targets) {
   EXPECT_EQ(std::pair(T::kWaveSize, T::kLdsBytes), std::pair(64, 65536));
   EXPECT_TRUE(WithDeviceTarget<T>([](T) { return T::CheckDevice(); }));
   EXPECT_TRUE(T::Synchronize(Stream{}));
-  Simulator::options = SimulatorOptions{.seed = 0, .compute_units = 4, .profile = false};
+  Simulator::options = SimulatorOptions{.seed = 0, .compute_units = 4, .profile = false, .keep_going = nullptr};
   Simulator::counts = SimulatorCounts{.global_bytes_read = 0,
                                       .global_bytes_written = 0,
                                       .lds_bytes_read = 0,
@@ -189,7 +192,8 @@ TEST(PublicNames, Products) {
                                   .group_stride_E = 0,
                                   .group_stride_AQ = 0,
                                   .group_stride_BQ = 0,
-                                  .blocks = RowBlocks{.groups = {}, .rows = 16, .per_row = false, .used_rows = {}}};
+                                  .blocks = RowBlocks{.groups = {}, .rows = 16, .per_row = false, .used_rows = {}},
+                                  .clear_unused_rows = false};
   const GemmHostArgs plain{.a_ptr = {},
                            .b_ptr = {},
                            .e_ptr = {},
@@ -207,8 +211,10 @@ TEST(PublicNames, Products) {
                            .extras = {}};
   const std::vector list = {group};
   const Workspace workspace{.data = nullptr, .bytes = 0};
-  const TuningOptions options{
-      .expected_rows = 0, .preset = "decode", .launch = LaunchOptions{.persistent = true, .max_workgroups = 0}};
+  const TuningOptions options{.expected_rows = 0,
+                              .preset = "decode",
+                              .launch = LaunchOptions{.persistent = true, .max_workgroups = 0},
+                              .batch_invariant = false};
 
   static_assert(kExist<Kernel::Partitioner, Kernel::Pipeline, Kernel::Epilogue, Kernel::Problem, Kernel::Target>);
   constexpr GemmFormat kExpected{.a = {},
@@ -274,7 +280,9 @@ TEST(PublicNames, Layers) {
                           .interleaved = false,
                           .shard_start = 0,
                           .stride_x = 0,
-                          .stride_out = 0};
+                          .stride_out = 0,
+                          .w13_blocks = {},
+                          .max_workspace_bytes = 0};
   EXPECT_EQ(args.routing.Slots(), 6);
   GIVES(std::size_t, Layer::GetWorkSpaceSize(args));
   GIVES(Status, Layer::Launch(args, Workspace{}, Stream{}, TuningOptions{}));
@@ -290,11 +298,16 @@ TEST(PublicNames, Layers) {
                                                            .rows = {},
                                                            .top_k = 1},
                                 Stream{}, 0));
-  GIVES(Status,
-        SumTopK<T>(routing,
-                   SumTopKArgs<Bf16>{
-                       .from = {}, .to = {}, .columns = 0, .stride_from = 0, .stride_to = 0, .rows = {}, .bias = {}},
-                   Stream{}, 0));
+  GIVES(Status, SumTopK<T>(routing,
+                           SumTopKArgs<Bf16>{.from = {},
+                                             .to = {},
+                                             .columns = 0,
+                                             .stride_from = 0,
+                                             .stride_to = 0,
+                                             .rows = {},
+                                             .bias = {},
+                                             .scales = {}},
+                           Stream{}, 0));
   GIVES(Status, ReorderA<T>(StackedGemmHostArgs{}, weights.order, 0, nullptr, Stream{}, 0));
 }
 

@@ -4,6 +4,7 @@
 #include <quilt/quilt.hpp>
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <exception>
 #include <string>
@@ -18,20 +19,27 @@ struct Operand {
   std::int64_t transposed;  // for scales: K is not the contiguous dimension
 };
 
+// Both kinds of call end with this.
+struct Control {
+  void* stream;
+  void* workspace;  // null asks only for workspace_bytes
+  std::int64_t workspace_bytes;
+  std::int64_t bytes_written;  // the simulator reports its progress here, to another thread
+  std::int64_t stop;           // and that thread may stop it
+  std::array<char, 1024> message;
+};
+
 struct Call {
   Operand a, b, out, a_scale, b_scale;
   const std::int32_t* offsets;
   const std::int32_t* counts;
   const std::int8_t* zero_points;
   const std::int32_t* order;  // for Reorder, whose result is `out`, with n columns
-  std::int64_t groups, m, n, k, k_batch, expected_rows;
+  std::int64_t groups, m, n, k, k_batch, expected_rows, batch_invariant, clear_unused_rows;
   std::int64_t scale_block, scale_type;  // of int4 weights, and else 0
   std::int64_t list_presets;             // asks only for a line in `message` about each
   const char* preset;
-  void* stream;
-  void* workspace;  // null asks only for workspace_bytes
-  std::int64_t workspace_bytes;
-  std::array<char, 1024> message;
+  Control control;
 };
 
 inline quilt::ScaleBlock BlockOf(std::int64_t block, std::int64_t type) {
@@ -65,18 +73,20 @@ inline quilt::StackedGemmHostArgs ArgsOf(const Call& call) {
           .group_stride_B = call.b.group_stride,
           .group_stride_E = call.out.group_stride,
           .group_stride_AQ = call.a_scale.group_stride,
-          .group_stride_BQ = call.b_scale.group_stride};
+          .group_stride_BQ = call.b_scale.group_stride,
+          .clear_unused_rows = call.clear_unused_rows != 0};
 }
 
 // `Gemm` has GetWorkSpaceSize and Launch, as quilt::TunedGemm does.
 template <class T, class Gemm, class AnyCall = Call, class... Options>
 quilt::Status SizeOrLaunch(AnyCall& call, const Options&... options) {
-  if (call.workspace == nullptr) {
-    call.workspace_bytes = static_cast<std::int64_t>(Gemm::GetWorkSpaceSize(ArgsOf(call)));
+  Control& control = call.control;
+  if (control.workspace == nullptr) {
+    control.workspace_bytes = static_cast<std::int64_t>(Gemm::GetWorkSpaceSize(ArgsOf(call)));
     return {};
   }
-  return Gemm::Launch(ArgsOf(call), {call.workspace, static_cast<std::size_t>(call.workspace_bytes)},
-                      static_cast<typename T::Stream>(call.stream), options...);
+  return Gemm::Launch(ArgsOf(call), {control.workspace, static_cast<std::size_t>(control.workspace_bytes)},
+                      static_cast<typename T::Stream>(control.stream), options...);
 }
 
 template <class T, class Element>
@@ -99,7 +109,8 @@ quilt::Status RunTuned(Call& call) {
       using Gemm = quilt::TunedGemm<T, A, B, C, kQuant>;
       if (call.list_presets == 0)
         return SizeOrLaunch<T, Gemm>(
-            call, quilt::TuningOptions{call.expected_rows, call.preset != nullptr ? call.preset : ""});
+            call, quilt::TuningOptions{
+                      call.expected_rows, call.preset != nullptr ? call.preset : "", {}, call.batch_invariant != 0});
       std::string list;
       for (const quilt::Preset& preset : Gemm::kPresets) {
         const quilt::Extent block = preset.shape.block;
@@ -113,24 +124,39 @@ quilt::Status RunTuned(Call& call) {
 
 template <class... Targets>
 quilt::Status Reorder(Call& call) {
-  if (call.workspace == nullptr) return {};
+  if (call.control.workspace == nullptr) return {};
   return quilt::WithDeviceTarget<Targets...>([&]<class T>(T) {
     return quilt::ReorderA<T>(ArgsOf(call), call.order, call.n, call.out.data,
-                              static_cast<typename T::Stream>(call.stream));
+                              static_cast<typename T::Stream>(call.control.stream));
   });
+}
+
+inline void WatchSimulator([[maybe_unused]] Control& control) {
+#if !QUILT_GPU_COMPILER
+  static thread_local Control* watched = nullptr;
+  watched = &control;
+  quilt::Simulator::counts = {};
+  quilt::Simulator::options.keep_going = [] {
+    std::atomic_ref(watched->bytes_written)
+        .store(quilt::Simulator::counts.global_bytes_written, std::memory_order_relaxed);
+    return std::atomic_ref(watched->stop).load(std::memory_order_relaxed) == 0;
+  };
+#endif
 }
 
 // Returns a StatusCode.
 template <class AnyCall>
 int Report(quilt::Status (*run)(AnyCall&), void* arguments) {
   AnyCall& call = *static_cast<AnyCall*>(arguments);
+  WatchSimulator(call.control);
   quilt::Status status;
   try {
     status = run(call);
   } catch (const std::exception& error) {
     status = {quilt::StatusCode::kRuntimeError, error.what()};
   }
-  call.message[status.message().copy(call.message.data(), call.message.size() - 1)] = '\0';
+  auto& message = call.control.message;
+  message[status.message().copy(message.data(), message.size() - 1)] = '\0';
   return static_cast<int>(status.code());
 }
 

@@ -3,7 +3,6 @@
 
 #include <quilt/quilt.hpp>
 
-#include <array>
 #include <cstdint>
 #include <type_traits>
 
@@ -27,10 +26,8 @@ struct LayerCall {
   const std::int32_t* expert_map;
   std::int64_t tokens, top_k, experts, global_experts, int64_ids;
   std::int64_t hidden, intermediate, activation, interleaved, shard_start, max_workgroups, expected_rows;
-  void* stream;
-  void* workspace;  // null asks only for workspace_bytes
-  std::int64_t workspace_bytes;
-  std::array<char, 1024> message;
+  std::int64_t joint_blocks, batch_invariant, max_workspace_bytes;
+  Control control;
 };
 
 inline quilt::ExpertWeights WeightsOf(const Weights& weights) {
@@ -61,7 +58,9 @@ inline quilt::FusedMoeArgs ArgsOf(const LayerCall& call) {
           .interleaved = call.interleaved != 0,
           .shard_start = call.shard_start,
           .stride_x = call.x.stride,
-          .stride_out = call.out.stride};
+          .stride_out = call.out.stride,
+          .w13_blocks = call.joint_blocks != 0 ? quilt::GateUpBlocks::kJoint : quilt::GateUpBlocks::kSeparate,
+          .max_workspace_bytes = call.max_workspace_bytes};
 }
 
 // `A`, `B` and kQuant are a kind of grouped_gemm's, so that the layer's second product can be that kernel.
@@ -73,7 +72,7 @@ quilt::Status RunLayer(LayerCall& call) {
     } else if constexpr (sizeof(A) == 1 ? kQuant != quilt::QuantType::TensorQuant : std::is_same_v<A, Element>) {
       const quilt::LaunchOptions launch{true, static_cast<int>(call.max_workgroups)};
       return SizeOrLaunch<T, quilt::FusedMoe<T, Element, B, kQuant.b>>(
-          call, quilt::TuningOptions{call.expected_rows, {}, launch});
+          call, quilt::TuningOptions{call.expected_rows, {}, launch, call.batch_invariant != 0});
     } else {
       return quilt::detail::Unsupported("no layer has these types");
     }

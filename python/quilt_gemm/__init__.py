@@ -8,6 +8,8 @@ from quilt_gemm._native import backends
 from quilt_gemm._packed import PackedWeights
 from quilt_gemm._presets import presets
 
+__version__ = "0.2.0"
+
 __all__ = [
     "PackedWeights",
     "backends",

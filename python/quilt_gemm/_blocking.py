@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from quilt_gemm._checks import MAX_EXTENT
+from quilt_gemm._checks import MAX_EXTENT, as_count
 
 
 @dataclass(frozen=True)
@@ -18,15 +18,20 @@ class Blocking:
 def group_size_of(name: str, rows: int, k: int, given: int | None, ragged: bool) -> int:
     """The elements that share one of the `rows` scales in the tensor `name`.
 
-    The last group may be short if the format allows `ragged` ones, or if whole ones would be no multiple of 32.
+    The groups are equal, or a power of two with a short last one, which only GPTQ (`ragged`) makes by itself.
     """
+    size = k if given == -1 else as_count("group_size", given)
     if given is None:
-        size = 1 << (-(-k // rows) - 1).bit_length()
-        if k % rows == 0 and (-(-k // size) != rows or (not ragged and k // rows % 32 == 0)):
-            size = k // rows
-    else:
-        size = k if given == -1 else given
-    if not isinstance(size, int) or size < 1 or -(-k // size) != rows:
+        size, equal = 1 << (-(-k // rows) - 1).bit_length(), k // rows
+        if k % rows == 0 and equal != size:
+            if rows == 1 or -(-k // size) != rows or (not ragged and equal % 32 == 0):
+                size = equal
+            elif not ragged or equal % 8 == 0:
+                raise ValueError(
+                    f"{name} has {rows} groups along K = {k}, which may have {equal} or {size} elements; "
+                    "give the checkpoint's group_size"
+                )
+    if -(-k // size) != rows:
         suffix = "" if given is None else f" and group_size = {given!r}"
         raise ValueError(f"{name} has {rows} groups along K, which does not suit K = {k}{suffix}")
     return size

@@ -1,5 +1,6 @@
 """Checks of one argument, whose errors name it."""
 
+import numbers
 from collections.abc import Sequence
 
 import torch
@@ -7,15 +8,20 @@ from torch import Tensor
 
 # The limits of core/limits.hpp, which must be applied here before anything is copied or allocated.
 MAX_EXTENT, MAX_GROUPS, MAX_LAYER_WIDTH, MAX_LAYER_ELEMENTS, MAX_TOP_K = 1 << 30, 1 << 20, 1 << 24, 1 << 36, 1024
-MAX_ELEMENTS = 1 << 40  # of any tensor: kMaxTiles of the smallest tile
+MAX_TILES, MAX_TOKEN_ELEMENTS = 1 << 30, 1 << 26
+MAX_ELEMENTS = 1 << 40  # of any tensor
 FP8 = (torch.float8_e4m3fn, torch.float8_e4m3fnuz)
 HALVES = (torch.bfloat16, torch.float16)
 BLOCK = 128
 
 
-def check_count(name: str, value: int | None, least: int = 1) -> None:
-    if value is not None and not (isinstance(value, int) and least <= value <= MAX_EXTENT):
-        raise ValueError(f"{name} ({value!r}) must be an integer from {least} to {MAX_EXTENT}")
+def as_count(name: str, value: object, least: int = 1, most: int = MAX_EXTENT) -> int:
+    """Return a Python or NumPy integer as an int, and None as 0."""
+    if value is None:
+        return 0
+    if not (isinstance(value, int | numbers.Integral) and least <= int(value) <= most):
+        raise ValueError(f"{name} ({value!r}) must be an integer from {least} to {most}")
+    return int(value)
 
 
 def check_limits(*limits: tuple[str, int, int]) -> None:

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from quilt_gemm._dtypes import as_float32
+
 
 def ocp_to_fnuz(weight: Tensor, scale: Tensor) -> tuple[Tensor, Tensor]:
     """Return float8_e4m3fnuz weights and float32 scales that mean exactly what the float8_e4m3fn ones do.
@@ -14,9 +16,9 @@ def ocp_to_fnuz(weight: Tensor, scale: Tensor) -> tuple[Tensor, Tensor]:
     """
     if weight.dtype != torch.float8_e4m3fn:
         raise ValueError(f"weight has dtype {weight.dtype}, but must have {torch.float8_e4m3fn}")
-    if not scale.is_floating_point():
-        raise ValueError(f"scale has dtype {scale.dtype}, but must be floating-point")
-    codes, doubled = weight.view(torch.uint8), 2 * scale.float()
+    if not scale.is_floating_point() and scale.dtype != torch.uint8:
+        raise ValueError(f"scale has dtype {scale.dtype}, but must be floating-point, or e8m0 as uint8")
+    codes, doubled = weight.view(torch.uint8), 2 * as_float32(scale)
     for name, bad, fault in (
         ("weight", codes & 0x7F == 0x7F, "NaN"),
         ("scale", ~doubled.isfinite(), "not finite once doubled"),

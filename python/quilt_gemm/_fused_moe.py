@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 
 from quilt_gemm._checks import (
-    BLOCK,
     FP8,
     HALVES,
     MAX_ELEMENTS,
@@ -12,16 +11,19 @@ from quilt_gemm._checks import (
     MAX_GROUPS,
     MAX_LAYER_ELEMENTS,
     MAX_LAYER_WIDTH,
+    MAX_TOKEN_ELEMENTS,
     MAX_TOP_K,
-    check_count,
+    as_count,
     check_limits,
     check_tensor,
 )
+from quilt_gemm._dtypes import FLOATS, INTEGERS, as_ids, as_int32, autocast_dtype
+from quilt_gemm._gradients import refuse_gradients
 from quilt_gemm._layer_operator import run_layer
+from quilt_gemm._layer_scales import read_fp8_scales
 from quilt_gemm._packed import PackedWeights, quant_of
 
 _ACTIVATIONS = ("silu", "gelu", "gelu_tanh", "clamped_silu")  # in the order of Activation
-_FLOATS = (torch.float32, *HALVES)
 
 
 def fused_moe(
@@ -35,82 +37,105 @@ def fused_moe(
     w2_scale: Tensor | None = None,
     activation: str = "silu",
     interleaved: bool = False,
+    w13_blocks: str | None = None,
     w13_bias: Tensor | None = None,
     w2_bias: Tensor | None = None,
     expert_map: Tensor | None = None,
-    shard_start: int = 0,
+    shard_start: int | None = None,
     max_workgroups: int | None = None,
+    max_workspace_bytes: int = 2**31,
     expected_rows: int | None = None,
+    batch_invariant: bool = False,
 ) -> Tensor:
     """Run a mixture-of-experts layer: the weighted sum, over each token's experts, of w2 activation(w13 x).
 
     Args:
-        x: [tokens, H], float16 or bfloat16.
+        x: [tokens, H], float16 or bfloat16; under autocast also float32.
         w13: [experts, 2 I, H], the gates and then the ups. It has the dtype of `x`, or is FP8, or is four-bit weights
             from `from_gptq` and its kin. With FP8, activations are quantized too, in blocks of 1 x 128.
         w2: [experts, H, I], of the same kind.
         topk_weights: [tokens, top_k], floating-point.
-        topk_ids: [tokens, top_k], int32 or int64. An id that names no expert here, such as -1, is skipped.
+        topk_ids: [tokens, top_k], integers. An id that names no expert here, such as -1, is skipped.
         w13_scale: for FP8. Per tensor [experts], or [experts, 2] for gate and up; per channel [experts, 2 I]; or per
-            block [experts, 2 ceil(I/128), ceil(H/128)], where gate and up have their own blocks unless interleaved.
+            block [experts, blocks of 128 rows, ceil(H/128)]. Scales are floats or e8m0.
         w2_scale: [experts], [experts, H], or [experts, ceil(H/128), ceil(I/128)]. Blocks go only with blocks.
         activation: "silu", "gelu", "gelu_tanh", or gpt-oss's "clamped_silu".
         interleaved: whether gates and ups alternate in `w13`, as in gpt-oss.
+        w13_blocks: "separate" if gates and ups were quantized in blocks apart, or "joint" if `w13` was as one matrix.
+            It is needed only where the two differ and the shape of `w13_scale` suits both.
         w13_bias: [experts, 2 I].
-        w2_bias: [experts, H].
+        w2_bias: [experts, H]. Among shards, only the one that starts at 0 may have it.
         expert_map: for ids that number the experts of all devices: each one's index in `w13`, or -1.
         shard_start: where this tensor-parallel shard starts in the whole layer's I. Scales are those of every block
-            that the shard touches, and a four-bit `w2` of several blocks holds all of its first.
+            that the shard touches, and a four-bit `w2` of several blocks holds all of its first. It is needed, as 0 for
+            a whole layer, only where the tensors would suit a shard that starts inside a block.
         max_workgroups: caps every kernel, and so the compute units in use.
+        max_workspace_bytes: the layer takes as many tokens at a time as fit in this much memory.
         expected_rows: a hint of the tokens that the mean expert gets, for choosing kernels.
+        batch_invariant: makes each token's bits independent of the other tokens, their number and their order.
 
     Returns:
-        A tensor like `x`, with zeros for a token that is routed nowhere.
+        A tensor like `x`, with zeros for a token that is routed nowhere. Asking for its gradient is an error.
 
     Raises:
-        ValueError: an argument is bad.
+        ValueError: an argument is bad, or the weights have two readings.
     """
     if activation not in _ACTIVATIONS:
         raise ValueError(f"activation ({activation!r}) must be one of {list(_ACTIVATIONS)}")
-    check_count("shard_start", shard_start, least=0)
-    check_count("max_workgroups", max_workgroups)
-    check_count("expected_rows", expected_rows)
-    check_tensor("x", x, HALVES)
-    like = ("x", x)
+    if w13_blocks not in (None, "separate", "joint"):
+        raise ValueError(f"w13_blocks ({w13_blocks!r}) must be 'separate' or 'joint'")
+    start = None if shard_start is None else as_count("shard_start", shard_start, least=0)
+    max_workgroups, expected_rows = as_count("max_workgroups", max_workgroups), as_count("expected_rows", expected_rows)
+    max_workspace_bytes = as_count("max_workspace_bytes", max_workspace_bytes, most=2**62)
     up, down = (weights.values if isinstance(weights, PackedWeights) else weights for weights in (w13, w2))
-    check_tensor("w13", up, [torch.uint8] if isinstance(w13, PackedWeights) else [x.dtype, *FP8], like)
+    cast, like = autocast_dtype(x, up), ("x", x)
+    check_tensor("x", x, FLOATS if cast else HALVES)
+    check_tensor(
+        "w13", up, [torch.uint8] if isinstance(w13, PackedWeights) else [*(FLOATS if cast else [x.dtype]), *FP8], like
+    )
     if _kind(w13) != _kind(w2):
         raise ValueError(f"w2 is {_kind(w2)}, but w13 is {_kind(w13)}")
     check_tensor("w2", down, [up.dtype], like)
-    _check_shapes(x, w13, w2, shard_start)
+    _check_shapes(x, w13, w2, start)
     _check_routing(x, topk_weights, topk_ids, expert_map)
-    _check_sizes(x, up, topk_ids.shape[1], expert_map, shard_start)
+    _check_sizes(x, up, topk_ids.shape[1], expert_map, start or 0)
+    for name, bias, weights in (("w13_bias", w13_bias, up), ("w2_bias", w2_bias, down)):
+        if bias is not None:
+            check_tensor(name, bias, FLOATS, like, [weights.shape[:2]])
+    if w2_bias is not None and start:
+        raise ValueError("w2_bias would count once for each shard; give it only to the one whose shard_start is 0")
 
+    quant, joint = "NoQuant", False
     if up.dtype in FP8:
-        quant, w13_scale, w2_scale = _fp8_scales(x, up, w13_scale, w2_scale, interleaved, shard_start)
+        quant, joint, w13_scale, w2_scale = read_fp8_scales(x, up, w13_scale, w2_scale, interleaved, w13_blocks, start)
     elif w13_scale is not None or w2_scale is not None:
         raise ValueError(f"w13_scale and w2_scale go with FP8, but w13 is {_kind(w13)}")
     elif isinstance(w13, PackedWeights) and isinstance(w2, PackedWeights):
         quant = quant_of(w13) if quant_of(w13) == quant_of(w2) else "Int4By32"
-    else:
-        quant = "NoQuant"
-    return run_layer(  # type: ignore[no-any-return]
-        x,
-        up,
-        down,
-        _parts("w13", w13, w13_scale, w13_bias, x),
-        _parts("w2", w2, w2_scale, w2_bias, x),
-        topk_weights.float(),
-        topk_ids,
-        None if expert_map is None else expert_map.int(),
-        [weights.block if isinstance(weights, PackedWeights) else 0 for weights in (w13, w2)],
-        quant,
-        _ACTIVATIONS.index(activation),
-        bool(interleaved),
-        shard_start,
-        max_workgroups or 0,
-        expected_rows or 0,
-    )
+        w13_scale, w2_scale = w13.scales, w2.scales
+    dtype = cast or x.dtype
+    with torch.no_grad():
+        result: Tensor = run_layer(
+            x.to(dtype),
+            *(weights.to(dtype) if weights.dtype in FLOATS else weights for weights in (up, down)),
+            _parts(w13, w13_scale, w13_bias, dtype),
+            _parts(w2, w2_scale, w2_bias, dtype),
+            topk_weights.float(),
+            as_ids(topk_ids),
+            as_int32(expert_map),
+            [weights.block if isinstance(weights, PackedWeights) else 0 for weights in (w13, w2)],
+            quant,
+            _ACTIVATIONS.index(activation),
+            bool(interleaved),
+            start or 0,
+            max_workgroups,
+            expected_rows,
+            joint,
+            bool(batch_invariant),
+            max_workspace_bytes,
+        )
+    refuse_gradients("fused_moe", result, [x, up, down, topk_weights, w13_scale, w2_scale, w13_bias, w2_bias])
+    return result
 
 
 def _kind(weights: object) -> str:
@@ -119,15 +144,15 @@ def _kind(weights: object) -> str:
     return str(weights.dtype) if isinstance(weights, Tensor) else type(weights).__name__
 
 
-def _check_shapes(x: Tensor, w13: Tensor | PackedWeights, w2: Tensor | PackedWeights, shard_start: int) -> None:
+def _check_shapes(x: Tensor, w13: Tensor | PackedWeights, w2: Tensor | PackedWeights, shard_start: int | None) -> None:
     def has_depth(weights: Tensor | PackedWeights, depth: int) -> bool:
         return (
             weights.shape[2] - (weights.slack if isinstance(weights, PackedWeights) else 0) <= depth <= weights.shape[2]
         )
 
-    # Four-bit values come in whole blocks, unless K was sorted or has just one.
+    # A shard's four-bit values come in whole blocks, unless K was sorted or has just one.
     block = w2.block if isinstance(w2, PackedWeights) and w2.order is None and w2.block != MAX_EXTENT else 1
-    lead = shard_start % block
+    lead = (shard_start or 0) % block
     if not (
         x.dim() == 2
         and len(w13.shape) == len(w2.shape) == 3
@@ -135,23 +160,23 @@ def _check_shapes(x: Tensor, w13: Tensor | PackedWeights, w2: Tensor | PackedWei
         and w2.shape[:2] == (w13.shape[0], x.shape[1])
         and has_depth(w13, x.shape[1])
         and (
-            has_depth(w2, lead + w13.shape[1] // 2)
-            or 0 <= w2.shape[2] - lead - w13.shape[1] // 2 <= -(lead + w13.shape[1] // 2) % block
+            has_depth(w2, depth := lead + w13.shape[1] // 2)
+            or (shard_start is not None and 0 <= w2.shape[2] - depth <= -depth % block)
         )
     ):
         whole = ", with all of the block that shard_start is in" if lead else ""
         expected = f"x must be [tokens, H], w13 [experts, 2 I, H] and w2 [experts, H, I]{whole}"
-        raise ValueError(f"{expected}, but they are {list(x.shape)}, {list(w13.shape)} and {list(w2.shape)}")
+        hint = "; a shard whose w2 holds whole blocks needs shard_start" if block > 1 and shard_start is None else ""
+        raise ValueError(f"{expected}, but they are {list(x.shape)}, {list(w13.shape)} and {list(w2.shape)}{hint}")
 
 
 def _check_routing(x: Tensor, topk_weights: Tensor, topk_ids: Tensor, expert_map: Tensor | None) -> None:
-    integers = (torch.int32, torch.int64)
-    check_tensor("topk_ids", topk_ids, integers, ("x", x))
+    check_tensor("topk_ids", topk_ids, INTEGERS, ("x", x))
     if topk_ids.dim() != 2 or topk_ids.shape[0] != x.shape[0]:
         raise ValueError(f"topk_ids has shape {list(topk_ids.shape)}, but must have [{x.shape[0]}, top_k]")
-    check_tensor("topk_weights", topk_weights, _FLOATS, ("x", x), [topk_ids.shape])
+    check_tensor("topk_weights", topk_weights, FLOATS, ("x", x), [topk_ids.shape])
     if expert_map is not None:
-        check_tensor("expert_map", expert_map, integers, ("x", x))
+        check_tensor("expert_map", expert_map, INTEGERS, ("x", x))
         if expert_map.dim() != 1 or expert_map.shape[0] == 0:
             raise ValueError(f"expert_map has shape {list(expert_map.shape)}, but must have one entry for each expert")
 
@@ -167,46 +192,13 @@ def _check_sizes(x: Tensor, w13: Tensor, top_k: int, expert_map: Tensor | None, 
         ("shard_start", shard_start, MAX_LAYER_WIDTH),
         ("tokens times top_k", slots, MAX_EXTENT),
         ("tokens times top_k times the wider of H and 2 I", slots * max(hidden, rows), MAX_LAYER_ELEMENTS),
+        ("top_k times the wider of H and 2 I", top_k * max(hidden, rows), MAX_TOKEN_ELEMENTS),
         ("the size of w13", experts * rows * hidden, MAX_ELEMENTS),
     )
 
 
-def _fp8_scales(
-    x: Tensor, w13: Tensor, w13_scale: Tensor | None, w2_scale: Tensor | None, interleaved: bool, shard_start: int
-) -> tuple[str, Tensor, Tensor]:
-    """Name the QuantType that the shapes mean, and give the scales three dimensions. Tensors' become channels'."""
-    if w13_scale is None or w2_scale is None:
-        raise ValueError("FP8 weights need both w13_scale and w2_scale")
-    experts, rows, hidden = w13.shape
-
-    def touched(start: int, size: int) -> int:
-        return -(-(start % BLOCK + size) // BLOCK)
-
-    across, along = touched(0, hidden), touched(shard_start, rows // 2)
-    up_blocks = [experts, touched(2 * shard_start, rows) if interleaved else 2 * along, across]
-    others = [[], [experts], [experts, 1], [experts, 1, 1]]
-    up_shapes = [up_blocks, [experts, rows], [experts, rows, 1], [experts, 2], *others]
-    check_tensor("w13_scale", w13_scale, _FLOATS, ("x", x), up_shapes)
-    if list(w13_scale.shape) == up_blocks:
-        check_tensor("w2_scale", w2_scale, _FLOATS, ("x", x), [[experts, across, along]])
-        return "ABQuantGrouped", w13_scale.float(), w2_scale.float()
-    check_tensor("w2_scale", w2_scale, _FLOATS, ("x", x), [[experts, hidden], [experts, hidden, 1], *others])
-
-    def by_channel(scale: Tensor, channels: int) -> Tensor:
-        scale = scale.float().flatten(1) if scale.dim() > 1 else scale.float().reshape(-1, 1)
-        if scale.shape[1] not in (1, channels):
-            scale = scale.repeat(1, channels // 2) if interleaved else scale.repeat_interleave(channels // 2, 1)
-        return scale.expand(experts, channels)[..., None]
-
-    return "RowColQuant", by_channel(w13_scale, rows), by_channel(w2_scale, hidden)
-
-
 def _parts(
-    name: str, weights: Tensor | PackedWeights, scale: Tensor | None, bias: Tensor | None, x: Tensor
+    weights: Tensor | PackedWeights, scale: Tensor | None, bias: Tensor | None, dtype: torch.dtype
 ) -> list[Tensor | None]:
-    if bias is not None:
-        check_tensor(f"{name}_bias", bias, _FLOATS, ("x", x), [weights.shape[:2]])
-        bias = bias.to(x.dtype)
-    if isinstance(weights, PackedWeights):
-        return [weights.scales, weights.zero_points, weights.order, bias]
-    return [scale, None, None, bias]
+    tables = [weights.zero_points, weights.order] if isinstance(weights, PackedWeights) else [None, None]
+    return [scale, *tables, None if bias is None else bias.to(dtype)]

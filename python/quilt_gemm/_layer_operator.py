@@ -36,6 +36,9 @@ def run_layer(
     shard_start: int,
     max_workgroups: int,
     expected_rows: int,
+    joint_blocks: bool,
+    batch_invariant: bool,
+    max_workspace_bytes: int,
 ) -> Tensor:
     """A weight's parts are its scales, zero points, order and bias; `blocks` has each one's PackedWeights.block."""
     out, operands = x.new_empty(x.shape), Operands()
@@ -59,9 +62,20 @@ def run_layer(
         shard_start=shard_start,
         max_workgroups=max_workgroups,
         expected_rows=expected_rows,
+        joint_blocks=joint_blocks,
+        batch_invariant=batch_invariant,
+        max_workspace_bytes=max_workspace_bytes,
     )
     input_type = x.dtype if w13.dtype == torch.uint8 else w13.dtype
-    launch(kernel(x.device, input_type, quant, x.dtype, "_layer"), call, x.device)
+
+    def bytes_to_write() -> int:
+        """For each slot the layer writes a token, its activations and a result; in fp16 the last two as float32."""
+        here = torch.arange(len(w13)) if expert_map is None else (expert_map >= 0).nonzero()
+        size, wide = input_type.itemsize, 4 if x.dtype == torch.float16 else 0
+        slot = call.hidden * (size + (wide or 2)) + call.intermediate * (size + wide * (size - 1))
+        return int(torch.isin(topk_ids, here).sum() * slot) + out.nbytes
+
+    launch(kernel(x.device, input_type, quant, x.dtype, "_layer"), call, x.device, bytes_to_write)
     return out
 
 

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import torch
 
+from quilt_gemm._simulator import watch
+
 Kernel = Callable[[object], int]
 
 TYPE_NAMES = {
@@ -24,12 +26,14 @@ _NEEDS = {
     "cuda": "a supported GPU, and hipcc or nvcc",
 }
 _REFUSALS = {1, 2, 3}  # StatusCode's kInvalidArgument, kUnsupported and kWrongDevice
-_ENDING = (
-    ("stream", c_void_p),
-    ("workspace", c_void_p),
-    ("workspace_bytes", c_int64),
-    ("message", ctypes.c_char * 1024),
-)
+
+
+class Control(ctypes.Structure):
+    _fields_ = (
+        *((name, c_void_p) for name in ("stream", "workspace")),
+        *((name, c_int64) for name in ("workspace_bytes", "bytes_written", "stop")),
+        ("message", ctypes.c_char * 1024),
+    )
 
 
 class Operand(ctypes.Structure):
@@ -41,9 +45,10 @@ class Call(ctypes.Structure):
         *((name, Operand) for name in ("a", "b", "out", "a_scale", "b_scale")),
         *((name, c_void_p) for name in ("offsets", "counts", "zero_points", "order")),
         *((name, c_int64) for name in ("groups", "m", "n", "k", "k_batch", "expected_rows")),
+        *((name, c_int64) for name in ("batch_invariant", "clear_unused_rows")),
         *((name, c_int64) for name in ("scale_block", "scale_type", "list_presets")),
         ("preset", ctypes.c_char_p),
-        *_ENDING,
+        ("control", Control),
     )
 
 
@@ -63,7 +68,8 @@ class LayerCall(ctypes.Structure):
         *((name, c_int64) for name in ("tokens", "top_k", "experts", "global_experts", "int64_ids", "hidden")),
         *((name, c_int64) for name in ("intermediate", "activation", "interleaved", "shard_start")),
         *((name, c_int64) for name in ("max_workgroups", "expected_rows")),
-        *_ENDING,
+        *((name, c_int64) for name in ("joint_blocks", "batch_invariant", "max_workspace_bytes")),
+        ("control", Control),
     )
 
 
@@ -109,7 +115,7 @@ def reorder_kernel(device: torch.device) -> Kernel:
 
 def _invoke(function: Kernel, call: Call | LayerCall) -> None:
     if code := function(ctypes.byref(call)):
-        raise (ValueError if code in _REFUSALS else RuntimeError)(call.message.decode())
+        raise (ValueError if code in _REFUSALS else RuntimeError)(call.control.message.decode())
 
 
 def _on(device: torch.device) -> contextlib.AbstractContextManager[object]:
@@ -120,15 +126,22 @@ def list_presets(function: Kernel, device: torch.device) -> list[str]:
     call = Call(list_presets=1)
     with _on(device):
         _invoke(function, call)
-    return list(call.message.decode().splitlines())
+    return list(call.control.message.decode().splitlines())
 
 
-def launch(function: Kernel, call: Call | LayerCall, device: torch.device) -> None:
-    """Run `call` on the device's current stream, with a workspace from PyTorch's allocator."""
+def launch(function: Kernel, call: Call | LayerCall, device: torch.device, bytes_to_write: Callable[[], int]) -> None:
+    """Run `call` on the device's current stream, with a workspace from PyTorch's allocator.
+
+    The simulator measures its progress against `bytes_to_write()`.
+    """
+    control = call.control
     with _on(device):
-        call.workspace = None
+        control.workspace = None
         _invoke(function, call)
-        workspace = torch.empty(max(call.workspace_bytes, 1), dtype=torch.uint8, device=device)
-        call.workspace = workspace.data_ptr()
-        call.stream = torch.cuda.current_stream().cuda_stream if device.type == "cuda" else None
-        _invoke(function, call)
+        workspace = torch.empty(max(control.workspace_bytes, 1), dtype=torch.uint8, device=device)
+        control.workspace = workspace.data_ptr()
+        if device.type == "cuda":
+            control.stream = torch.cuda.current_stream().cuda_stream
+            _invoke(function, call)
+        else:
+            watch(lambda: _invoke(function, call), control, bytes_to_write)

@@ -26,6 +26,17 @@ class Operands:
     def matrix(self, stack: Tensor) -> Operand:
         return describe(stack if has_lines(stack) else self._contiguous(stack))
 
+    def aligned_matrix(self, stack: Tensor) -> Operand:
+        """Every row starts on a multiple of 16 bytes, however many there are."""
+        *lead, length = stack.shape
+        size, operand = stack.element_size(), describe(stack)
+        pitch = length + -length % (16 // size)
+        if not has_lines(stack) or (stack.data_ptr() | (operand.stride | operand.group_stride) * size) % 16:
+            self._copies.append(stack.new_empty(*lead, pitch)[..., :length].copy_(stack))
+            operand = describe(self._copies[-1])
+        operand.stride = operand.stride or pitch
+        return operand
+
     def scales(self, stack: Tensor | None, quant: str) -> Operand:
         if stack is None:
             return Operand()

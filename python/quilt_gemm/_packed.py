@@ -1,13 +1,14 @@
 """PackedWeights: four-bit weights as the kernels read them. docs/four_bit.md gives the format."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+import copy
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from quilt_gemm._checks import MAX_EXTENT, check_tensor
+from quilt_gemm._dtypes import as_float32
 from quilt_gemm._native import SCALE_TYPES
 from quilt_gemm._nibbles import row_bytes, unpack
 
@@ -17,52 +18,35 @@ _TENSORS = ("values", "scales", "zero_points", "order")
 _FP4 = (0, 0.5, 1, 1.5, 2, 3, 4, 6)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class PackedWeights:
-    """The weights of a stack of experts, for `grouped_gemm`. `from_gptq` and its kin make them.
+class PackedWeights(torch.nn.Module):
+    """The weights of a stack of experts, for `grouped_gemm` and `fused_moe`. `from_gptq` and its kin make them.
 
-    The layout is the same on every device and target. They can be saved by `torch.save`, or as their `state_dict`.
+    The layout is the same on every device and target. As part of a module they are saved, loaded, moved and copied
+    with it, but never cast to another dtype.
     """
 
-    format: str
-    k: int
-    slack: int  # by how much the true K may be less, if the checkpoint gives it only in whole words
-    block: int
     values: Tensor
     scales: Tensor
-    zero_points: Tensor | None = None
-    order: Tensor | None = None
+    zero_points: Tensor | None
+    order: Tensor | None
 
-    def __post_init__(self) -> None:
-        mx = self.format == "mxfp4"
-        blocks_allowed = [32] if mx else [1 << shift for shift in range(5, 31)]
-        if (
-            self.format not in _FORMATS
-            or self.block not in blocks_allowed
-            or not 0 <= self.slack < self.k <= MAX_EXTENT
-        ):
-            sizes = f"k ({self.k}), slack ({self.slack}) and block ({self.block})"
-            raise ValueError(f"format ({self.format}), {sizes} do not go together")
-        check_tensor("values", self.values, [torch.uint8])
-        groups, n, *_ = *self.values.shape, 0, 0
-        like, depth = ("values", self.values), self.k
-        if self.order is not None:
-            check_tensor("order", self.order, [torch.int32], like)
-            depth = self.order.shape[-1] if self.order.dim() else 0
-            check_tensor("order", self.order, [torch.int32], like, [[groups, max(depth, self.k)]])
-        blocks = -(-depth // self.block)
-        check_tensor("values", self.values, [torch.uint8], like, [[groups, n, row_bytes(depth)]])
-        check_tensor(
-            "scales",
-            self.scales,
-            [torch.uint8] if mx else SCALE_TYPES,
-            like,
-            [[groups, n, blocks] if mx else [groups, blocks, n]],
-        )
-        if self.zero_points is not None:
-            if mx:
-                raise ValueError("zero_points goes only with int4")
-            check_tensor("zero_points", self.zero_points, [torch.int8], like, [self.scales.shape])
+    def __init__(
+        self,
+        format: str,
+        k: int,
+        slack: int,
+        block: int,
+        values: Tensor,
+        scales: Tensor,
+        zero_points: Tensor | None = None,
+        order: Tensor | None = None,
+    ) -> None:
+        """The true K may be less than `k` by `slack`, if the checkpoint gives it only in whole words."""
+        super().__init__()
+        self.format, self.k, self.slack, self.block = format, k, slack, block
+        _check_layout(format, k, slack, block, values, scales, zero_points, order)
+        for name, tensor in zip(_TENSORS, (values, scales, zero_points, order), strict=True):
+            self.register_buffer(name, tensor)
 
     @property
     def shape(self) -> torch.Size:
@@ -77,19 +61,17 @@ class PackedWeights:
     def nbytes(self) -> int:
         return sum(tensor.nbytes for tensor in self._tensors().values())
 
-    def to(self, device: torch.device | str | int, non_blocking: bool = False) -> "PackedWeights":
+    def to(self, device: torch.device | str | int, non_blocking: bool = False) -> "PackedWeights":  # type: ignore[override]
+        """Return the weights on that device. As with a tensor, these stay where they are."""
         if isinstance(device, torch.dtype):
             raise ValueError(f"device ({device}) is a dtype, but packed weights can only move")
-        moved: dict[str, Any] = {
-            name: tensor.to(device, non_blocking=non_blocking) for name, tensor in self._tensors().items()
-        }
-        return replace(self, **moved)
+        return copy.copy(self)._apply(lambda tensor: tensor.to(device, non_blocking=non_blocking))
 
     def cpu(self) -> "PackedWeights":
         return self.to("cpu")
 
-    def cuda(self) -> "PackedWeights":
-        return self.to("cuda")
+    def cuda(self, device: torch.device | int | None = None) -> "PackedWeights":
+        return self.to("cuda" if device is None else device)
 
     def dequantize(self) -> Tensor:
         """Return the checkpoint's weights as float32 [groups, N, K], for checking results."""
@@ -97,8 +79,7 @@ class PackedWeights:
         codes, owners = unpack(self.values)[..., :depth], torch.arange(depth, device=self.device) // self.block
         if self.format == "mxfp4":
             table = torch.tensor([*_FP4, *(-value for value in _FP4)], device=self.device)
-            scales = torch.exp2(self.scales.double() - 127).float().masked_fill(self.scales == 255, torch.nan)
-            weights = table[codes.int()] * scales[..., owners]
+            weights = table[codes.int()] * as_float32(self.scales)[..., owners]
         else:
             zero_points = 0 if self.zero_points is None else self.zero_points.mT[..., owners]
             weights = (codes.float() - 8 - zero_points) * self.scales.mT[..., owners].float()
@@ -107,16 +88,9 @@ class PackedWeights:
         places = self.order.long().masked_fill(self.order < 0, self.k)[:, None].expand_as(weights)
         return weights.new_zeros(*self.shape[:2], self.k + 1).scatter_(2, places, weights)[..., : self.k]
 
-    def state_dict(self) -> dict[str, Tensor]:
-        """Return only tensors. The one named `header` gives the format's version and the others' layout."""
-        header = [_VERSION, _FORMATS.index(self.format), self.k, self.slack, self.block]
-        return {
-            "header": torch.tensor([*header, self.zero_points is not None, self.order is not None])
-        } | self._tensors()
-
     @classmethod
     def from_state_dict(cls, state: Mapping[str, Tensor]) -> "PackedWeights":
-        """Raise ValueError if `state` is incomplete, or is of a version that this release does not know."""
+        """Raise ValueError if the tensors of `state` do not go together, or are of a version that is not known."""
         check_tensor("header", state.get("header"), [torch.int64])
         version, *header = state["header"].flatten().tolist() or [None]
         if version != _VERSION:
@@ -127,19 +101,127 @@ class PackedWeights:
         names = [name for name, present in zip(_TENSORS, [True, True, *optional], strict=True) if present]
         if missing := [name for name in names if name not in state]:
             raise ValueError(f"{missing[0]} is missing")
+        if unnamed := [name for name in _TENSORS if name not in names and state.get(name) is not None]:
+            raise ValueError(f"{unnamed[0]} is there, but header has none, and so belongs to other weights")
         return cls(_FORMATS[layout], k, slack, block, **{name: state[name] for name in names})
 
     def __getstate__(self) -> dict[str, Tensor]:
-        return self.state_dict()
+        return dict(self.state_dict())
 
     def __setstate__(self, state: Mapping[str, Tensor]) -> None:
         vars(self).update(vars(self.from_state_dict(state)))
+
+    def __copy__(self) -> "PackedWeights":
+        """The copy shares the tensors, which need no second check."""
+        twin = object.__new__(type(self))
+        torch.nn.Module.__init__(twin)
+        twin._adopt(self)
+        return twin
 
     def __repr__(self) -> str:
         return f"PackedWeights({self.format}, shape={list(self.shape)}, device={self.device})"
 
     def _tensors(self) -> dict[str, Tensor]:
         return {name: tensor for name in _TENSORS if (tensor := getattr(self, name)) is not None}
+
+    def _adopt(self, other: "PackedWeights") -> None:
+        self.format, self.k, self.slack, self.block = other.format, other.k, other.slack, other.block
+        self._buffers.update(other._buffers)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "PackedWeights":
+        """A parent's `to`, `half` and the like come here. They see the tensors as bytes, which they do not round."""
+        for name, tensor in self._tensors().items():
+            moved = fn(tensor.contiguous().view(torch.uint8))
+            self._buffers[name] = moved.view(tensor.dtype) if moved.dtype == torch.uint8 else tensor.to(moved.device)
+        return self
+
+    def _save_to_state_dict(self, destination: dict[str, Tensor], prefix: str, keep_vars: bool) -> None:
+        header = [_VERSION, _FORMATS.index(self.format), self.k, self.slack, self.block]
+        present = [self.zero_points is not None, self.order is not None]
+        destination[f"{prefix}header"] = torch.tensor([*header, *present], device="cpu")
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+
+    def _load_from_state_dict(
+        self,
+        state_dict: Mapping[str, Tensor],
+        prefix: str,
+        local_metadata: Mapping[str, Any],
+        strict: bool,
+        missing_keys: list[str],
+        unexpected_keys: list[str],
+        error_msgs: list[str],
+    ) -> None:
+        """The saved weights must have this shape, and may have other blocks, scales or order."""
+        given = {key.removeprefix(prefix): value for key, value in state_dict.items() if key.startswith(prefix)}
+        unexpected_keys += [prefix + name for name in given if name not in ("header", *_TENSORS)]
+        kept = {name: tensor for name, tensor in self.state_dict().items() if name not in given}
+        if isinstance(header := given.get("header"), Tensor):
+            unused = [name for name, present in zip(_TENSORS[2:], header.flatten()[5:], strict=False) if not present]
+            kept = {name: tensor for name, tensor in kept.items() if name not in unused}
+        missing_keys += [prefix + name for name in kept]
+        if not given:
+            return
+        assign = local_metadata.get("assign_to_params_buffers", False)
+        try:
+            for name in _TENSORS:
+                if isinstance(tensor := given.get(name), Tensor) and not assign:
+                    given[name] = tensor.detach().to(self.device)
+            saved = self.from_state_dict(kept | given)
+            if saved.shape[:2] != self.shape[:2] or not -saved.slack <= self.k - saved.k <= self.slack:
+                raise ValueError(f"the saved weights have shape {list(saved.shape)}, but these have {list(self.shape)}")
+        except ValueError as error:
+            error_msgs.append(f"{prefix}{error}")
+            return
+        for name, tensor in ({} if assign else saved._tensors()).items():
+            own = getattr(self, name)  # it is overwritten if it can be, so that captured graphs see the new weights
+            fits = own is not None and (own.shape, own.dtype) == (tensor.shape, tensor.dtype)
+            setattr(saved, name, own.copy_(tensor) if fits else tensor.clone())
+        self._adopt(saved)
+
+
+def _check_layout(
+    format: str,
+    k: int,
+    slack: int,
+    block: int,
+    values: Tensor,
+    scales: Tensor,
+    zero_points: Tensor | None,
+    order: Tensor | None,
+) -> None:
+    mx = format == "mxfp4"
+    blocks_allowed = [32] if mx else [1 << shift for shift in range(5, 31)]
+    if format not in _FORMATS or block not in blocks_allowed or not 0 <= slack < min(k, 8) or k > MAX_EXTENT:
+        raise ValueError(f"format ({format}), k ({k}), slack ({slack}) and block ({block}) do not go together")
+    check_tensor("values", values, [torch.uint8])
+    groups, n, *_ = *values.shape, 0, 0
+    like, depth = ("values", values), k
+    if mx and (zero_points is not None or order is not None):
+        raise ValueError("zero_points and order go only with int4")
+    if order is not None:
+        check_tensor("order", order, [torch.int32], like)
+        depth = order.shape[-1] if order.dim() else 0
+        check_tensor("order", order, [torch.int32], like, [[groups, max(depth, k)]])
+    blocks = -(-depth // block)
+    check_tensor("values", values, [torch.uint8], like, [[groups, n, row_bytes(depth)]])
+    check_tensor(
+        "scales",
+        scales,
+        [torch.uint8] if mx else SCALE_TYPES,
+        like,
+        [[groups, n, blocks] if mx else [groups, blocks, n]],
+    )
+    if zero_points is not None:
+        check_tensor("zero_points", zero_points, [torch.int8], like, [scales.shape])
+    if values.is_meta:
+        return
+    if zero_points is not None and ((zero_points < -8) | (zero_points > 7)).any():
+        raise ValueError("zero_points must lie from -8 to 7")
+    if (
+        order is not None
+        and (order.sort().values != torch.arange(k - depth, k, device=order.device).clamp(min=-1)).any()
+    ):
+        raise ValueError(f"order must name each of the K = {k} columns once, and have -1 in its other places")
 
 
 def quant_of(weights: PackedWeights) -> str:

@@ -70,6 +70,12 @@ def test_a_csv_may_have_any_usual_delimiter_and_encoding(tmp_path, delimiter, en
     assert workloads.read(path) == [dataclasses.replace(SMALL, name="3x136x288_23_rows", regime="other")]
 
 
+@pytest.mark.parametrize("above", ["sep=;\n", '"sep=;"\r\n', "Shapes, by layer, for Q3\n\n", "Layers;;\nsep=;\n;;\n"])
+def test_a_title_or_a_separator_line_may_come_before_the_header(tmp_path, above):
+    (path := tmp_path / "rows.csv").write_text(f"{above}name;regime;n;k;group_rows\nsmall;decode;136;288;3 0 20\n")
+    assert workloads.read(path) == [SMALL]
+
+
 def test_a_name_loses_its_line_breaks_and_may_have_no_control_character(tmp_path):
     (path := tmp_path / "shapes.csv").write_text('name,n,k,group_rows\n"two\nlines",8,8,1\n')
     assert workloads.read(path)[0].name == "two lines"

@@ -1,10 +1,8 @@
-import io
-import pickle
-
+import numpy as np
 import pytest
 import torch
 
-from quilt_gemm import PackedWeights, from_awq, from_compressed_tensors, from_gptq, from_mxfp4, grouped_gemm, presets
+from quilt_gemm import from_awq, from_compressed_tensors, from_gptq, from_mxfp4, grouped_gemm, presets
 
 ENDS = (3, 3, 22)
 FORMATS = ("gptq1", "gptq2", "act_order", "awq", "symmetric", "asymmetric", "mxfp4")
@@ -45,7 +43,8 @@ def checkpoint(name, device, n=20, k=320, size=128, dtype=torch.float16, groups=
     else:
         reader, tensors = from_gptq, [in_words(q, 1), in_words(zeros, 2) - 0x11111111 * (name != "gptq2"), scales]
         tensors += [owners.int()] * (name != "gptq2")
-    options = {"version": 2} if name == "gptq2" else {}
+    options = {"gptq1": {"version": 1}, "act_order": {"version": 1}, "gptq2": {"version": 2}}.get(name, {})
+    options |= {"group_size": size} if k == 192 else {}
     return reader(*(tensor.to(device) for tensor in tensors), **options), (weights * scales.gather(1, each).float()).mT
 
 
@@ -70,7 +69,7 @@ def test_worked_values_of_gptq(device):
     for version, qzeros in ((1, 0x77777777), (2, 0x88888888)):
         packed = from_gptq(qweight, words(qzeros, 1, 1), column(0.5), version=version)
         assert through_the_kernel(packed, device)[0].tolist() == [-4, -3.5, -3, -2.5, -2, -1.5, -1, -0.5]
-    borrowed = from_gptq(words(0, 1, 8), words(0x777776F7, 1, 1), column(-1))
+    borrowed = from_gptq(words(0, 1, 8), words(0x777776F7, 1, 1), column(-1), version=1)
     assert through_the_kernel(borrowed, device)[:, 0].tolist() == [8, 0, 8, 8, 8, 8, 8, 8]
     shuffled = from_gptq(qweight, words(0x77777777, 2, 1), column(0.5, 2), torch.tensor([1, 0, 0, 1, 0, 1, 1, 0]))
     assert through_the_kernel(shuffled, device)[0].tolist() == [-16, -3.5, -3, -10, -2, -6, -4, -0.5]
@@ -129,6 +128,41 @@ def test_any_sizes_blocks_and_types_of_scale(device, name, n, k, size, dtype):
     assert multiplies(*checkpoint(name, device, n, k, size, dtype))
 
 
+def test_gptqs_version_is_asked_for_unless_the_weights_are_symmetric():
+    qweight = words(0x76543210, 1, 8)
+    for qzeros in (words(0x77777777, 1, 1), words(0x88888888, 1, 1), None, words(0, 0)):
+        assert from_gptq(qweight, qzeros, column(0.5)).dequantize()[0, 0, 0] == -4
+    with pytest.raises(ValueError, match="does not show GPTQ's version; give version=2 if"):
+        from_gptq(qweight, words(0x88888788, 1, 1), column(0.5))
+
+
+def test_a_group_size_is_asked_for_only_if_the_shapes_allow_two():
+    def gptq(k, scales, **options):
+        return (from_gptq(words(0x99999999, k // 8, 8), None, column(*scales), **options).dequantize()[0, 0] == 1).sum()
+
+    def awq(k):
+        return (from_awq(words(0x11111111, k, 1), words(0, 2, 1), column(1, 2)).dequantize()[0, 0] == 1).sum()
+
+    assert [gptq(192, [1, 2], group_size=size) for size in (96, np.int64(128))] == [96, 128]
+    assert [gptq(320, [1, 2, 3]), gptq(192, [1]), awq(192)] == [128, 192, 96]
+    with pytest.raises(ValueError, match="may have 96 or 128 elements; give the checkpoint's group_size"):
+        gptq(192, [1, 2])
+    with pytest.raises(ValueError, match="may have 48 or 64 elements"):
+        awq(96)
+
+
+def test_tensors_may_have_the_dtypes_of_current_checkpoints():
+    blocks, scales = torch.randint(256, (2, 4, 32), dtype=torch.uint8), torch.randint(120, 130, (2, 4, 2)).byte()
+    expected = from_mxfp4(blocks, scales).dequantize()
+    for dtype in (torch.int8, torch.float4_e2m1fn_x2):
+        assert torch.equal(from_mxfp4(blocks.view(dtype), scales.view(torch.float8_e8m0fnu)).dequantize(), expected)
+    values, zero_points = words(0xC5AF9870, 8, 4), torch.arange(-8, 8, 2, dtype=torch.int8)[:, None]
+    expected = from_compressed_tensors(values, column(1).T, in_words(zero_points.long() + 8, 0)).dequantize()
+    assert torch.equal(
+        from_compressed_tensors(values.view(torch.uint32), column(1).T, zero_points).dequantize(), expected
+    )
+
+
 def test_act_order_with_counts_and_strided_rows(device):
     packed, weights = checkpoint("act_order", device)
     a, counts = torch.randint(-4, 5, (3, 4, 330)).half()[..., 3:323], torch.tensor([2, 0, 4], dtype=torch.int32)
@@ -163,42 +197,6 @@ def test_packing_adds_at_most_five_percent(name, size):
     assert packed.nbytes <= 1.05 * original
 
 
-@pytest.mark.parametrize("name", ["act_order", "symmetric", "mxfp4"])
-def test_saved_weights_open_whole(device, name):
-    packed, weights = checkpoint(name, "cpu")
-    file = io.BytesIO()
-    torch.save(packed, file)
-    file.seek(0)
-    for loaded in (
-        torch.load(file, weights_only=True),
-        pickle.loads(pickle.dumps(packed)),
-        PackedWeights.from_state_dict(packed.state_dict()),
-    ):
-        assert multiplies(loaded.to(device), weights)
-
-
-def test_version_one_of_the_saved_format_keeps_its_meaning(device):
-    state = {
-        "header": torch.tensor([1, 0, 3, 0, 32, 1, 1]),
-        "values": torch.tensor([[[0xA9, 0x0B] + [0] * 14]]).byte(),
-        "scales": torch.tensor([[[0.5]]]).half(),
-        "zero_points": torch.tensor([[[-1]]]).char(),
-        "order": torch.tensor([[2, 0, 1] + [-1] * 29]).int(),
-    }
-    assert through_the_kernel(PackedWeights.from_state_dict(state), device).tolist() == [[1.5, 2, 1]]
-    for change, message in (
-        ({"header": torch.tensor([2, 0])}, "header has format version 2"),
-        ({"header": torch.tensor([1, 7, 3, 0, 32, 1, 1])}, "header .* names no layout"),
-        ({"scales": torch.ones(1, 2, 1)}, "scales has shape"),
-        ({"values": state["values"][..., :8]}, "values has shape"),
-    ):
-        with pytest.raises(ValueError, match=message):
-            PackedWeights.from_state_dict(state | change)
-    del state["zero_points"]
-    with pytest.raises(ValueError, match="zero_points is missing"):
-        PackedWeights.from_state_dict(state)
-
-
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -220,7 +218,7 @@ def test_version_one_of_the_saved_format_keeps_its_meaning(device):
 )
 def test_a_bad_gptq_tensor_is_named(change, message):
     with pytest.raises(ValueError, match=message):
-        from_gptq(**{"qweight": words(0, 8, 8), "qzeros": words(0, 2, 1), "scales": column(1, 1)} | change)
+        from_gptq(**{"qweight": words(0, 8, 8), "qzeros": words(0x77777777, 2, 1), "scales": column(1, 1)} | change)
 
 
 def test_other_bad_tensors_are_named(device):

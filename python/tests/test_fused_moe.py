@@ -1,6 +1,7 @@
 import dataclasses
 import functools
 
+import numpy as np
 import pytest
 import torch
 from torch.nn import functional
@@ -77,7 +78,8 @@ class Layer:
         experts, top_k, hidden, intermediate = shape
         start, paired = more.get("shard_start", 0), more.get("interleaved", False)
         make = functools.partial(Matrix.make, kind, dtype, device, experts)
-        self.w13 = make(2 * intermediate, hidden, parts=1 if paired else 2, first_row=2 * start if paired else start)
+        parts = 1 if paired or more.get("w13_blocks") == "joint" else 2
+        self.w13 = make(2 * intermediate, hidden, parts=parts, first_row=2 * start if paired else start)
         self.w2 = make(hidden, intermediate, first_k=start)
         x = torch.randn(tokens, hidden, device=device).to(dtype)
         weights, ids = torch.randn(tokens, experts, device=device).softmax(1).topk(top_k)
@@ -85,6 +87,7 @@ class Layer:
         self.args |= {"w13_scale": self.w13.scale, "w2_scale": self.w2.scale} | more
         if bias:
             self.args["w13_bias"] = (4 * torch.randn(experts, 2 * intermediate, device=device)).to(dtype)
+        if bias and not start:
             self.args["w2_bias"] = torch.randn(experts, hidden, device=device).to(dtype)
         self.bound = FP8_BOUND if kind in FP8_KINDS else BOUNDS[dtype]
 
@@ -113,7 +116,7 @@ class Layer:
 @pytest.mark.parametrize("dtype", BOUNDS)
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_kind_of_weights_matches_the_reference(device, kind, dtype):
-    Layer(device, kind, dtype, (3, 2, 160, 136)).check()
+    Layer(device, kind, dtype, (3, 2, 160, 136), shard_start=0).check()
 
 
 @pytest.mark.parametrize("kind", ["plain", "blocks", "int4", "mxfp4"])
@@ -136,7 +139,7 @@ def test_fp8_is_the_layer_with_activations_rounded_in_blocks(device):
         return ((blocks * (1 / scales)).to(native_fp8(device)).float() * scales).flatten(1)
 
     layer = Layer(device, "blocks", torch.float16, (1, 1, 256, 256))
-    gate, up = (rounded(layer.args["x"].float()) @ layer.w13.dense(0).T).half().float().chunk(2, 1)
+    gate, up = (rounded(layer.args["x"].float()) @ layer.w13.dense(0).T).chunk(2, 1)
     expected = rounded(functional.silu(gate) * up) @ layer.w2.dense(0).T
     assert (layer.run() - expected).norm() / expected.norm() < 0.01
 
@@ -188,6 +191,117 @@ def test_shares_of_the_experts_add_up_to_the_layer(device):
         weights = {name: layer.args[name][mine] for name in ("w13", "w2")}
         total += layer.run(**weights, expert_map=torch.tensor(expert_map, device=device))
     layer.check(total)
+
+
+def test_an_entry_of_the_map_that_int32_cannot_hold_is_skipped(device):
+    layer = Layer(device)
+    wrapping, skipping = (torch.tensor([entry, 1, 2], device=device) for entry in (2**32, -1))
+    assert torch.equal(layer.run(expert_map=wrapping), layer.run(expert_map=skipping))
+
+
+def one_expert(device, kind, x, gate, up, down):
+    """An fp16 layer of H = I = 128 whose gate, up and down matrices each have one value."""
+
+    def matrix(*values):
+        full = torch.tensor(values, device=device).repeat_interleave(128)[None, :, None].float()
+        if kind == "plain":
+            return full.expand(1, -1, 128).half(), None
+        if kind == "channels":
+            return torch.ones(1, full.shape[1], 128, device=device).to(native_fp8(device)), full
+        ones = torch.full((1, 16, full.shape[1]), 0x99999999, device=device).int()
+        return quilt_gemm.from_gptq(ones, None, full.mT.half()), None
+
+    (w13, w13_scale), (w2, w2_scale) = matrix(gate, up), matrix(down)
+    tokens = torch.full((1, 128), x, dtype=torch.float16, device=device)
+    return functools.partial(quilt_gemm.fused_moe, tokens, w13, w2, w13_scale=w13_scale, w2_scale=w2_scale)
+
+
+@pytest.mark.parametrize("kind", ["plain", "channels", "int4"])
+@pytest.mark.parametrize(
+    ("x", "gate", "up", "down", "weights", "expected"),
+    [
+        (0.25, 1, 1, 0.75, [0.125], 12_288),  # the expert's result is 98,304
+        (0.25, 1, 1, 0.75, [1, -0.875], 12_288),  # and is so when it has been weighed
+        (8, 1, 1, 2**-14, [1], 8192),  # the activation is 2^20
+        (1024, 1, 2**-14, 2**-14, [1], 8192),  # the gate is 2^17
+        (1024, -1, 1, 1, [1], 0),
+    ],
+)
+def test_fp16_overflows_nowhere_if_the_inputs_and_the_result_fit(device, kind, x, gate, up, down, weights, expected):
+    weights = torch.tensor([weights], dtype=torch.float32, device=device)
+    assert one_expert(device, kind, x, gate, up, down)(weights, torch.zeros_like(weights).int()).unique() == expected
+
+
+@pytest.mark.parametrize("interleaved", [False, True])
+def test_a_shard_that_may_start_inside_a_block_must_say_where(device, interleaved):
+    layer = Layer(device, "blocks", shape=(2, 2, 128, 192), shard_start=192, interleaved=interleaved)
+    layer.check()
+    with pytest.raises(ValueError, match="also suit a shard that starts inside one; give shard_start"):
+        layer.run(shard_start=None)
+
+
+@pytest.mark.parametrize("dtype", BOUNDS)
+@pytest.mark.parametrize("blocks", ["separate", "joint"])
+def test_blocks_of_gates_and_ups_may_be_separate_or_joint_and_the_caller_says_which(device, blocks, dtype):
+    layer = Layer(device, "blocks", dtype, (2, 2, 256, 352), bias=True, w13_blocks=blocks, shard_start=0)
+    layer.args["topk_ids"][0, 0] = -1
+    layer.check()
+    with pytest.raises(ValueError, match=r"6 rows for I = 352 .* give w13_blocks"):
+        layer.run(w13_blocks=None)
+
+
+def test_joint_blocks_need_no_word_if_their_number_shows_them(device):
+    layer = Layer(device, "blocks", shape=(2, 2, 128, 160), w13_blocks="joint", activation="gelu")
+    layer.check(layer.run(w13_blocks=None))
+
+
+def test_only_the_first_shard_takes_the_bias_of_w2(device):
+    with pytest.raises(ValueError, match="w2_bias would count once for each shard"):
+        Layer(device, bias=True).run(shard_start=64)
+
+
+def test_a_four_bit_w2_that_is_wider_than_w13_is_refused_unless_it_is_a_shard(device):
+    narrow, wide = (Layer(device, "int4", shape=(2, 2, 128, width)) for width in (192, 256))
+    with pytest.raises(ValueError, match=r"\[2, 384, 128\] and \[2, 128, 256\]; a shard .* needs shard_start"):
+        narrow.run(w2=wide.args["w2"])
+
+
+def test_ordinary_dtypes_and_shapes_change_no_bit(device):
+    layer = Layer(device, "tensors", shape=(3, 2, 256, 64))
+    args = layer.args
+    for name in ("w13_scale", "w2_scale"):
+        args[name] = args[name].log2().round().exp2()
+    args["topk_ids"][0, 0] = -1
+    expected = layer.run()
+    for changes in (
+        {"topk_ids": args["topk_ids"].int().view(torch.uint32)},
+        {"topk_ids": args["topk_ids"].short()},
+        {"w13_scale": args["w13_scale"][..., None]},
+        {"w13_scale": args["w13_scale"].bfloat16(), "w2_scale": args["w2_scale"].to(torch.float8_e8m0fnu)},
+        {"shard_start": np.int64(0), "max_workgroups": np.int32(9), "expected_rows": np.uint8(4)},
+    ):
+        assert torch.equal(layer.run(**changes), expected)
+    with torch.autocast(device, torch.bfloat16):
+        assert torch.equal(layer.run(x=args["x"].float()), expected)
+
+
+@pytest.mark.parametrize(("kind", "dtype"), [("blocks", torch.bfloat16), ("act_order", torch.float16)])
+def test_chunks_change_no_bit(device, kind, dtype):
+    layer = Layer(device, kind, dtype, tokens=23, bias=True, batch_invariant=True)
+    assert torch.equal(layer.run(max_workspace_bytes=12_000), layer.run())
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="too large for the simulator")
+def test_a_quarter_of_a_million_tokens_take_two_gibibytes_of_workspace():
+    layer = Layer("cuda", "blocks", shape=(32, 8, 7168, 2048), tokens=262_144)
+    ids = layer.args["topk_ids"].random_(256)  # an eighth of the experts are here
+    before = torch.cuda.memory_allocated()
+    torch.cuda.reset_peak_memory_stats()
+    result = layer.run()
+    assert torch.cuda.max_memory_allocated() - before - result.nbytes <= 2**31
+    some = torch.arange(0, len(ids), 1001, device="cuda")
+    layer.args |= {name: layer.args[name][some] for name in ("x", "topk_weights", "topk_ids")}
+    layer.check(result[some])
 
 
 def test_no_tokens_give_no_rows(device):
@@ -250,12 +364,14 @@ def test_a_captured_graph_replays_with_new_routing(kind):
         ("plain", "activation", lambda _: "relu", r"activation \('relu'\) must be one of"),
         ("plain", "max_workgroups", lambda _: 0, r"max_workgroups \(0\)"),
         ("blocks", "w2_scale", lambda _: None, "need both"),
-        ("blocks", "w2_scale", lambda scale: scale.flatten(), r"w2_scale has shape \[3\], but must have \[3, 1, 1\]"),
-        ("blocks", "shard_start", lambda _: 96, r"w13_scale has shape \[3, 2, 1\], but must have \[3, 4, 1\]"),
+        ("blocks", "w2_scale", lambda scale: scale.flatten(), r"w2_scale has shape \[3\], but must have \[3, 2, 1\]"),
+        ("blocks", "shard_start", lambda _: 96, r"w13_scale has shape \[3, 2, 2\], but must have \[3, 4, 2\]"),
+        ("blocks", "w13_blocks", lambda _: "both", r"w13_blocks \('both'\) must be"),
+        ("plain", "max_workspace_bytes", lambda _: 100, "too little for one token"),
         ("mxfp4", "shard_start", lambda _: 8, "all of the block that shard_start is in"),
     ],
 )
 def test_a_bad_argument_is_named(device, kind, name, change, message):
-    layer = Layer(device, kind)
+    layer = Layer(device, kind, shape=(3, 2, 256, 64))
     with pytest.raises(ValueError, match=message):
         layer.run(**{name: change(layer.args.get(name))})

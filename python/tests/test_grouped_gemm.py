@@ -1,5 +1,6 @@
 import itertools
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
@@ -83,6 +84,101 @@ def test_sizes_may_be_zero_or_one(device, rows, n, k):
     assert torch.equal(case.run(), case.expected().bfloat16())
 
 
+def test_the_result_has_the_dtype_of_a(device):
+    for dtype, total in ((torch.float16, 257), (torch.bfloat16, 256)):
+        result = grouped_gemm(*(torch.ones(shape, dtype=dtype, device=device) for shape in [(1, 257), (1, 1, 257)]))
+        assert (result.dtype, result.item()) == (dtype, total)
+
+
+@pytest.mark.parametrize("table", ["offsets", "counts"])
+@pytest.mark.parametrize("n", [7, 136])
+def test_rows_of_no_group_are_zeros_in_a_new_result(device, table, n):
+    a, b = (torch.ones(shape, dtype=torch.bfloat16, device=device) for shape in [(2, 300, 16), (2, n, 16)])
+    a, used = (a.flatten(0, 1), 5) if table == "offsets" else (a, 2)
+    for _ in range(3):
+        torch.full((*a.shape[:-1], n), 7, dtype=a.dtype, device=device)  # the allocator's next block
+        result = grouped_gemm(a, b, **{table: torch.tensor([2, 5], dtype=torch.int32, device=device)})
+        assert result.flatten(0, -2)[:, 0].tolist()[:300] == [16] * used + [0] * (300 - used)
+        assert result.count_nonzero() == n * (5 if table == "offsets" else 7)
+    assert not grouped_gemm(a.flatten(0, -2), b[:0], torch.zeros(0, dtype=torch.int32, device=device)).any()
+
+
+@pytest.mark.parametrize("offsets", [[130, 0, 70], [-1, 5, 200], [130, 130, 201], [130, 2**32 + 130, 200]])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32])
+def test_bad_offsets_are_refused_on_the_cpu_and_give_nan_on_a_gpu(device, offsets, dtype):
+    case, out = Case(device, (130, 0, 70)), torch.ones(200, 136, dtype=dtype, device=device)
+    offsets = torch.tensor(offsets, device=device)
+    offsets = offsets.int() if offsets.max() < 2**31 else offsets
+    if device == "cpu":
+        with pytest.raises(ValueError, match=r"offsets\[\d\] is .* cumulative ends"):
+            case.run(offsets=offsets, out=out)
+        assert (out == 1).all()
+    else:
+        assert case.run(offsets=offsets, out=out).isnan().all()
+        assert case.run(offsets=offsets).isnan().all()
+
+
+@pytest.mark.parametrize("dtype", [torch.int64, torch.uint32, torch.int16])
+def test_tables_and_counts_may_be_any_integers(device, dtype):
+    case = Case(device, (20, 20, 20))
+    expected, counts = case.expected().bfloat16(), torch.tensor([20, 20, 20], device=device).to(dtype)
+    assert torch.equal(
+        case.run(offsets=case.offsets.to(dtype), k_batch=np.int64(2), expected_rows=np.int32(9)), expected
+    )
+    stacked = {name: getattr(case, name).unflatten(0, (3, 20)) for name in ("a", "a_scale")}
+    assert torch.equal(case.run(**stacked, offsets=None, counts=counts).flatten(0, 1), expected)
+
+
+@pytest.mark.parametrize("k", [64, 272])
+@pytest.mark.parametrize("mode", ["rowcol", "row/tensor", "tensor/column", "tensor"])
+def test_scales_may_keep_dimensions_of_one(device, mode, k):
+    case = Case(device, k=k, mode=mode)
+    result = case.run(a_scale=case.a_scale.reshape(-1, 1), b_scale=case.b_scale.reshape(3, -1, 1))
+    assert torch.equal(result, case.expected().bfloat16())
+
+
+@pytest.mark.parametrize("mode", ["rowcol", "blocks"])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float8_e8m0fnu, torch.uint8])
+def test_scales_may_be_narrow_floats_or_e8m0(device, mode, dtype):
+    case = Case(device, mode=mode)
+    stored = torch.float8_e8m0fnu if dtype == torch.uint8 else dtype
+    scales = {name: getattr(case, name).to(stored).view(dtype) for name in ("a_scale", "b_scale")}
+    assert torch.equal(case.run(**scales), case.expected().bfloat16())
+
+
+@pytest.mark.parametrize("b_dtype", [torch.float32, torch.bfloat16])
+def test_autocast_takes_float32(device, b_dtype):
+    case = Case(device, dtype=torch.float32, mode="none")
+    with torch.autocast(device, torch.bfloat16):
+        result = case.run(b=case.b.to(b_dtype))
+    assert result.dtype == torch.bfloat16
+    assert torch.equal(result, case.expected().bfloat16())
+
+
+@pytest.mark.parametrize("out_first", [False, True])
+def test_out_and_a_may_be_different_columns_of_one_buffer(device, out_first):
+    case = Case(device, dtype=torch.bfloat16, mode="none")
+    buffer = torch.zeros(45, 272 + 136, dtype=torch.bfloat16, device=device)
+    out, a = (buffer[:, :136], buffer[:, 136:]) if out_first else (buffer[:, 272:], buffer[:, :272])
+    assert torch.equal(case.run(a=a.copy_(case.a), out=out), case.expected().bfloat16())
+    with pytest.raises(ValueError, match="out overlaps a"):
+        case.run(a=a, out=buffer[:, 1:137] if out_first else buffer[:, 271:-1])
+
+
+@needs_gpu
+def test_no_content_of_a_workspace_changes_a_later_result():
+    """The words are those with which release 0.1.0 marked its counter as cleared."""
+    a, b = (torch.randint(-2, 3, shape, device="cuda").bfloat16() for shape in [(60_000, 512), (256, 1024, 512)])
+    offsets = torch.linspace(0, 60_000, 257, device="cuda")[1:].int()
+    expected, out = grouped_gemm(a, b, offsets), a.new_empty(60_000, 1024)
+    dirt = torch.tensor([4000, 0xFFD7A5C3, 0x7FB1E96D, 0xFF8F7F2B], device="cuda").int()
+    for _ in range(3):
+        torch.cuda.empty_cache()
+        blocks = [dirt.repeat(size // 16) for size in (512, 2**20, 2**25)]  # the allocator hands these out next
+        del blocks
+        assert torch.equal(grouped_gemm(a, b, offsets, out=out.fill_(torch.nan)), expected)
+
+
 def test_no_groups_and_one_group_without_offsets(device):
     case = Case(device, (7,), dtype=torch.bfloat16, mode="none")
     assert torch.equal(case.run(offsets=None), case.expected().bfloat16())
@@ -160,7 +256,9 @@ BAD = [
     (lambda c: {"b": c.b.to("meta")}, "b is on meta"),
     (lambda c: {"b": c.b[..., :100]}, r"\[45, 272\] and \[3, 136, 100\]"),
     (lambda c: {"offsets": None}, "offsets is needed"),
-    (lambda c: {"offsets": c.offsets.long()}, "offsets has dtype torch.int64"),
+    (lambda c: {"offsets": c.offsets.float()}, "offsets has dtype torch.float32"),
+    (lambda c: {"a_scale": None}, "b_scale is given without a_scale"),
+    (lambda c: {"b_scale": None}, "a_scale is given without b_scale"),
     (lambda c: {"offsets": c.offsets[:2]}, r"offsets has shape \[2\], but must have \[3\]"),
     (lambda c: {"counts": c.offsets}, "counts goes with an a of 3 dimensions"),
     (lambda c: {"a_scale": c.a_scale[:, :2]}, r"a_scale has shape \[45, 2\]"),

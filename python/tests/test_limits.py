@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from quilt_gemm import _checks, fused_moe, grouped_gemm
+from quilt_gemm import _checks, from_gptq, fused_moe, grouped_gemm
 
 
 def huge(*shape, dtype=torch.bfloat16):
@@ -21,6 +21,8 @@ def huge(*shape, dtype=torch.bfloat16):
         ((2**9, 2**30 + 1), (1, 8, 2**30 + 1), "K"),
         ((2**20 + 1, 2**10, 8), (2**20 + 1, 2**9, 8), "the number of groups"),
         ((2**30, 8), (1, 2**30, 8), "the size of a, b or the result"),
+        ((2**20, 2**11, 8), (2**20, 2, 8), "the number of rows"),
+        ((2**20, 1, 8), (2**20, 2**17, 8), "the number of tiles of 16 x 64, times k_batch"),
     ],
 )
 def test_a_product_past_a_limit_is_refused(a, b, message):
@@ -37,6 +39,7 @@ def test_a_product_past_a_limit_is_refused(a, b, message):
         ({"width": 2**24 + 1}, "I"),
         ({"tokens": 2**30}, "tokens times top_k"),
         ({"tokens": 2**28}, "tokens times top_k times the wider of H and 2 I"),
+        ({"tokens": 1, "top_k": 1024, "hidden": 2**20}, "top_k times the wider of H and 2 I"),
     ],
 )
 def test_a_layer_past_a_limit_is_refused(sizes, message):
@@ -47,7 +50,14 @@ def test_a_layer_past_a_limit_is_refused(sizes, message):
         fused_moe(huge(tokens, hidden), *weights, huge(tokens, top_k), huge(tokens, top_k, dtype=torch.int32))
 
 
-@pytest.mark.parametrize("name", ["Extent", "Groups", "LayerWidth", "LayerElements", "TopK"])
+def test_too_many_slices_and_too_large_a_checkpoint_are_refused():
+    with pytest.raises(ValueError, match=r"times k_batch \(\d+\) is above the limit"):
+        grouped_gemm(huge(2**20, 2**19), huge(1, 2**20, 2**19), k_batch=64)
+    with pytest.raises(ValueError, match=r"^K \(\d+\) is above the limit"):
+        from_gptq(huge(2**37, 8, dtype=torch.int32), None, huge(1, 8))
+
+
+@pytest.mark.parametrize("name", ["Extent", "Groups", "LayerWidth", "LayerElements", "Tiles", "TokenElements", "TopK"])
 def test_the_limits_are_those_of_the_headers(name):
     header = (Path(__file__).resolve().parents[2] / "include/quilt/core/limits.hpp").read_text()
     shift, value = re.search(rf"kMax{name} = (std::int64_t.1. << )?(\d+);", header).groups()

@@ -76,6 +76,6 @@ def test_commands_run(language, code, tmp_path, monkeypatch):
         if words[:2] == ["./dev", "profile"]:  # it times nothing without a GPU
             assert profiler.parse(words[2:])[0]
         elif words[0] == "./dev":
-            assert " ".join(words) in (ROOT / ".ci/run").read_text().splitlines()
+            assert words in [shlex.split(each, comments=True) for each in (ROOT / ".ci/run").read_text().splitlines()]
         else:
             subprocess.run(line, shell=True, check=True, env=os.environ | {"HOME": str(tmp_path)})

@@ -1,5 +1,6 @@
 """The package as it is distributed, and the names that it promises."""
 
+import importlib.metadata
 import inspect
 import subprocess
 import sys
@@ -15,9 +16,9 @@ ROOT = Path(__file__).resolve().parents[2]
 # Add to these; never change what they already say.
 PROMISED = {
     "backends": "",
-    "grouped_gemm": "a b offsets * counts a_scale b_scale out out_dtype k_batch expected_rows preset",
+    "grouped_gemm": "a b offsets * counts a_scale b_scale out out_dtype k_batch expected_rows preset batch_invariant",
     "fused_moe": "x w13 w2 topk_weights topk_ids * w13_scale w2_scale activation interleaved w13_bias w2_bias "
-    "expert_map shard_start max_workgroups expected_rows",
+    "expert_map shard_start max_workgroups expected_rows w13_blocks max_workspace_bytes batch_invariant",
     "presets": "dtype device * weights",
     "from_gptq": "qweight qzeros scales g_idx * version group_size",
     "from_awq": "qweight qzeros scales * group_size",
@@ -47,6 +48,12 @@ def test_every_public_function_keeps_its_parameters(name):
 def test_it_names_its_back_ends(device):
     chips = quilt_gemm.backends()[device]
     assert quilt_gemm.presets(device=device)["decode"].split()[0] in chips
+
+
+def test_the_version_is_the_same_everywhere():
+    assert quilt_gemm.__version__ == importlib.metadata.version("quilt-gemm")
+    assert f"project(quilt VERSION {quilt_gemm.__version__} " in (ROOT / "CMakeLists.txt").read_text()
+    assert f"\n## {quilt_gemm.__version__}\n" in (ROOT / "CHANGELOG.md").read_text()
 
 
 def test_another_kind_of_device_is_refused():

@@ -105,7 +105,9 @@ def test_auto_gptq(gpt2, device, monkeypatch, act_order):
         found = solver.fasterquant(group_size=128, actorder=act_order)
         layers.append(packer.QuantLinear(4, 128, K, N, False, weight_dtype=torch.float32))
         layers[-1].pack(solver.layer, *found)
-    packed = from_gptq(*stacked([layer.state_dict() for layer in layers], "qweight", "qzeros", "scales", "g_idx"))
+    packed = from_gptq(
+        *stacked([layer.state_dict() for layer in layers], "qweight", "qzeros", "scales", "g_idx"), version=1
+    )
     assert (packed.order is not None) == act_order
     assert_same_product(packed, [layer(torch.eye(K)).T for layer in layers], gpt2[1], device)
 

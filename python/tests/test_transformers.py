@@ -42,3 +42,20 @@ def test_the_layer_matches_the_block_in_float32(device, model, dtype, bound):
     block.experts = QuiltExperts(copy.deepcopy(block.experts).to(dtype))
     block.experts.register_forward_pre_hook(lambda _, args: (args[0].to(dtype), *args[1:]))
     assert ((run() - expected).norm(dim=2) / expected.norm(dim=2)).max() < bound
+
+
+@pytest.mark.parametrize("model", CONFIGS)
+def test_a_model_with_the_layer_saves_and_loads_all_its_weights(model, tmp_path):
+    whole = transformers.AutoModelForCausalLM.from_config(CONFIGS[model])
+    expected = copy.deepcopy(whole.state_dict())
+    whole.model.layers[0].mlp.experts = QuiltExperts(whole.model.layers[0].mlp.experts)
+    whole.double().save_pretrained(tmp_path)
+    loaded = transformers.AutoModelForCausalLM.from_pretrained(tmp_path, dtype=torch.float32).state_dict()
+    assert loaded.keys() == expected.keys()
+    assert all(torch.equal(loaded[name], tensor) for name, tensor in expected.items())
+
+
+def test_experts_that_the_adapter_does_not_know_are_refused():
+    config = transformers.MixtralConfig(intermediate_size=16, num_local_experts=2, hidden_act="relu", **SIZES)
+    with pytest.raises(ValueError, match="MixtralExperts is not one of"):
+        QuiltExperts(transformers.AutoModel.from_config(config).layers[0].mlp.experts)

@@ -178,7 +178,10 @@ Subject& SubjectAt(int index) {
 }
 
 std::string WhyNot(const Subject& subject) {
-  return subject.absent.empty() ? subject.check_device().message() : subject.absent;
+  if (subject.check_device != nullptr) return subject.check_device().message();
+  if (!subject.absent.empty()) return subject.absent;
+  ADD_FAILURE() << "the build lacks a kernel that this test names";
+  return "it was not built";
 }
 
 struct Experiment::Device {
@@ -311,6 +314,9 @@ AssertionResult Experiment::NothingWasWritten() {
 
 AssertionResult Experiment::Verify() {
   const Groups kind = conditions_.groups;
+  if (kind == kOffsets && !table.empty() &&
+      (!std::ranges::is_sorted(table) || table.front() < 0 || table.back() > operands[0].e.rows()))
+    return VerifyPoisoned();
   std::vector<HostTensor> accepted;
   HostTensor got;
   std::int64_t end = 0;
@@ -328,6 +334,13 @@ AssertionResult Experiment::Verify() {
   }
   if (device_->e.Holds(accepted)) return AssertionSuccess();
   return AssertionFailure() << subject_.name << " wrote to guard bytes, padding or rows of no group";
+}
+
+// An output that starts as NaN has every bit set, which is not the NaN that a kernel writes.
+AssertionResult Experiment::VerifyPoisoned() {
+  HostTensor expected = operands[0].e;
+  expected.Fill([&](auto, auto) { return format_.c == kInt32 ? -0x1p31 : NAN; });
+  return device_->e.Holds({expected}) ? AssertionSuccess() : AssertionFailure() << "bad offsets did not give just NaN";
 }
 
 // Copies the elements that it finds right to `accepted`.

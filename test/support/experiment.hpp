@@ -70,6 +70,7 @@ class Experiment {
  private:
   struct Device;
 
+  ::testing::AssertionResult VerifyPoisoned();
   ::testing::AssertionResult VerifyRows(int group, std::int64_t first, std::int64_t end, const HostTensor& got,
                                         HostTensor& accepted) const;
 

@@ -58,10 +58,11 @@ struct Compose {
   using Kernel = QuantGroupedGemmKernel<Partitioner, Pipeline, Epilogue, kConfig.quant>;
 };
 
+inline constexpr const char* kNoHopper = "this build has no target with TMA and WGMMA";
+
 template <class Kernel, Groups kGroups>
 void Register(Subject& subject, int prefetch) {
   subject.name = Kernel::GetName();
-  subject.absent = "";
   subject.format = Kernel::kFormat;
   subject.tile = Kernel::Problem::kShape.block;
   subject.groups = kGroups;
@@ -90,13 +91,14 @@ void RegisterConfig() {
     Register<typename Compose<kIndex>::Kernel, kConfig.groups>(SubjectAt(kIndex), kConfig.pipe == kMem ? kConfig.stages
                                                                                   : kConfig.pipe == kSpecialized ? 8
                                                                                                                  : 3);
+  } else {
+    SubjectAt(kIndex).absent = kNoHopper;
   }
 }
 
 template <int kIndex>
 void RegisterPreset() {
   Subject& subject = SubjectAt(kFirstPreset + kIndex);
-  subject.absent = "this build has fewer AMD chips";
   constexpr int kNarrow = kFirstPreset + kIndex - kFirstNarrowPreset;
   constexpr std::size_t kChip = kNarrow < 0 ? kIndex / 9 : kNarrow / 6;
   using T = TargetFor<kChip>;
@@ -109,6 +111,8 @@ void RegisterPreset() {
                    TunedGemm<T, Bf16, Fp4, Bf16, QuantType::BQuantMx>,
                    TunedGemm<T, Fp8<T>, Fp4, Bf16, QuantType::ABQuantMx>>>;
     Register<typename Tuned::template Kernel<(kNarrow < 0 ? kIndex % 3 : kNarrow % 2)>, kOffsets>(subject, 3);
+  } else {
+    subject.absent = "this build has fewer AMD chips";
   }
 }
 

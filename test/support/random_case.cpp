@@ -55,7 +55,7 @@ std::ostream& operator<<(std::ostream& out, const RandomCase& drawn) {
 std::vector<int> RunnableSubjects() {
   std::vector<int> indices;
   for (int index = 0; index < kSubjectCount; ++index) {
-    if (WhyNot(SubjectAt(index)).empty()) indices.push_back(index);
+    if (SubjectAt(index).check_device != nullptr && SubjectAt(index).check_device()) indices.push_back(index);
   }
   return indices;
 }

@@ -23,7 +23,7 @@ struct Entry {
 
 struct Subject {
   std::string name;
-  std::string absent = "this build has no target with TMA and WGMMA";  // why it cannot run, if it cannot
+  std::string absent;  // why this build cannot have the kernel, if it has no target for it
   GemmFormat format{};
   Extent tile{};
   Groups groups = kAny;
@@ -37,7 +37,7 @@ struct Subject {
 // kernels.hpp fills these in before main.
 Subject& SubjectAt(int index);
 
-// Why the subject cannot run here, or nothing.
+// Why the subject cannot run here, or nothing. It fails the test if the build should have the kernel and lacks it.
 std::string WhyNot(const Subject& subject);
 
 template <class Index>

@@ -50,7 +50,12 @@ def count(instructions: list[str]) -> Counter[str]:
     return Counter(map(classify, instructions))
 
 
-def _blocks(listing: str) -> tuple[list[list[str]], list[set[int]]]:
+def kernels(listing: str) -> list[str]:
+    """Cut a listing at each function."""
+    return re.split(r"^<(?!L\d+>).*>:$", listing, flags=re.MULTILINE)[1:]
+
+
+def basic_blocks(listing: str) -> tuple[list[list[str]], list[set[int]]]:
     """The basic blocks, and the predecessors of each."""
     blocks: list[list[str]] = [[]]
     labels = {}
@@ -74,7 +79,7 @@ def _blocks(listing: str) -> tuple[list[list[str]], list[set[int]]]:
 
 def main_loop(listing: str) -> list[str]:
     """The innermost loop that has matrix instructions, with every instruction that it may execute; or nothing."""
-    blocks, predecessors = _blocks(listing)
+    blocks, predecessors = basic_blocks(listing)
     loops: list[set[int]] = []
     for header, entries in enumerate(predecessors):
         body: set[int] = set()
@@ -93,11 +98,9 @@ def main_loop(listing: str) -> list[str]:
     return max((body for body in bodies if count(body)["matrix"]), key=len, default=[])
 
 
-def faults(kernel: Resources, loop: list[str], budget: float) -> Iterator[str]:
+def loop_faults(loop: list[str], budget: float) -> Iterator[str]:
     """`budget` is the most other instructions for each matrix instruction."""
     matrix = count(loop)["matrix"]
-    if kernel.scratch_bytes:
-        yield f"uses {kernel.scratch_bytes} bytes of scratch"
     if not matrix:
         yield "has no matrix main loop"
     elif len(loop) - matrix > budget * matrix:

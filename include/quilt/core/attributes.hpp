@@ -17,6 +17,14 @@
 #define QUILT_NO_UNROLL
 #endif
 
+// Opens the body of a function that adds or multiplies floats, so that it rounds alike under -ffast-math and any
+// -ffp-contract. nvcc never reorders floating-point arithmetic.
+#if defined(__clang__) && !defined(__CUDACC__)
+#define QUILT_ORDERED_MATH _Pragma("clang fp reassociate(off) contract(fast)")
+#else
+#define QUILT_ORDERED_MATH
+#endif
+
 // nvcc takes every assignment to a [[nodiscard]] class for a discarded value.
 #if defined(__CUDACC__)
 #define QUILT_NODISCARD

@@ -14,6 +14,8 @@ inline constexpr std::int64_t kMaxScaleStride = (std::int64_t{1} << 30) - 1;
 inline constexpr std::int64_t kMaxBlockRows = std::int64_t{1} << 20;      // of RowBlocks
 inline constexpr std::int64_t kMaxLayerWidth = std::int64_t{1} << 24;     // a layer's hidden or intermediate size
 inline constexpr std::int64_t kMaxLayerElements = std::int64_t{1} << 36;  // tokens times top_k times either product's N
+inline constexpr std::int64_t kMaxTokenElements = std::int64_t{1} << 26;  // top_k times either product's N
+inline constexpr std::int64_t kMaxInt8Depth = (1 << 17) - 1;  // the K of int8 products whose sum int32 always holds
 inline constexpr std::int64_t kMaxTopK = 1024;
 
 }  // namespace quilt

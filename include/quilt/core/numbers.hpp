@@ -88,9 +88,15 @@ constexpr float DecodeFloat(const FloatFormat& format, std::uint32_t bits) {
   const std::uint32_t sign = (bits & format.sign) != 0 ? 0x80000000U : 0U;
   if (format.infinity != 0 && code == format.infinity) return std::bit_cast<float>(sign | 0x7F800000U);
   if (code > format.largest || bits == format.nan) return std::bit_cast<float>(0x7FC00000U);
-  // Aligning the fields with float's and then correcting the bias is also right for subnormals.
-  const auto rebias = std::bit_cast<float>(static_cast<std::uint32_t>(254 - format.bias) << 23);
-  return std::bit_cast<float>(sign | code << (23 - format.mantissa_bits)) * rebias;
+  const std::uint32_t fields = code << (23 - format.mantissa_bits);
+  if (format.bias == 127) return std::bit_cast<float>(sign | fields);
+  const auto rebias = static_cast<std::uint32_t>(127 - format.bias) << 23;
+  if (code >> format.mantissa_bits != 0) return std::bit_cast<float>(sign | (rebias + fields));
+  // A subnormal takes the least exponent and then loses the leading one. No step has a subnormal float, which a
+  // compiler's flags may flush to zero.
+  const std::uint32_t least = rebias + (1U << 23);
+  const float magnitude = std::bit_cast<float>(least + fields) - std::bit_cast<float>(least);
+  return std::bit_cast<float>(sign | std::bit_cast<std::uint32_t>(magnitude));
 }
 
 // Rounds to nearest, ties to even. The 8-bit formats saturate, as quantizers expect; the others overflow to infinity.

@@ -36,6 +36,9 @@ constexpr Integer RoundUp(Integer value, int multiple) {
   return CeilDiv(value, multiple) * multiple;
 }
 
+// Device code cannot call std::bit_ceil, for the reason that it cannot index a std::array: see Array.
+constexpr unsigned BitCeil(unsigned value) { return value <= 1 ? 1 : 2 * BitCeil((value + 1) / 2); }
+
 // By value, unlike std::min and std::max: device code cannot refer to a static constexpr member.
 template <class Integer>
 constexpr Integer Min(Integer a, Integer b) {

@@ -16,6 +16,7 @@ class CShuffleEpilogue {
   using Elementwise = detail::OperationTraits<Operation>;
   static constexpr bool kValid = true;
   static constexpr DataType kStoredType = Problem::kCType;
+  static constexpr DataType kBiasType = Problem::kCType;
 
   template <int kTeamRows>
   using Staged = detail::StagedOutput<Problem, kTeamRows>;

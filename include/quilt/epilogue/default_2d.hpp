@@ -12,6 +12,7 @@ struct Default2DEpilogue {
   using Elementwise = detail::OperationTraits<Operation>;
   static constexpr bool kValid = true;
   static constexpr DataType kStoredType = Problem::kCType;
+  static constexpr DataType kBiasType = Problem::kCType;
 
   // Nothing is left to do after Store.
   template <int kTeamRows>

@@ -10,15 +10,16 @@ namespace quilt {
 
 // Sums pass through LDS in the problem's type for C. `Stored` is E's: an 8-bit float gets a scale for each 1 x 128.
 template <class GemmProblem, class Stored = typename GemmProblem::CDataType, class Operation = PassThrough,
-          class Gate = GroupActivation>
+          class Gate = GroupActivation, class Bias = typename GemmProblem::CDataType>
 struct FusedEpilogue {
   using Problem = GemmProblem;
   using Elementwise = detail::OperationTraits<Operation>;
   static constexpr DataType kStoredType = kDataTypeOf<Stored>;
+  static constexpr DataType kBiasType = kDataTypeOf<Bias>;
 
   QUILT_RULE(kFloatRows, "FusedEpilogue needs a row-major C, and floats of 8, 16 or 32 bits to store",
              Problem::kOptions.c_layout == Layout::kRowMajor && detail::IsWideFloat(Problem::kCType) &&
-                 (detail::IsWideFloat(kStoredType) || detail::IsFloat8(kStoredType)));
+                 detail::IsWideFloat(kBiasType) && (detail::IsWideFloat(kStoredType) || detail::IsFloat8(kStoredType)));
   QUILT_RULE(kWholeBlocks,
              "to store 8 bits, the block needs a multiple of 128 columns, or 256 if gated, and StoreMode::kSet",
              sizeof(Stored) != 1 || (Problem::kTileN % (Problem::kOptions.gated ? 256 : 128) == 0 &&
@@ -26,7 +27,7 @@ struct FusedEpilogue {
   static constexpr bool kValid = kFloatRows && kWholeBlocks;
 
   template <int kTeamRows>
-  using Staged = detail::FusedRows<Problem, kTeamRows, Stored, Gate>;
+  using Staged = detail::FusedRows<Problem, kTeamRows, Stored, Gate, Bias>;
 
   template <class Accumulator, class Team>
   QUILT_DEVICE static void Store(const detail::Group& group, const detail::Work& work, Accumulator sums, Team& team) {

@@ -9,7 +9,7 @@
 namespace quilt::detail {
 
 // Plain rows look the same whichever instruction made them, so this is written, and compiled, once.
-template <class Problem, int kTeamRows, class Stored, class Gate>
+template <class Problem, int kTeamRows, class Stored, class Gate, class Bias>
 struct FusedRows : StagedLines<Problem, kTeamRows> {
   static constexpr bool kByTeam = true;  // the arithmetic is too much for a helper
 
@@ -19,7 +19,7 @@ struct FusedRows : StagedLines<Problem, kTeamRows> {
   // A lane keeps its eight outputs' place in the row. Whole waves stay in step, because quantizing shuffles.
   template <int kThreads>
   QUILT_DEVICE void Drain(const Group& group, const Work& work, const std::byte* scratch, unsigned thread) const {
-    constexpr unsigned kAcross = Min(std::bit_ceil<unsigned>(kOutputs / kRunLength), unsigned{T::kWaveSize});
+    constexpr unsigned kAcross = Min(BitCeil(kOutputs / kRunLength), unsigned{T::kWaveSize});
     const int outputs = work.columns / kInputs;
     const int top_of_wave = T::Uniform(static_cast<int>(thread / T::kWaveSize * (T::kWaveSize / kAcross)));
     QUILT_NO_UNROLL
@@ -58,15 +58,16 @@ struct FusedRows : StagedLines<Problem, kTeamRows> {
         starts_[side] =
             kInputs == 2 && group.fusion.interleaved ? 2 * kept + side * kRunLength : kept + side * kOutputs;
         if (group.fusion.bias_ptr == nullptr) continue;
-        const Sum* const bias = static_cast<const Sum*>(group.fusion.bias_ptr) + columns.base;
+        const Bias* const bias = static_cast<const Bias*>(group.fusion.bias_ptr) + columns.base;
         QUILT_UNROLL
         for (int i = 0; i < kRunLength; ++i)
-          bias_[side][i] = Sums::Widen(T::LoadGlobal(bias + columns(starts_[side] + i)));
+          bias_[side][i] = RowRun<T, Bias>::Widen(T::LoadGlobal(bias + columns(starts_[side] + i)));
       }
     }
 
     QUILT_DEVICE Floats Compute(const Fusion& fusion, const std::byte* scratch, int row) const {
-      std::array<Floats, kInputs> sums;
+      QUILT_ORDERED_MATH
+      Array<Floats, kInputs> sums;
       QUILT_UNROLL
       for (int side = 0; side < kInputs; ++side) {
         sums[side] = Sums::Widen(Sums::Join([&](int byte) QUILT_LAMBDA {
@@ -94,6 +95,7 @@ struct FusedRows : StagedLines<Problem, kTeamRows> {
     }
 
     QUILT_DEVICE void Store(const Group& group, int row, bool live, Floats values) const {
+      QUILT_ORDERED_MATH
       int id = row;
       if (group.ids.ptr != nullptr) {
         id = T::LoadGlobal(group.ids.ptr + row);
@@ -118,9 +120,9 @@ struct FusedRows : StagedLines<Problem, kTeamRows> {
    private:
     int output_;  // in the whole row
     int count_;
-    int absent_;                       // of its first outputs, for want of columns in B
-    std::array<int, kInputs> starts_;  // its runs of sums in the tile
-    std::array<Floats, kInputs> bias_{};
+    int absent_;                  // of its first outputs, for want of columns in B
+    Array<int, kInputs> starts_;  // its runs of sums in the tile
+    Array<Floats, kInputs> bias_{};
   };
 };
 

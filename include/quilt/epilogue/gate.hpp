@@ -15,6 +15,7 @@ namespace detail {
 template <class T, Activation kActivation>
 struct Gate {
   QUILT_DEVICE float operator()(float gate, float up) const {
+    QUILT_ORDERED_MATH
     if constexpr (kActivation == Activation::kSilu) {
       return gate * up * Sigmoid(1, gate);
     } else if constexpr (kActivation == Activation::kGelu) {
@@ -30,10 +31,14 @@ struct Gate {
  private:
   static constexpr float kLog2E = std::numbers::log2e_v<float>;
 
-  QUILT_DEVICE static float Sigmoid(float slope, float x) { return T::Reciprocal(1 + T::Exp2(-kLog2E * slope * x)); }
+  QUILT_DEVICE static float Sigmoid(float slope, float x) {
+    QUILT_ORDERED_MATH
+    return T::Reciprocal(1 + T::Exp2(-kLog2E * slope * x));
+  }
 
   // Abramowitz and Stegun's formula 7.1.26 for erf, which is within 1.5e-7.
   QUILT_DEVICE static float Phi(float x) {
+    QUILT_ORDERED_MATH
     const float t = T::Reciprocal(1 + 0.3275911F * 0.70710678F * Max(x, -x));
     const float series =
         t * (0.254829592F + t * (-0.284496736F + t * (1.421413741F + t * (-1.453152027F + t * 1.061405429F))));

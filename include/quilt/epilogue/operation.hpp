@@ -35,8 +35,8 @@ struct Elementwise<Operation, Result (Owner::*)(Sum, Extras...) const> {
     sums.ForEach([&](int i, int j) QUILT_LAMBDA {
       [[maybe_unused]] const int m = work.row + Min(sums.rows[i], work.rows - 1);
       [[maybe_unused]] const int n = columns.base + columns(sums.columns[j]);
-      sums(i, j) =
-          Operation{}(sums(i, j), Load<typename Problem::Target, std::decay_t<Extras>>(group.extras[kIndex], m, n)...);
+      sums(i, j) = Operation{}(
+          sums(i, j), Load<typename Problem::Target, std::decay_t<Extras>>(std::get<kIndex>(group.extras), m, n)...);
     });
   }
 

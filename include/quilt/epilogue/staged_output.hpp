@@ -33,7 +33,7 @@ struct StagedOutput : StagedLines<Problem, kTeamRows> {
   template <int kThreads, int kRun>
   QUILT_DEVICE void Move(const std::byte* scratch, unsigned thread, int skipped) const {
     using Run = Vector<Element, kRun>;
-    constexpr unsigned kAcross = Min(std::bit_ceil<unsigned>(Lines::kLength / kRun), unsigned{T::kWaveSize});
+    constexpr unsigned kAcross = Min(BitCeil(Lines::kLength / kRun), unsigned{T::kWaveSize});
     constexpr int kDown = kThreads / kAcross;
     const int first = skipped + static_cast<int>(thread / kAcross);
     QUILT_NO_UNROLL

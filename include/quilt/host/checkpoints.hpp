@@ -10,12 +10,12 @@
 
 namespace quilt {
 
-// What the tensors' shapes may leave unsaid.
+// What the tensors may leave unsaid. A reader refuses them if they have two readings and these do not choose one.
 struct CheckpointOptions {
   std::span<const std::int32_t> g_idx{};  // each k's row of scales, for act-order
-  std::int64_t group_size = 0;            // -1 for all of K; by default it follows from the shapes
+  std::int64_t group_size = 0;            // -1 for all of K; 0 leaves it to the shapes
   std::int64_t k = 0;                     // if the last word along K is not full
-  int version = 1;                        // of GPTQ
+  int version = 0;                        // of GPTQ, 1 or 2; 0 leaves it to the zero points
 };
 
 namespace detail {
@@ -33,7 +33,7 @@ inline Status CheckScales(std::string_view name, const HostTensor& scales) {
 }
 
 // Gives each k its row of the `rows` in the tensor `name`. `most` is the K that the weights have room for.
-// The last group may be short if the format allows `ragged` ones, or if whole ones would be no multiple of 32.
+// The groups are equal, or a power of two with a short last one, which only GPTQ (`ragged`) makes by itself.
 inline Status FindOwners(std::string_view name, std::int64_t rows, std::int64_t most, const CheckpointOptions& options,
                          bool ragged, std::vector<std::int32_t>& owners) {
   const std::int64_t given = options.k != 0 ? options.k : std::ssize(options.g_idx);
@@ -53,7 +53,14 @@ inline Status FindOwners(std::string_view name, std::int64_t rows, std::int64_t 
   std::int64_t size = options.group_size == -1 ? k : options.group_size;
   if (size == 0) {
     size = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>((k - 1) / rows + 1)));
-    if (k % rows == 0 && (!fits(size) || (!ragged && k / rows % 32 == 0))) size = k / rows;
+    if (const std::int64_t equal = k / rows; k % rows == 0 && equal != size) {
+      if (rows == 1 || !fits(size) || (!ragged && equal % 32 == 0)) {
+        size = equal;
+      } else if (!ragged || equal % 8 == 0) {
+        return Invalid(name, " has ", rows, " groups for K = ", k, ", which may have ", equal, " or ", size,
+                       " elements; give the checkpoint's group_size");
+      }
+    }
   }
   if (!fits(size))
     return Invalid(name, " has ", rows, " groups, which does not suit K = ", k,
@@ -67,12 +74,28 @@ inline int NibbleOf(const HostTensor& words, std::int64_t row, std::int64_t colu
   return static_cast<int>((ReadAs<std::uint32_t>(words.At(row, column), 0) + plus) >> place % 8 * 4 & 0xF);
 }
 
+// Version 1 took the ones from the whole word, so a zero point of 0 has borrowed from its neighbour.
+inline int GptqZeroPoint(const HostTensor& qzeros, int version, std::int64_t group, std::int64_t n) {
+  return NibbleOf(qzeros, group, n / 8, n, version == 1 ? 0x11111111 : 0);
+}
+
+// Only symmetric weights, whose zero points are all 8, show their version. For others this returns 0.
+inline int GptqVersion(const HostTensor& qzeros, std::int64_t columns) {
+  for (const int version : {1, 2}) {
+    bool symmetric = true;
+    for (std::int64_t i = 0; symmetric && i < qzeros.rows() * columns; ++i)
+      symmetric = GptqZeroPoint(qzeros, version, i / columns, i % columns) == 8;
+    if (symmetric) return version;
+  }
+  return 0;
+}
+
 }  // namespace detail
 
 // qweight is int32 K/8 x N, qzeros int32 groups x N/8, and scales groups x N.
 inline Status FromGptq(const HostTensor& qweight, const HostTensor& qzeros, const HostTensor& scales,
                        FourBitWeights& weights, const CheckpointOptions& options = {}) {
-  if (options.version != 1 && options.version != 2)
+  if (options.version < 0 || options.version > 2)
     return detail::Invalid("version (", options.version, ") must be 1 or 2");
   QUILT_TRY(detail::CheckScales("scales", scales));
   QUILT_TRY(detail::CheckTensor("qweight", qweight, DataType::kInt32, qweight.rows(), scales.columns()));
@@ -80,11 +103,14 @@ inline Status FromGptq(const HostTensor& qweight, const HostTensor& qzeros, cons
       detail::CheckTensor("qzeros", qzeros, DataType::kInt32, scales.rows(), detail::CeilDiv(scales.columns(), 8)));
   std::vector<std::int32_t> owners;
   QUILT_TRY(detail::FindOwners("scales", scales.rows(), 8 * qweight.rows(), options, /*ragged=*/true, owners));
-  // Version 1 took the ones from the whole word, so a zero point of 0 has borrowed from its neighbour.
-  const std::uint32_t ones = options.version == 1 ? 0x11111111 : 0;
+  const int version = options.version != 0 ? options.version : detail::GptqVersion(qzeros, scales.columns());
+  if (version == 0) {
+    return detail::Invalid(
+        "qzeros does not show GPTQ's version; give 2 if the checkpoint's format is gptq_v2, and else 1");
+  }
   weights = detail::PackInt4(
       owners, scales, [&](auto k, auto n) { return detail::NibbleOf(qweight, k / 8, n, k); }, true,
-      [&](auto group, auto n) { return detail::NibbleOf(qzeros, group, n / 8, n, ones); });
+      [&](auto group, auto n) { return detail::GptqZeroPoint(qzeros, version, group, n); });
   return {};
 }
 

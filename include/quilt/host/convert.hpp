@@ -26,9 +26,10 @@ inline Status OcpToFnuz(HostTensor& values, HostTensor& scales) {
   HostTensor doubled = scales;
   for (std::int64_t row = 0; row < scales.rows(); ++row) {
     for (std::int64_t column = 0; column < scales.columns(); ++column) {
-      const float scale = 2 * static_cast<float>(scales(row, column));
-      if (!std::isfinite(scale)) return detail::Invalid("scales[", row, ", ", column, "] is not finite once doubled");
-      doubled.Set(row, column, scale);
+      const double scale = scales(row, column);
+      if (detail::IsNan(scale) || std::abs(scale) >= 0x1p127)
+        return detail::Invalid("scales[", row, ", ", column, "] is not finite once doubled");
+      doubled.Set(row, column, 2 * scale);
     }
   }
   values = std::move(converted);

@@ -15,6 +15,9 @@ Value ReadAs(const void* data, std::int64_t index) {
   return value;
 }
 
+// Under -ffast-math, std::isnan is always false.
+inline bool IsNan(double value) { return std::bit_cast<std::uint64_t>(value) << 1 > std::uint64_t{0x7FF} << 53; }
+
 inline double ReadElement(DataType type, const void* data, std::int64_t index) {
   if (type == DataType::kFloat32) return ReadAs<float>(data, index);
   if (type == DataType::kInt32) return ReadAs<std::int32_t>(data, index);
@@ -28,11 +31,12 @@ inline double ReadElement(DataType type, const void* data, std::int64_t index) {
 // The nearest, and of two the even one. These formats have no NaN, which becomes zero.
 inline std::uint32_t EncodeNibble(DataType type, double value) {
   if (type == DataType::kInt4)
-    return static_cast<std::uint32_t>(std::isnan(value) ? 8 : std::lrint(Max(-8.0, Min(value, 7.0))) + 8);
+    return static_cast<std::uint32_t>(IsNan(value) ? 8 : std::lrint(Max(-8.0, Min(value, 7.0))) + 8);
+  if (IsNan(value)) return 0;
   std::uint32_t code = 0;
   for (; code < 7; ++code) {
     const double middle = (DecodeNibble(type, code) + DecodeNibble(type, code + 1)) / 2;
-    if (std::abs(value) == middle ? code % 2 == 0 : !(std::abs(value) > middle)) break;
+    if (std::abs(value) == middle ? code % 2 == 0 : std::abs(value) < middle) break;
   }
   return value < 0 ? code | 8 : code;
 }
@@ -42,7 +46,8 @@ inline std::uint32_t EncodeElement(DataType type, double value) {
   if (type == DataType::kFloat32) return std::bit_cast<std::uint32_t>(static_cast<float>(value));
   if (IsFourBit(type)) return EncodeNibble(type, value);
   if (type == DataType::kE8m0) {
-    return value >= 0 ? static_cast<std::uint32_t>(Max(0.0, Min(std::round(std::log2(value)) + 127, 254.0))) : 255;
+    if (IsNan(value) || value < 0) return 255;
+    return static_cast<std::uint32_t>(std::round(std::log2(Max(0x1p-127, Min(value, 0x1p127)))) + 127);
   }
   if (!IsInteger(type)) return EncodeFloat(FormatOf(type), static_cast<float>(value));
   const double limit = std::ldexp(1, 8 * SizeOf(type) - 1);

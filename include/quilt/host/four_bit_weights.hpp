@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <span>
+#include <stdexcept>
 #include <vector>
 
 #include "quilt/host/host_tensor.hpp"
@@ -19,8 +20,11 @@ struct FourBitWeights {
   // that is -1, and ReorderA prepares such an A.
   std::vector<std::int32_t> order;
 
-  // The group, with N, K and all that describes B filled in. Its pointers stay as they are.
-  QuantGroupedGemmHostArgs Describe(QuantGroupedGemmHostArgs group) const {
+  // The group, with N, K and all that describes B filled in. Its pointers stay as they are. Throws
+  // std::invalid_argument if there is an order, unless the caller says that A comes from ReorderA.
+  QuantGroupedGemmHostArgs Describe(QuantGroupedGemmHostArgs group, bool a_is_reordered = false) const {
+    if (!order.empty() && !a_is_reordered)
+      throw std::invalid_argument("these weights were sorted along K; pass A through ReorderA, and say so to Describe");
     group.N = values.columns();
     group.K = values.rows();
     group.stride_B = values.stride();

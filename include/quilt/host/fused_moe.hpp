@@ -5,8 +5,10 @@
 #include "quilt/host/moe_args.hpp"
 #include "quilt/host/moe_plan.hpp"
 #include "quilt/host/tuned_gemm.hpp"
+#include "quilt/kernel/gate_rows.hpp"
 #include "quilt/kernel/quantize_rows.hpp"
 #include "quilt/kernel/reorder_a.hpp"
+#include "quilt/kernel/rescale_rows.hpp"
 #include "quilt/kernel/sort_by_expert.hpp"
 #include "quilt/kernel/sum_top_k.hpp"
 
@@ -27,84 +29,215 @@ class FusedMoe {
   static constexpr QuantType kQuant = {kFp8 ? QuantType::AQuantGrouped.a : ScaleBlock{}, kWeightScales};
   using Input = std::conditional_t<kFp8, Weight, Element>;
   using Up = detail::PresetGemm<T, Input, Weight, Element, kQuant, true>;
-  using Down = TunedGemm<T, Input, Weight, Element, kQuant>;
+  using Sum = detail::LayerSum<Element>;
+  using Down = TunedGemm<T, Input, Weight, Sum, kQuant>;
   using Plan = detail::MoePlan<Element, Input>;
+  static constexpr bool kRowBlocks = kFp8 && kWeightScales.rows == detail::kQuantizedBlock;
 
  public:
-  // Looks at no pointer, and is enough for any fewer tokens too. It is 0 for sizes that are past the limits.
+  // Looks at no pointer, is enough for any fewer tokens too, and is at most max_workspace_bytes. It is 0 for sizes that
+  // are past the limits.
   static std::size_t GetWorkSpaceSize(const FusedMoeArgs& args) {
-    if (!CheckSizes(args)) return 0;
-    const Plan plan = PlanOf(args, Plan::kAlignment);  // any address that is not null
-    return plan.bytes() + detail::Max(Up::GetWorkSpaceSize(plan.Reordered(plan.up, args.w13)),
-                                      Down::GetWorkSpaceSize(plan.Reordered(plan.down, args.w2)));
+    Chunks chunks;
+    return PlanChunks(args, chunks) ? chunks.bytes : 0;
   }
 
   // The workspace may hold anything. `options` go to both products, and max_workgroups caps every kernel.
   // If it refuses, nothing was written.
   static Status Launch(FusedMoeArgs args, Workspace workspace, typename T::Stream stream = {},
                        const TuningOptions& options = {}) {
-    QUILT_TRY(CheckSizes(args));
-    const Routing& routing = args.routing;
-    if (routing.tokens == 0 || args.hidden == 0) return {};
-    QUILT_TRY(detail::CheckWorkspace(workspace, GetWorkSpaceSize(args), 64));
-    const Plan plan = PlanOf(args, reinterpret_cast<std::uintptr_t>(workspace.data));
-    QUILT_TRY(CheckOperands(args, plan, options));
+    Chunks chunks;
+    QUILT_TRY(PlanChunks(args, chunks));
+    const std::int64_t tokens = args.routing.tokens;
+    if (tokens == 0 || args.hidden == 0) return {};
+    QUILT_TRY(CheckReadings(args));
+    QUILT_TRY(detail::CheckWorkspace(workspace, chunks.bytes, 64));
+    typename T::Permit permit;
+    permit.Add(workspace.data, workspace.bytes);
+    QUILT_TRY(CheckTokens(args, permit));
+    const auto address = reinterpret_cast<std::uintptr_t>(workspace.data);
+    QUILT_TRY(CheckProducts(args, PlanOf(Chunk(args, 0, chunks.tokens), address), options, permit));
 
+    // The chunks are about equal, because a short last one would read all the weights for few rows.
+    const std::int64_t count = (tokens - 1) / chunks.tokens + 1;
+    TuningOptions each = options;
+    each.expected_rows = (options.expected_rows + count - 1) / count;
+    for (std::int64_t i = 0; i < count; ++i) {
+      const std::int64_t first = tokens * i / count;
+      QUILT_TRY(Run(Chunk(args, first, tokens * (i + 1) / count - first), workspace, stream, each));
+    }
+    return {};
+  }
+
+ private:
+  // The most tokens that the layer takes at a time, and their workspace.
+  struct Chunks {
+    std::int64_t tokens = 0;
+    std::size_t bytes = 0;
+  };
+
+  static Status PlanChunks(FusedMoeArgs args, Chunks& chunks) {
+    QUILT_TRY(CheckSizes(args));
+    const auto fits = [&](std::int64_t tokens) {
+      args.routing.tokens = tokens;
+      const Plan plan = PlanOf(args, Plan::kAlignment);  // any address that is not null
+      const StackedGemmHostArgs up = plan.Reordered(plan.up, args.w13);
+      const std::size_t bytes =
+          plan.bytes() + detail::Max(FusesGate(args) ? Up::GetWorkSpaceSize(up) : Down::GetWorkSpaceSize(up),
+                                     Down::GetWorkSpaceSize(plan.Reordered(plan.down, args.w2)));
+      if (std::cmp_greater(bytes, args.max_workspace_bytes)) return false;
+      chunks = {tokens, bytes};
+      return true;
+    };
+    std::int64_t too_many = args.routing.tokens;
+    if (fits(too_many)) return {};
+    while (chunks.tokens + 1 < too_many) {
+      if (const std::int64_t middle = (chunks.tokens + too_many) / 2; !fits(middle)) too_many = middle;
+    }
+    if (chunks.tokens != 0) return {};
+    return detail::Invalid("max_workspace_bytes (", args.max_workspace_bytes, ") is too little for one token");
+  }
+
+  // Returns the arguments for `count` tokens from `first`. The strides must have been filled in.
+  static FusedMoeArgs Chunk(FusedMoeArgs args, std::int64_t first, std::int64_t count) {
+    Routing& routing = args.routing;
+    args.x = static_cast<const Element*>(args.x) + first * args.stride_x;
+    args.out = static_cast<Element*>(args.out) + first * args.stride_out;
+    routing.topk_ids =
+        static_cast<const std::int32_t*>(routing.topk_ids) + first * routing.top_k * (routing.int64_ids ? 2 : 1);
+    routing.topk_weights += first * routing.top_k;
+    routing.tokens = count;
+    return args;
+  }
+
+  static Status Run(const FusedMoeArgs& args, Workspace workspace, typename T::Stream stream,
+                    const TuningOptions& options) {
+    const Routing& routing = args.routing;
+    const Plan plan = PlanOf(args, reinterpret_cast<std::uintptr_t>(workspace.data));
     const int cap = options.launch.max_workgroups;
     const Workspace rest{static_cast<std::byte*>(workspace.data) + plan.bytes(), workspace.bytes - plan.bytes()};
     const auto multiply = [&](auto gemm, const StackedGemmHostArgs& product, const ExpertWeights& weights) {
-      if (weights.order_length != 0) QUILT_TRY(Reorder(product, weights, plan.reordered, stream, cap));
+      if constexpr (kFourBit) {
+        if (weights.order_length != 0)
+          QUILT_TRY(ReorderA<T>(product, weights.order, weights.order_length, plan.reordered, stream, cap));
+      }
       return gemm.Launch(plan.Reordered(product, weights), rest, stream, options);
     };
     const QuantGroupedGemmHostArgs& up = plan.up.gemm;
     const QuantGroupedGemmHostArgs& down = plan.down.gemm;
+    const auto input_of = [](const detail::Group& gemm) { return static_cast<Input*>(const_cast<void*>(gemm.a_ptr)); };
+    const auto scales_of = [](const detail::Group& gemm) {
+      return static_cast<float*>(const_cast<void*>(gemm.aq_ptr));
+    };
+    const bool has_rows = routing.Slots() != 0 && routing.experts != 0;
+
     QUILT_TRY(SortByExpert<T>(routing, plan.order, stream, cap));
-    QUILT_TRY(QuantizeRows<T>(
-        QuantizeArgs<Element, Input>{static_cast<const Element*>(args.x),
-                                     static_cast<Input*>(const_cast<void*>(up.a_ptr)),
-                                     static_cast<float*>(const_cast<void*>(up.aq_ptr)), routing.tokens, args.hidden,
-                                     args.stride_x, up.stride_A, up.stride_AQ, plan.order.rows, routing.top_k},
-        stream, cap));
-    QUILT_TRY(multiply(Up{}, plan.up, args.w13));
+    QUILT_TRY(QuantizeRows<T>(QuantizeArgs<Element, Input>{static_cast<const Element*>(args.x), input_of(up),
+                                                           scales_of(up), routing.tokens, args.hidden, args.stride_x,
+                                                           up.stride_A, up.stride_AQ, plan.order.rows, routing.top_k},
+                              stream, cap));
+    QUILT_TRY(FusesGate(args) ? multiply(Up{}, plan.up, args.w13) : multiply(Down{}, plan.up, args.w13));
+    if constexpr (kRowBlocks) {
+      if (has_rows && !FusesGate(args)) {
+        const detail::GateArgs<Sum, Element, Input> gate{static_cast<const Sum*>(up.e_ptr),
+                                                         static_cast<const Element*>(args.w13.bias),
+                                                         input_of(down),
+                                                         scales_of(down),
+                                                         plan.order.rows,
+                                                         static_cast<int>(down.K),
+                                                         up.stride_E,
+                                                         down.stride_A,
+                                                         args.activation};
+        QUILT_TRY(detail::GateRows<T>(routing, gate, stream, cap));
+      }
+    }
+    if constexpr (Plan::kRescales) {
+      if (has_rows) {
+        const detail::RescaleArgs rescale{
+            static_cast<const float*>(up.e_ptr),      input_of(down),           plan.row_scales,
+            plan.order.offsets + routing.experts - 1, static_cast<int>(down.K), down.stride_A};
+        QUILT_TRY(detail::RescaleRows<T>(rescale, routing.Slots(), stream, cap));
+      }
+    }
     QUILT_TRY(multiply(Down{}, plan.down, args.w2));
     return SumTopK<T>(routing,
-                      SumTopKArgs<Element>{static_cast<const Element*>(down.e_ptr), static_cast<Element*>(args.out),
-                                           args.hidden, down.stride_E, args.stride_out, plan.order.rows,
-                                           static_cast<const Element*>(args.w2.bias)},
+                      SumTopKArgs<Element, Sum>{static_cast<const Sum*>(down.e_ptr), static_cast<Element*>(args.out),
+                                                args.hidden, down.stride_E, args.stride_out, plan.order.rows,
+                                                static_cast<const Element*>(args.w2.bias), plan.row_scales},
                       stream, cap);
   }
 
- private:
-  static Plan PlanOf(const FusedMoeArgs& args, std::uintptr_t workspace) {
+  // Returns the elements of the intermediate that share a scale of w2, or 1 if a shard may start anywhere.
+  static int ShardUnit(const FusedMoeArgs& args) {
     const ScaleBlock block = args.w2.block.Exists() ? args.w2.block : kWeightScales;
-    const bool in_blocks = block.VariesAlongK() && block.k > 0 && args.w2.order_length == 0;
-    return Plan(args, in_blocks ? args.shard_start % block.k : 0, !kFourBit, workspace);
+    return block.VariesAlongK() && block.k > 0 && args.w2.order_length == 0 ? block.k : 1;
+  }
+  static std::int64_t Lead(const FusedMoeArgs& args) { return args.shard_start.value_or(0) % ShardUnit(args); }
+  static bool HasPartialBlock(const FusedMoeArgs& args) {
+    return kRowBlocks && !args.interleaved && args.intermediate % detail::kQuantizedBlock != 0;
+  }
+  static bool FusesGate(const FusedMoeArgs& args) {
+    return !HasPartialBlock(args) || args.w13_blocks != GateUpBlocks::kJoint;
+  }
+  static Plan PlanOf(const FusedMoeArgs& args, std::uintptr_t workspace) {
+    return Plan(args, Lead(args), !kFourBit, FusesGate(args), workspace);
   }
 
   static Status CheckSizes(const FusedMoeArgs& args) {
     QUILT_TRY(detail::CheckSizes(args.routing));
     QUILT_TRY(detail::CheckRange("hidden", args.hidden, 0, kMaxLayerWidth));
     QUILT_TRY(detail::CheckRange("intermediate", args.intermediate, 0, kMaxLayerWidth));
-    QUILT_TRY(detail::CheckRange("shard_start", args.shard_start, 0, kMaxLayerWidth));
+    QUILT_TRY(detail::CheckRange("shard_start", args.shard_start.value_or(0), 0, kMaxLayerWidth));
     QUILT_TRY(detail::CheckRange("w13.order_length", args.w13.order_length, 0, kFourBit ? kMaxLayerWidth : 0));
     QUILT_TRY(detail::CheckRange("w2.order_length", args.w2.order_length, 0, kFourBit ? kMaxLayerWidth : 0));
     const std::int64_t width = detail::Max(args.hidden, 2 * args.intermediate);
+    QUILT_TRY(detail::CheckRange("top_k times the wider of hidden and 2 intermediate", args.routing.top_k * width, 0,
+                                 kMaxTokenElements));
     return detail::CheckRange("tokens times top_k times the wider of hidden and 2 intermediate",
                               args.routing.Slots() * width, 0, kMaxLayerElements);
   }
 
-  // All that a later kernel would refuse, before the first one starts.
-  static Status CheckOperands(FusedMoeArgs args, const Plan& plan, const TuningOptions& options) {
+  // Refuses weights that have two readings.
+  static Status CheckReadings(const FusedMoeArgs& args) {
+    // Equal shards of FP8 that divide a block each lie in one, and so have one scale wherever they start.
+    const int unit = ShardUnit(args);
+    if (!args.shard_start && args.intermediate % unit != 0 && (kFourBit || unit % args.intermediate != 0)) {
+      return detail::Invalid("intermediate (", args.intermediate, ") is not whole blocks of ", unit,
+                             ", so give shard_start: 0 for a whole layer or its first shard");
+    }
+    if (HasPartialBlock(args) && Lead(args) == 0 && args.w13_blocks == GateUpBlocks::kUnsaid) {
+      return detail::Invalid("intermediate (", args.intermediate,
+                             ") is not whole blocks of 128, so give w13_blocks: "
+                             "kSeparate if gates and ups were quantized apart, or kJoint if as one matrix");
+    }
+    if (kRowBlocks && !args.interleaved && args.w13_blocks == GateUpBlocks::kJoint && Lead(args) != 0)
+      return detail::Unsupported("a w13 that was quantized as one matrix cannot be a shard that starts inside a block");
+    if (args.w2.bias != nullptr && args.shard_start.value_or(0) != 0)
+      return detail::Invalid("w2.bias would count once for each shard; give it only to the shard that starts at 0");
+    return {};
+  }
+
+  // These two check all that a later kernel would refuse, before the first one starts. This fills in the strides.
+  static Status CheckTokens(FusedMoeArgs& args, typename T::Permit& permit) {
     const Routing& routing = args.routing;
-    typename T::Permit permit;
-    detail::LaunchShape<typename T::Stream> shape{};
-    QUILT_TRY(detail::RowGrid<1>::Shape<T>(routing.tokens, args.hidden, {}, options.launch.max_workgroups, shape));
     QUILT_TRY(detail::CheckIds(routing, permit));
     QUILT_TRY(detail::CheckTable("topk_weights", routing.topk_weights, routing.Slots(), permit));
     QUILT_TRY(detail::CheckRows("x", static_cast<const Element*>(args.x), routing.tokens, args.hidden, args.stride_x,
                                 permit));
-    QUILT_TRY(detail::CheckRows("out", static_cast<const Element*>(args.out), routing.tokens, args.hidden,
-                                args.stride_out, permit));
+    return detail::CheckRows("out", static_cast<const Element*>(args.out), routing.tokens, args.hidden, args.stride_out,
+                             permit);
+  }
+
+  static Status CheckProducts(const FusedMoeArgs& args, const Plan& plan, const TuningOptions& options,
+                              typename T::Permit& permit) {
+    detail::LaunchShape<typename T::Stream> shape{};
+    QUILT_TRY(detail::RowGrid<1>::Shape<T>(args.routing.tokens, args.hidden, {}, options.launch.max_workgroups, shape));
+    QUILT_TRY(detail::CheckRange("activation", static_cast<int>(args.activation), 0,
+                                 static_cast<int>(Activation::kClampedSilu)));
+    if (args.w13.bias != nullptr) {
+      QUILT_TRY(detail::CheckTable("w13.bias", static_cast<const Element*>(args.w13.bias),
+                                   args.routing.experts * 2 * args.intermediate, permit));
+    }
     if (args.w2.bias != nullptr) QUILT_TRY(detail::CheckPointer("w2.bias", args.w2.bias, sizeof(Element)));
     const auto check = [&](auto gemm, std::string_view name, const StackedGemmHostArgs& product,
                            const ExpertWeights& weights) {
@@ -116,15 +249,8 @@ class FusedMoe {
         status = detail::CheckPointer("order", weights.order, sizeof(std::int32_t));
       return status ? status : Status(status.code(), detail::Concat(name, ": ", status.message()));
     };
-    QUILT_TRY(check(Up{}, "w13", plan.up, args.w13));
+    QUILT_TRY(FusesGate(args) ? check(Up{}, "w13", plan.up, args.w13) : check(Down{}, "w13", plan.up, args.w13));
     return check(Down{}, "w2", plan.down, args.w2);
-  }
-
-  static Status Reorder(const StackedGemmHostArgs& product, const ExpertWeights& weights, Input* to,
-                        typename T::Stream stream, int max_workgroups) {
-    if constexpr (kFourBit)
-      return ReorderA<T>(product, weights.order, weights.order_length, to, stream, max_workgroups);
-    return {};
   }
 };
 

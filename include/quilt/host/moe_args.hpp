@@ -25,6 +25,13 @@ struct ExpertWeights {
   std::int64_t order_length = 0;
 };
 
+// How the blocks of 128 rows lie in a w13 whose gates come before its ups. Both agree if 128 divides the intermediate.
+enum class GateUpBlocks : std::uint8_t {
+  kUnsaid,
+  kSeparate,  // gates and ups were quantized apart, so the ups start a new block
+  kJoint,     // w13 was quantized as one matrix, so one block has both gates and ups
+};
+
 // out[t] = the sum over token t's experts of weight * (w2 activation(w13 x[t] + bias) + bias)
 struct FusedMoeArgs {
   const void* x = nullptr;  // tokens x hidden
@@ -37,10 +44,14 @@ struct FusedMoeArgs {
   Activation activation = Activation::kSilu;
   bool interleaved = false;
   // Where a tensor-parallel shard starts in the whole layer's intermediate. Scales are those of every block that the
-  // shard touches; a four-bit w2 also holds the values of all its first block.
-  std::int64_t shard_start = 0;
+  // shard touches; a four-bit w2 also holds the values of all its first block. It must be given, as 0 for a whole
+  // layer, if the intermediate is not whole blocks. Only the shard at 0 may have w2's bias.
+  std::optional<std::int64_t> shard_start{};
   std::int64_t stride_x = 0;
   std::int64_t stride_out = 0;
+  GateUpBlocks w13_blocks = GateUpBlocks::kUnsaid;  // must be said where the two differ
+  // The layer takes as many tokens at a time as fit in this much workspace.
+  std::int64_t max_workspace_bytes = std::int64_t{1} << 31;
 };
 
 }  // namespace quilt

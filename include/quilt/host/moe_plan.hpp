@@ -2,6 +2,7 @@
 #pragma once
 
 #include "quilt/host/moe_args.hpp"
+#include "quilt/host/preset_parts.hpp"
 #include "quilt/kernel/sort_by_expert.hpp"
 
 namespace quilt::detail {
@@ -9,30 +10,41 @@ namespace quilt::detail {
 // `Input` is the products' A. Everything has a row for each slot, and nothing is padded for each expert.
 template <class Element, class Input>
 class MoePlan {
+  using Sum = LayerSum<Element>;
   static constexpr bool kScaled = sizeof(Input) == 1;
 
  public:
+  static constexpr bool kRescales = std::is_same_v<Input, Fp16>;
   static constexpr int kAlignment = 256;
 
   // A shard that starts `lead` into a scale block is computed as if zeros filled the block up to there.
-  // Sizes must be within their limits.
-  MoePlan(const FusedMoeArgs& args, std::int64_t lead, bool w2_lacks_lead, std::uintptr_t workspace)
+  // Unless `fuses_gate`, the first product leaves its gates and ups for GateRows. Sizes must be within their limits.
+  MoePlan(const FusedMoeArgs& args, std::int64_t lead, bool w2_lacks_lead, bool fuses_gate, std::uintptr_t workspace)
       : base_(workspace), slots_(args.routing.Slots()) {
     const std::int64_t width = args.intermediate == 0 ? 0 : lead + args.intermediate;
     order = {Take<std::int32_t>(args.routing.experts), Take<std::int32_t>(slots_)};
     // The second product overwrites the first one's A.
-    auto* const results = Take<Element>(slots_ * Pitch(args.hidden));
+    auto* const results = Take<Sum>(slots_ * Pitch(args.hidden));
     up = Product(args, args.w13, results, 2 * width, args.hidden);
     down = Product(args, args.w2, Take<Input>(slots_ * Pitch(width)), args.hidden, width);
     up.gemm.e_ptr = const_cast<void*>(down.gemm.a_ptr);
     up.gemm.stride_E = down.gemm.stride_A;
-    up.gemm.fusion = {args.w13.bias,
-                      args.activation,
-                      args.interleaved,
-                      2 * (width - args.intermediate),
-                      nullptr,
-                      static_cast<float*>(const_cast<void*>(down.gemm.aq_ptr)),
-                      down.gemm.stride_AQ};
+    if (fuses_gate) {
+      up.gemm.fusion = {args.w13.bias,
+                        args.activation,
+                        args.interleaved,
+                        2 * (width - args.intermediate),
+                        nullptr,
+                        static_cast<float*>(const_cast<void*>(down.gemm.aq_ptr)),
+                        down.gemm.stride_AQ};
+    } else {
+      up.gemm.stride_E = Pitch(2 * width);
+      up.gemm.e_ptr = Take<Sum>(slots_ * up.gemm.stride_E);
+    }
+    if constexpr (kRescales) {
+      up.gemm.e_ptr = Take<float>(slots_ * up.gemm.stride_E);
+      row_scales = Take<float>(slots_);
+    }
     down.gemm.e_ptr = results;
     down.gemm.stride_E = Pitch(args.hidden);
     down.gemm.skip_K = w2_lacks_lead ? width - args.intermediate : 0;
@@ -54,6 +66,7 @@ class MoePlan {
   StackedGemmHostArgs up;
   StackedGemmHostArgs down;
   Input* reordered;
+  float* row_scales = nullptr;  // from RescaleRows
 
  private:
   static std::int64_t Pitch(std::int64_t columns) { return RoundUp(columns, kChunkBytes); }

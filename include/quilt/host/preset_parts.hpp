@@ -38,12 +38,17 @@ struct PresetPartitioner {
                                   std::conditional_t<T::kAsyncUnits, TicketTilePartitioner<Problem, Order>, Order>>;
 };
 
+// A layer keeps gates, ups and experts' results in this type. They may be out of fp16's range when its result is not.
+template <class Element>
+using LayerSum = std::conditional_t<std::is_same_v<Element, Fp16>, float, Element>;
+
 // Outside templates nvcc 13 spells Kernel out as it was first written, and cannot spell a QuantType that was passed on.
 // So Kernel takes a copy of kQuant, and none of this class's constants, and TunedGemm names it without inheriting it.
 template <class T, class A, class B, class C, QuantType kQuant, bool kGated, int kIndex>
 struct PresetParts {
   static constexpr Preset kPreset = NamedPresets<T, A, B, kQuant, kGated>()[kIndex];
-  using Problem = GemmProblem<T, A, B, C, kPreset.shape, GemmOptions{.split_k = kPreset.split_k, .gated = kGated}>;
+  using Problem = GemmProblem<T, A, B, std::conditional_t<kGated, LayerSum<C>, C>, kPreset.shape,
+                              GemmOptions{.split_k = kPreset.split_k, .gated = kGated}>;
 
   static constexpr int PipelineIndex() {
     constexpr std::array<std::string_view, 6> kNames = {"mem",      "compv3",      "compv4",
@@ -56,8 +61,9 @@ struct PresetParts {
       std::tuple_element_t<PipelineIndex(), std::tuple<MemPipeline<Problem>, CompV3Pipeline<Problem>,
                                                        CompV4Pipeline<Problem>, PingPongPipeline<Problem>,
                                                        WarpSpecializedPipeline<Problem>, StepwisePipeline<Problem>>>;
-  // What a gated product stores is the next one's A.
-  using Epilogue = std::conditional_t<kGated, FusedEpilogue<Problem, A>, CShuffleEpilogue<Problem>>;
+  // A gated product's C is the layer's type, in which it takes its bias. It stores the next product's A.
+  using Epilogue = std::conditional_t<kGated, FusedEpilogue<Problem, LayerSum<A>, PassThrough, GroupActivation, C>,
+                                      CShuffleEpilogue<Problem>>;
   using Kernel = QuantGroupedGemmKernel<typename PresetPartitioner<Pipeline>::Type, Pipeline, Epilogue,
                                         QuantType{kQuant.a, kQuant.b}>;
 };

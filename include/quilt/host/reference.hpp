@@ -78,7 +78,8 @@ class ReferenceGemm {
     if (c.rows() != rows_ || c.columns() != columns_) return detail::Invalid("C is not M x N");
     for (std::int64_t m = 0; m < rows_; ++m) {
       for (std::int64_t n = 0; n < columns_; ++n) {
-        if (std::abs(c(m, n) - (*this)(m, n)) <= Bound(m, n, c.type())) continue;
+        const double error = std::abs(c(m, n) - (*this)(m, n));
+        if (!detail::IsNan(error) && error <= Bound(m, n, c.type())) continue;
         return {StatusCode::kMismatch,
                 detail::Concat("C[", m, ", ", n, "] is ", Text(c(m, n)), ", but should be within ",
                                Text(Bound(m, n, c.type())), " of ", Text((*this)(m, n)))};

@@ -1,8 +1,7 @@
 // TunedGemm: the tuned path. It picks among a target's preset kernels by the shape of the launch.
 #pragma once
 
-#include <limits>
-
+#include "quilt/host/batch_invariance.hpp"
 #include "quilt/host/cost_model.hpp"
 #include "quilt/host/preset_parts.hpp"
 #include "quilt/host/presets.hpp"
@@ -14,6 +13,8 @@ struct TuningOptions {
   std::int64_t expected_rows = 0;  // of the mean group, if only the device knows them; 0 takes the most there can be
   std::string_view preset{};       // forces the one of this name
   LaunchOptions launch{};
+  // A row's bits do not depend on the other rows, their number or their order. A's rows must be aligned to 16 bytes.
+  bool batch_invariant = false;
 };
 
 namespace detail {
@@ -41,13 +42,21 @@ class PresetGemm {
     QUILT_TRY(CheckRange("expected_rows", options.expected_rows, 0, kMaxExtent));
     DeviceFacts device;
     QUILT_TRY(T::QueryDevice(device));
-    const Workload workload = WorkloadOf(groups, options.expected_rows);
+    Workload workload = WorkloadOf(groups, options.expected_rows);
+    if (options.batch_invariant) workload.k_batch = Max(workload.k_batch, 1.0);
+    const Preset* model = nullptr;
+    bool alone = false;
+    if (options.batch_invariant) {
+      QUILT_TRY(CheckInvariance(kFormat, groups, alone));
+      if (options.preset.empty()) model = &InvariantPreset(kPresets, alone);
+    }
     std::string names;
     Status refusal;
-    double least = std::numeric_limits<double>::infinity();
+    double least = 0;
     chosen = -1;
     ForEachPreset([&]<int kIndex>() {
       constexpr Preset kPreset = kPresets[kIndex];
+      if (model != nullptr && (alone ? model->name != kPreset.name : !SumAlike(*model, kPreset))) return;
       if (!options.preset.empty() && options.preset != kPreset.name) {
         names += Concat(kIndex == 0 ? "" : ", ", kPreset.name);
       } else if (const double cost = Cost<T>(kPreset, kFormat, workload, device.compute_units);
@@ -64,6 +73,14 @@ class PresetGemm {
   template <class Groups>
   static Status Launch(const Groups& groups, Workspace workspace, typename T::Stream stream = {},
                        const TuningOptions& options = {}) {
+    if (options.batch_invariant) return Start(WithoutStreamK(groups), workspace, stream, options);
+    return Start(groups, workspace, stream, options);
+  }
+
+ private:
+  template <class Groups>
+  static Status Start(const Groups& groups, Workspace workspace, typename T::Stream stream,
+                      const TuningOptions& options) {
     int chosen = 0;
     QUILT_TRY(Choose(groups, options, chosen));
     const bool tickets = TicketsPay(kFormat, WorkloadOf(groups, options.expected_rows));
@@ -75,7 +92,6 @@ class PresetGemm {
     return status;
   }
 
- private:
   template <int kIndex = 0, class Visit>
   static void ForEachPreset(Visit visit) {
     visit.template operator()<kIndex>();

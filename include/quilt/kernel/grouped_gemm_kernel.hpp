@@ -3,6 +3,7 @@
 #pragma once
 
 #include "quilt/kernel/kernel_host.hpp"
+#include "quilt/kernel/unused_rows.hpp"
 #include "quilt/partition/slicing.hpp"
 #include "quilt/partition/walk.hpp"
 #include "quilt/problem/descriptor_groups.hpp"
@@ -35,11 +36,13 @@ struct Composition {
       std::is_same_v<typename Partitioner::Problem, Problem>&& std::is_same_v<typename Epilogue::Problem, Problem>);
   static constexpr bool kFused = Epilogue::template Staged<16>::kByTeam;
   QUILT_RULE(kCanGate, "a gated problem needs FusedEpilogue", kFused || !Problem::kOptions.gated);
-  static constexpr bool kValid =
-      Problem::kValid && Numerics::kValid && Pipeline::kValid && kOneProblem && kCanGate && Epilogue::kValid;
-  static constexpr GemmFormat kFormat = {Problem::kAType, Problem::kBType,   Epilogue::kStoredType,
-                                         kQuant,          Problem::kOptions, Epilogue::Elementwise::ExtraBytes(),
-                                         kFused,          Problem::kCType};
+  QUILT_RULE(kCanStream, "StreamKTilePartitioner needs split_k on",
+             !StreamsK<Partitioner> || Problem::kOptions.split_k);
+  static constexpr bool kValid = Problem::kValid && Numerics::kValid && Pipeline::kValid && kOneProblem && kCanGate &&
+                                 kCanStream && Epilogue::kValid;
+  static constexpr GemmFormat kFormat = {Problem::kAType, Problem::kBType,    Epilogue::kStoredType,
+                                         kQuant,          Problem::kOptions,  Epilogue::Elementwise::ExtraBytes(),
+                                         kFused,          Epilogue::kBiasType};
   static constexpr Tiling kTiling = {Problem::kShape.block,     Numerics::kSliceUnit,       Pipeline::kTeams,
                                      DrawsTickets<Partitioner>, StreamingOf<Partitioner>(), kPartialColumns<Problem>};
 };
@@ -85,10 +88,10 @@ class QuantGroupedGemmKernel
     return T::Capacity(detail::ListEntry<Kernel>, kBlockSize, workgroups) ? workgroups : 0;
   }
 
-  // Any __global__ function with BlockSize() threads and a grid of any size along x may call these.
+  // Any __global__ function may call these, with a grid of any size along x. They trap without BlockSize() threads.
   // The workspace starts with `group_count` descriptors.
   QUILT_DEVICE void operator()(const void* workspace, int group_count) const {
-    Run<detail::DescriptorGroups<T, Maps>>(workspace, group_count);
+    Run<detail::DescriptorGroups<Parts>>(workspace, group_count);
   }
   // `karg` must be a QUILT_GRID_CONSTANT parameter of that function.
   QUILT_DEVICE void operator()(const detail::Stack<Maps>& karg, void* workspace) const {
@@ -99,6 +102,7 @@ class QuantGroupedGemmKernel
   template <class Groups, class... Arguments>
   QUILT_DEVICE static void Run(const Arguments&... arguments) {
     if constexpr (T::kCompiling && Parts::kValid && kFitsLds) {
+      if (T::WorkgroupSize() != kBlockSize) T::Trap();
       const Groups groups(arguments...);
       const auto finish = [&](const detail::Work& work, auto& sums, auto& team) QUILT_LAMBDA {
         const detail::Group group = groups.View(work.group);
@@ -108,7 +112,7 @@ class QuantGroupedGemmKernel
         Epilogue::Store(group, work, detail::FinalScaling<Numerics>::Apply(group, work, sums, team), team);
       };
       Roles::WithRole(T::template Lds<typename Roles::Lds>(), groups, [&](auto& role) QUILT_LAMBDA {
-        detail::Walk<Partitioner, Groups, Numerics::kSliceUnit> walk(groups);
+        detail::Walk<Partitioner, Groups, Numerics::kSliceUnit> walk(groups, detail::Begin<Parts>(groups, role));
         while (const detail::Work work = role.Follow(walk)) role.Process(groups, work, finish);
       });
     } else if constexpr (Parts::kValid) {

@@ -7,11 +7,10 @@
 #include "quilt/kernel/plan.hpp"
 #include "quilt/kernel/workspace_kernels.hpp"
 #include "quilt/problem/descriptor_groups.hpp"
+#include "quilt/problem/overlap.hpp"
 #include "quilt/problem/stacked_groups.hpp"
 
 namespace quilt::detail {
-
-using GroupList = std::span<const QuantGroupedGemmHostArgs>;
 
 // Every function takes a list of groups or a stack of them. Sizes need no pointers, so they can be asked for upper
 // bounds; they are 0 for arguments that are past the limits.
@@ -65,7 +64,7 @@ class KernelHost {
   }
 
   // One descriptor for each group, to be copied to the start of the workspace, with zeros after them.
-  // Unsupported groups give descriptors that have no work and that IsSupportedArgument refuses.
+  // Unsupported groups give descriptors that IsSupportedArgument refuses, and on which the kernel traps.
   static std::vector<Karg> MakeKargs(GroupList groups) {
     std::vector<Karg> kargs(groups.size());
     std::size_t g = 0;
@@ -74,24 +73,29 @@ class KernelHost {
       return Status();
     };
     if (IsSupportedArgument(groups) && ForEachKarg(groups, keep)) return kargs;
-    for (g = 0; g < groups.size(); ++g) static_cast<QuantGemmTransKernelArg&>(kargs[g]) = {groups[g]};
+    for (g = 0; g < groups.size(); ++g) static_cast<QuantGemmTransKernelArg&>(kargs[g]) = {groups[g], 0, 0, -1};
     return kargs;
   }
-  // To be passed to the kernel by value. An unsupported stack gives one with no groups.
+  // To be passed to the kernel by value. An unsupported stack gives one on which the kernel traps.
   static StackedKarg MakeKargs(const StackedGemmHostArgs& stack) {
     StackedKarg karg;
-    return IsSupportedArgument(stack) && Describe(stack, karg) ? karg : StackedKarg{};
+    if (IsSupportedArgument(stack) && Describe(stack, karg)) return karg;
+    karg = StackedKarg{};
+    karg.count = -1;
+    return karg;
   }
 
   // Checks the arguments and readies the workspace on `stream`, for a launch of the caller's own.
   static Status Prepare(GroupList groups, Workspace workspace, typename T::Stream stream = {}) {
     QUILT_TRY(IsSupportedArgument(groups));
     QUILT_TRY(CheckWorkspace(workspace, GetWorkSpaceSize(groups), alignof(Karg)));
+    QUILT_TRY(CheckApart(kFormat, groups));
     return Upload(groups, workspace, stream);
   }
   static Status Prepare(const StackedGemmHostArgs& stack, Workspace workspace, typename T::Stream stream = {}) {
     QUILT_TRY(IsSupportedArgument(stack));
     QUILT_TRY(CheckWorkspace(workspace, GetWorkSpaceSize(stack), alignof(Counters)));
+    if (stack.group_count != 0) QUILT_TRY(CheckApart(kFormat, stack.gemm));
     return ClearCounters(PlanOrNothing(stack), workspace, stream);
   }
 
@@ -149,6 +153,7 @@ class KernelHost {
     karg.count = static_cast<int>(stack.group_count);
     karg.partials_offset = plan.PartialsOffset();
     karg.blocks = stack.blocks;
+    karg.clear_unused_rows = stack.clear_unused_rows;
     if (stack.blocks.groups == nullptr)
       karg.partials_group_bytes = plan.PartialBytes(stack.gemm, stack.offsets != nullptr ? 16 : stack.gemm.M);
     for (int i = 0; i < kOperandCount; ++i) karg.group_bytes[i] = strides[i] * footprints[i].element_bytes;

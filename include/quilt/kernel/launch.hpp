@@ -37,6 +37,7 @@ struct Launcher {
     QUILT_TRY(Shape(ListEntry<Kernel>, plan, stream, options, shape));
     if (plan.ids() == 0) return {};
     QUILT_TRY(CheckWorkspace(workspace, plan.Bytes(), alignof(typename Kernel::Karg)));
+    QUILT_TRY(CheckApart(Kernel::kFormat, groups));
     typename T::Permit permit;
     permit.Add(workspace.data, workspace.bytes);
     for (const Group& group : groups) Allow(permit, Kernel::kFormat, {group});
@@ -52,15 +53,15 @@ struct Launcher {
     QUILT_TRY(Shape(StackEntry<Kernel>, plan, stream, options, shape));
     if (plan.ids() == 0) return {};
     QUILT_TRY(CheckWorkspace(workspace, plan.Bytes(), alignof(Counters)));
+    QUILT_TRY(CheckApart(Kernel::kFormat, stack.gemm));
     typename T::Permit permit;
     permit.Add(workspace.data, workspace.bytes);
     Allow(permit, Kernel::kFormat, stack);
     typename Kernel::StackedKarg karg;
     QUILT_TRY(Kernel::Describe(stack, karg));
-    const bool draws = tickets && shape.workgroups != plan.ids();
-    if (plan.Bytes() == sizeof(Counters) && (!draws || kSealsTickets<T>)) {
+    if (plan.Bytes() == sizeof(Counters) && (!tickets || shape.workgroups == plan.ids())) {
       shape.overlaps = false;
-      return T::Launch(StackEntry<Kernel>, shape, karg, draws ? workspace.data : nullptr);
+      return T::Launch(StackEntry<Kernel>, shape, karg, nullptr);
     }
     QUILT_TRY(Kernel::ClearCounters(plan, workspace, stream));
     return T::Launch(StackEntry<Kernel>, shape, karg, workspace.data);

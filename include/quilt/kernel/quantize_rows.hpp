@@ -36,9 +36,9 @@ void QuantizeKernel(const QuantizeArgs<From, To> args) {
     RowGrid<kQuantizeRuns>::ForEach<T>(args.tokens, args.columns, [&](int token, int column) QUILT_LAMBDA {
       const auto at = [&](int run) QUILT_LAMBDA { return column + run * kQuantizedBlock; };
       const auto count = [&](int run) QUILT_LAMBDA { return static_cast<int>(args.columns) - at(run); };
-      std::array<typename RowRun<T, From>::Words, kQuantizeRuns> loaded;
-      std::array<typename RowRun<T, To>::Words, kQuantizeRuns> results;
-      std::array<float, kQuantizeRuns> scales{};
+      Array<typename RowRun<T, From>::Words, kQuantizeRuns> loaded;
+      Array<typename RowRun<T, To>::Words, kQuantizeRuns> results;
+      Array<float, kQuantizeRuns> scales{};
       const auto row_of = [&](int choice) QUILT_LAMBDA {
         return args.rows != nullptr ? T::LoadGlobal(args.rows + token * top_k + Min(choice, top_k - 1)) : token;
       };

@@ -16,7 +16,7 @@ QUILT_GLOBAL(kReorderThreads)
 void ReorderKernel(QUILT_GRID_CONSTANT const Stack<NoMaps> stack) {
   if constexpr (T::kCompiling) {
     const StackedGroups<T, NoMaps> groups(stack, nullptr);
-    typename StackedGroups<T, NoMaps>::Cursor cursor;
+    typename StackedGroups<T, NoMaps>::Cursor cursor(/*finished=*/groups.UsedRows() < 0);
     for (int id = T::WorkgroupId();; id += T::WorkgroupCount()) {
       const GroupSpan span = cursor.Seek(groups, id, [](const GroupSpan& rows) { return rows.rows; });
       if (span.rows == 0) return;

@@ -26,7 +26,7 @@ template <class T>
 QUILT_GLOBAL(kSortThreads)
 void SortKernel(const Routing routing, const ExpertOrder order, int waves) {
   if constexpr (T::kCompiling) {
-    auto& counts = T::template Lds<std::array<Vector<int, 2>, kSortThreads / T::kWaveSize>>();
+    auto& counts = T::template Lds<Array<Vector<int, 2>, kSortThreads / T::kWaveSize>>();
     const int wave = T::WaveId();
     const int slots = static_cast<int>(routing.Slots());
     const int stretch = RoundUp(CeilDiv(slots, waves), T::kWaveSize);

@@ -12,7 +12,7 @@ inline constexpr int kSetupThreads = 256;
 
 template <class T>
 struct Parcel {
-  std::array<Chunk, T::kMaxArgumentBytes / kChunkBytes> chunks;
+  Array<Chunk, T::kMaxArgumentBytes / kChunkBytes> chunks;
   int count;
 };
 

@@ -45,6 +45,7 @@ class PartialSums {
 
   // The launch's end waits for this, so many loads are in flight: those of several slices, if the tile is small.
   QUILT_DEVICE void AddUp(int slices, Accumulator& sums) const {
+    QUILT_ORDERED_MATH
     constexpr int kInFlight = 16;
     constexpr int kAtOnce = Min(Max(kInFlight / kFours, 1), 4);
     sums.fragments = {};
@@ -53,7 +54,7 @@ class PartialSums {
       QUILT_UNROLL
       for (int first = 0; first < kAtOnce * kFours; first += kInFlight) {
         const int end = Min(first + kInFlight, kAtOnce * kFours);
-        std::array<Four, kInFlight> loaded;
+        Array<Four, kInFlight> loaded;
         QUILT_UNROLL
         for (int i = first; i < end; ++i)
           loaded[i - first] = T::LoadGlobal(Place(sums, Min(slice + i / kFours, slices - 1), i % kFours));

@@ -12,11 +12,8 @@ namespace quilt {
 template <class Problem, class Order = GemmSpatiallyLocalTilePartitioner<Problem, 1, 8>,
           int kLeastDepth = detail::kDefaultStreamDepth, int kSharers = detail::kDefaultSharers<Problem>>
 struct StreamKTilePartitioner : Order {
-  QUILT_RULE(kValid,
-             "StreamKTilePartitioner needs split_k on, a positive least depth, 1 to 2048 sharers, and an order that "
-             "draws no tickets",
-             Problem::kOptions.split_k&& kLeastDepth > 0 && kSharers > 0 && kSharers <= 2048 &&
-                 !detail::DrawsTickets<Order>);
+  static_assert(kLeastDepth > 0 && kSharers > 0 && kSharers <= 2048,
+                "StreamKTilePartitioner needs a positive least depth, and 1 to 2048 sharers");
   using Order::Order;
 
   static constexpr int kStreamDepth = kLeastDepth;

@@ -3,7 +3,6 @@
 
 #include "quilt/partition/last_wave.hpp"
 #include "quilt/partition/slicing.hpp"
-#include "quilt/partition/ticket.hpp"
 #include "quilt/partition/tile_partitioners.hpp"
 
 namespace quilt::detail {
@@ -25,7 +24,7 @@ class Walk {
   using T = typename Problem::Target;
 
  public:
-  QUILT_DEVICE explicit Walk(const Groups& groups) : groups_(groups) {}
+  QUILT_DEVICE Walk(const Groups& groups, typename Groups::Cursor start) : groups_(groups), cursor_(start) {}
 
   // All threads of `team`, which is whole waves, call this together.
   template <class Team>
@@ -35,21 +34,24 @@ class Walk {
     if (first) {
       id_ = FirstId();
       if constexpr (StreamsK<Partitioner> && !T::kAsyncUnits) PlanLastWave(kMaxTiles);
-    } else if (DrawsTickets<Partitioner> && groups_.counters() != nullptr) {
-      ticket = team.FromLeader([&] { return DrawTicket<T>(groups_.counters(), id_ < T::WorkgroupCount()); });
+    } else if (DrawsTickets<Partitioner> && groups_.counters() != nullptr && !Shares(LastWaveSoFar())) {
+      ticket = team.FromLeader([&] {
+        T::AwaitPredecessor();
+        return T::FetchAndIncrement(&groups_.counters()->ticket);
+      });
       id_ = T::WorkgroupCount() + ticket;
     } else {
       id_ += T::WorkgroupCount();
     }
 
     // In a shared last wave, the work of a group that gave its own k_batch goes whole to the first of its sharers.
-    LastWave last;
-    if constexpr (StreamsK<Partitioner>) {
+    if constexpr (StreamsK<Partitioner> && T::kAsyncUnits) {
       // A planner has time later, so its first tile waits only to learn whether its wave is the last.
-      if (T::kAsyncUnits && T::Uniform(last_.first_id) < 0) PlanLastWave(first ? T::WorkgroupCount() - 1 : kMaxTiles);
-      last = {T::Uniform(last_.first_id), T::Uniform(last_.tiles), T::Uniform(last_.sharers)};
+      if (T::Uniform(last_.first_id) < 0) PlanLastWave(first ? T::WorkgroupCount() - 1 : kMaxTiles);
     }
-    const bool shared = last.sharers != 0 && id_ >= last.first_id;
+    const LastWave last = LastWaveSoFar();
+    const bool shared = Shares(last);
+    if (shared) ResetAfterLastDraw(ticket, last.first_id, team);
     GroupSpan span;
     for (;;) {
       const int tile = shared ? T::Uniform(tile_++) : 0;
@@ -65,8 +67,7 @@ class Walk {
       if (piece.slice == 0) return work;
     }
 
-    // Every id that is served draws one ticket, so this is the last draw, and the counter can be left at zero.
-    if (ticket >= 0 && ticket == span.first_id - 1 && team.IsLeader()) WipeTicket<T>(groups_.counters());
+    if (!shared) ResetAfterLastDraw(ticket, span.first_id, team);
     T::AwaitPredecessor();  // the launch must not end before the one that it overlaps
     return {};
   }
@@ -77,10 +78,23 @@ class Walk {
     return cursor.Seek(groups_, id, [](const GroupSpan& group) { return Tiles(group) * Slices(group); });
   }
 
+  QUILT_DEVICE LastWave LastWaveSoFar() const {
+    if constexpr (!StreamsK<Partitioner>) return {};
+    return {T::Uniform(last_.first_id), T::Uniform(last_.tiles), T::Uniform(last_.sharers)};
+  }
+  QUILT_DEVICE bool Shares(const LastWave& last) const { return last.sharers != 0 && id_ >= last.first_id; }
+
+  // One ticket is drawn after each of the `whole_ids` that come before a shared last wave. The workgroup that draws
+  // the last leaves the counter at zero, so that one Prepare serves many launches.
+  template <class Team>
+  QUILT_DEVICE void ResetAfterLastDraw(int ticket, int whole_ids, Team& team) const {
+    if (ticket >= 0 && ticket == whole_ids - 1 && team.IsLeader()) T::StoreGlobal(&groups_.counters()->ticket, 0);
+  }
+
   // Only the device may know how many tiles there are. Plans nothing if there is one with the id `horizon`.
   QUILT_DEVICE void PlanLastWave(int horizon) {
     constexpr Streaming kStreaming = StreamingOf<Partitioner>();
-    typename Groups::Cursor scout;
+    typename Groups::Cursor scout = cursor_;
     const GroupSpan end = Seek(scout, horizon);
     if (T::kAsyncUnits && end.rows != 0) return;
     const LastWave last = LastWave::Of(end.first_id, T::WorkgroupCount(), kStreaming.max_sharers,

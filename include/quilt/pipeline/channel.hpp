@@ -55,11 +55,11 @@ class Channel {
   }
 
  private:
-  using Chunks = std::array<Chunk, sizeof(Message) / kChunkBytes>;
+  using Chunks = Array<Chunk, sizeof(Message) / kChunkBytes>;
 
-  std::array<Chunks, kDepth> messages_;  // as chunks, because LDS cannot run a message's constructor
-  std::array<LdsBarrier, kDepth> full_;
-  std::array<LdsBarrier, kDepth> empty_;
+  Array<Chunks, kDepth> messages_;  // as chunks, because LDS cannot run a message's constructor
+  Array<LdsBarrier, kDepth> full_;
+  Array<LdsBarrier, kDepth> empty_;
 };
 
 }  // namespace quilt::detail

@@ -10,6 +10,8 @@ namespace quilt::detail {
 template <class Lds>
 struct PlannerRole {
   using T = typename Lds::T;
+  static constexpr bool kWalks = true;
+  static constexpr int kMathThreads = 0;
   Lds& lds;
   unsigned tiles = 0;
 
@@ -34,6 +36,8 @@ struct PlannerRole {
 
 template <class Lds>
 struct Follower {
+  static constexpr bool kWalks = false;
+  static constexpr int kMathThreads = 0;
   Lds& lds;
   unsigned tiles = 0;
 

@@ -13,6 +13,8 @@ class MathRole {
   static constexpr int kUnit = Lds::Boxes::kUnit;
 
  public:
+  static constexpr bool kWalks = false;
+  static constexpr int kMathThreads = Lds::kCrews * Lds::kCrewThreads;
   // The epilogue's team is this role's crew.
   static constexpr int kCount = Lds::kCrews;
   static constexpr int kRows = Shares::kRows;

@@ -31,7 +31,7 @@ struct MemPipeline : detail::SingleRolePipeline<Problem, MemPipeline<Problem, kS
     typename Source::Stage stage{buffers.data()};
 
     // Step k waits in in_flight[k % kStages]. Loops over it are unrolled, because registers cannot be indexed.
-    std::array<typename Source::Staged, kStages> in_flight;
+    detail::Array<typename Source::Staged, kStages> in_flight;
     in_flight[0] = source.LoadFirst();
     QUILT_UNROLL
     for (int k = 1; k < kStages; ++k) source.Reload(in_flight[k], k);

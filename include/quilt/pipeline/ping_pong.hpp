@@ -20,7 +20,7 @@ struct PingPongPipeline : detail::SingleRolePipeline<Problem, PingPongPipeline<P
   QUILT_DEVICE static void Run(const Source& source, Mma& mma, Buffers& buffers) {
     constexpr int kAhead = kLdsBuffers - 1;
     const bool late = T::WaveId() >= Problem::kWaves / 2;
-    std::array<typename Source::Stage, kLdsBuffers> stages;  // from the step that is read next
+    detail::Array<typename Source::Stage, kLdsBuffers> stages;  // from the step that is read next
     QUILT_UNROLL
     for (int i = 0; i < kLdsBuffers; ++i) stages[i].lds = buffers.data() + i;
 

@@ -72,10 +72,10 @@ class Ring {
   QUILT_DEVICE void Release(unsigned index, bool really) { T::Arrive(&empty_[index % kSlots], really); }
 
  private:
-  std::array<std::byte, kBytes> bytes_;  // first, so that the owner can align it
-  std::array<LdsBarrier, kSlots> full_;
-  std::array<LdsBarrier, kSlots> empty_;
-  std::array<unsigned, std::size_t{2} * kSlots> starts_;
+  Array<std::byte, kBytes> bytes_;  // first, so that the owner can align it
+  Array<LdsBarrier, kSlots> full_;
+  Array<LdsBarrier, kSlots> empty_;
+  Array<unsigned, std::size_t{2} * kSlots> starts_;
 };
 
 }  // namespace quilt::detail

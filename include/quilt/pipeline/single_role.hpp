@@ -24,11 +24,13 @@ struct SingleRolePipeline {
   template <class Numerics, class Epilogue>
   class Roles {
     using Source = StepSource<Numerics, Pipeline::kMayGoDirect>;
-    using Buffers = std::array<typename Source::Lds, Pipeline::kLdsBuffers>;
+    using Buffers = Array<typename Source::Lds, Pipeline::kLdsBuffers>;
     using Staged = typename Epilogue::template Staged<Problem::kTileM>;
 
    public:
     // The one role, which is also the epilogue's team.
+    static constexpr bool kWalks = true;
+    static constexpr int kMathThreads = kThreads;
     static constexpr int kCount = 1;
     static constexpr int kRows = Problem::kTileM;
     static constexpr bool kHasSideband = false;
@@ -37,7 +39,7 @@ struct SingleRolePipeline {
 
     union Lds {
       Buffers buffers;
-      alignas(128) std::array<std::byte, kScratchBytes> scratch;
+      alignas(128) Array<std::byte, kScratchBytes> scratch;
     };
 
     template <class Groups, class Body>

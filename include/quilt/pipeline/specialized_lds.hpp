@@ -66,9 +66,9 @@ struct alignas(1024) SpecializedLds {
   Stages ring;
   Channel<T, typename Side::Batch, 2> batches;
   Channel<T, Work, 4> tiles;
-  std::array<Channel<T, Job, 2>, kCrews> jobs;
+  Array<Channel<T, Job, 2>, kCrews> jobs;
   LdsBarrier wanted;  // the loader asks for the next tile
-  std::array<int, kCrews> words;
+  Array<int, kCrews> words;
 };
 
 }  // namespace quilt::detail

@@ -59,7 +59,7 @@ class BlockReader {
   }
 
  private:
-  using Words = std::array<int, 8>;
+  using Words = Array<int, 8>;
 
   // Bisects for the start of the padding, trying the last row first.
   QUILT_DEVICE int LiveRows(int group, int first, int rows) const {

@@ -1,12 +1,15 @@
 // The memory that each operand of a group covers, and the default strides that follow from it.
 #pragma once
 
+#include <span>
+
 #include "quilt/problem/gemm_format.hpp"
 #include "quilt/problem/packed_formats.hpp"
 
 namespace quilt::detail {
 
 using Group = QuantGroupedGemmHostArgs;
+using GroupList = std::span<const Group>;
 
 // `lines` runs of `length` contiguous elements, `stride` apart.
 struct Footprint {
@@ -16,7 +19,7 @@ struct Footprint {
   int element_bytes;
   std::int64_t lines;
   std::int64_t length;
-  std::string_view length_name;
+  const char* length_name;
   std::int64_t stride;
   int alignment = element_bytes;  // of every line, in bytes
 
@@ -29,7 +32,7 @@ struct Footprint {
 
 enum Operand : std::uint8_t { kA, kB, kE, kAq, kBq, kBz, kEq, kBias, kIds, kWeights, kOperandCount };
 using Footprints = std::array<Footprint, kOperandCount>;
-using GroupStrides = std::array<std::int64_t, kOperandCount>;
+using GroupStrides = Array<std::int64_t, kOperandCount>;
 
 constexpr std::int64_t ScalesAlongK(const ScaleBlock& block, std::int64_t k) {
   if (!block.Exists()) return 0;
@@ -42,7 +45,8 @@ constexpr bool ScalesRunAlongK(const ScaleBlock& block, Layout layout, Operand o
 }
 
 constexpr ScaleBlock BScaleBlock(const GemmFormat& format, const Group& group) {
-  return group.block_BQ.Exists() ? group.block_BQ : format.quant.b;
+  return HasInt4Weights(format.a, format.b, format.quant.b) && group.block_BQ.Exists() ? group.block_BQ
+                                                                                       : format.quant.b;
 }
 
 // Requantized results share a scale among this many columns.
@@ -64,69 +68,83 @@ constexpr std::int64_t GatedUnits(const Group& group, int unit) {
   return sides * (CeilDiv(group.N / sides, unit) - group.fusion.skip_N / sides / unit);
 }
 
-// The sizes must be within their limits.
-inline Footprints FootprintsOf(const GemmFormat& format, const Group& group) {
-  const GemmOptions& options = format.options;
-  struct Side {
-    std::int64_t size;
-    std::string_view name;
-  };
-  const auto make = [](std::string_view pointer_name, std::string_view name, const void* data, DataType type,
-                       std::int64_t stride, bool by_rows, Side rows, Side columns) {
-    const Side line = by_rows ? columns : rows;
-    return Footprint{pointer_name,
-                     name,
-                     data,
-                     SizeOf(type),
-                     by_rows ? rows.size : columns.size,
-                     line.size,
-                     line.name,
-                     stride != 0 ? stride : line.size};
-  };
-  const auto scales = [&](std::string_view pointer_name, std::string_view name, const void* data,
-                          const ScaleBlock& block, std::int64_t stride, bool along_k, std::int64_t rows) {
-    // With K = 0 no scale is read.
-    const std::int64_t across = !block.Exists() || group.K == 0 ? 0
-                                : options.gated && name == "BQ" ? GatedUnits(group, block.rows)
-                                                                : CeilDiv(rows, block.rows);
-    return make(pointer_name, name, data, block.type, stride, along_k, {across, "the number of scales across K"},
-                {ScalesAlongK(block, group.K), "the number of scales along K"});
-  };
+// A size, with its name for messages.
+struct Side {
+  std::int64_t size;
+  const char* name;
+};
 
-  const auto vector = [&](std::string_view pointer_name, const void* data, DataType type, std::int64_t length) {
-    return make(pointer_name, pointer_name, data, type, 0, true, {data != nullptr ? 1 : 0, ""}, {length, ""});
-  };
-  const Fusion& fusion = group.fusion;
-  const Side a_m{NamedRows(group, options.gather_a ? group.ids.per_row_A : 0), "M"};
-  const Side e_m{NamedRows(group, group.ids.per_row_E), "M"};
-  const Side n{group.N - fusion.skip_N, "N"};
-  const Side e_n = options.gated ? Side{group.N / 2, "N / 2"} : n;
-  const auto k = [&](DataType type, std::int64_t skipped = 0) {
+// An operand as it lies in memory: `lines` runs of `length` contiguous elements.
+struct Sides {
+  Side lines;
+  Side length;
+};
+
+// The group's sizes must be within their limits. Kernels call this too, with a constant format and operand.
+QUILT_LAMBDA constexpr Sides SidesOf(const GemmFormat& format, const Group& group, Operand operand) {
+  const GemmOptions& options = format.options;
+  const auto oriented = [](bool by_rows, Side rows, Side columns)
+                            QUILT_LAMBDA { return by_rows ? Sides{rows, columns} : Sides{columns, rows}; };
+  const auto depth = [&](DataType type, std::int64_t skipped) QUILT_LAMBDA {
     return IsFourBit(type) ? Side{BytesOf(type, group.K), "the bytes of K"} : Side{group.K - skipped, "K"};
   };
-  const Side a_k = options.sparse_a ? Side{SparseFormat::RowElements(group.K), "the compressed K"} : k(format.a);
-  const Side b_k = options.preshuffled_b ? Side{RoundUp(group.K, kChunkBytes / SizeOf(format.b)), "the padded K"}
-                                         : k(format.b, group.skip_K);
-  const ScaleBlock b_block = BScaleBlock(format, group);
-  const ScaleBlock zero_block{group.bz_ptr != nullptr ? b_block.rows : 0, b_block.k, DataType::kInt8};
-  const bool b_along_k = ScalesRunAlongK(b_block, group.layout_BQ, kBq);
-  const Side b_n = options.preshuffled_b ? Side{RoundUp(group.N, PreshuffledFormat::kPanel), "the padded N"} : n;
-  Footprints footprints = {
-      make("a_ptr", "A", group.a_ptr, format.a, group.stride_A, options.a_layout == Layout::kRowMajor, a_m, a_k),
-      make("b_ptr", "B", group.b_ptr, format.b, group.stride_B, options.b_layout == Layout::kRowMajor, b_k, b_n),
-      make("e_ptr", "E", group.e_ptr, format.c, group.stride_E, options.c_layout == Layout::kRowMajor, e_m, e_n),
-      scales("aq_ptr", "AQ", group.aq_ptr, format.quant.a, group.stride_AQ,
-             ScalesRunAlongK(format.quant.a, group.layout_AQ, kAq), a_m.size),
-      scales("bq_ptr", "BQ", group.bq_ptr, b_block, group.stride_BQ, b_along_k, group.N),
-      scales("bz_ptr", "BQ", group.bz_ptr, zero_block, group.stride_BQ, b_along_k, group.N),
-      make("fusion.eq_ptr", "EQ", fusion.eq_ptr, DataType::kFloat32, fusion.stride_EQ, true, e_m,
-           {IsFloat8(format.c) ? CeilDiv(e_n.size, kQuantizedBlock) : 0, "the number of scales along N"}),
-      vector("fusion.bias_ptr", fusion.bias_ptr, format.bias, n.size),
-      vector("ids.ptr", group.ids.ptr, DataType::kInt32, group.M),
-      vector("fusion.weights_ptr", fusion.weights_ptr, DataType::kFloat32,
-             NamedRows(group, group.ids.ptr != nullptr ? 1 : 0))};
-  if (options.sparse_a) footprints[kA].alignment = kChunkBytes;
-  if (options.preshuffled_b) footprints[kB].alignment = kChunkBytes;
+  const auto scales = [&](ScaleBlock block, Layout layout, std::int64_t rows) QUILT_LAMBDA {
+    // With K = 0 no scale is read.
+    const std::int64_t across = !block.Exists() || group.K == 0   ? 0
+                                : options.gated && operand != kAq ? GatedUnits(group, block.rows)
+                                                                  : CeilDiv(rows, block.rows);
+    return oriented(ScalesRunAlongK(block, layout, operand), {across, "the number of scales across K"},
+                    {ScalesAlongK(block, group.K), "the number of scales along K"});
+  };
+  const auto vector = [](const void* data, std::int64_t length)
+                          QUILT_LAMBDA { return Sides{{data != nullptr ? 1 : 0, ""}, {length, ""}}; };
+  const Side a_m{NamedRows(group, options.gather_a ? group.ids.per_row_A : 0), "M"};
+  const Side e_m{NamedRows(group, format.fused ? group.ids.per_row_E : 0), "M"};
+  const Side n{group.N - group.fusion.skip_N, "N"};
+  const Side e_n = options.gated ? Side{group.N / 2, "N / 2"} : n;
+  switch (operand) {
+    case kA:
+      return oriented(
+          options.a_layout == Layout::kRowMajor, a_m,
+          options.sparse_a ? Side{SparseFormat::RowElements(group.K), "the compressed K"} : depth(format.a, 0));
+    case kB:
+      if (!options.preshuffled_b)
+        return oriented(options.b_layout == Layout::kRowMajor, depth(format.b, group.skip_K), n);
+      return {{RoundUp(group.N, PreshuffledFormat::kPanel), "the padded N"},
+              {RoundUp(group.K, kChunkBytes / SizeOf(format.b)), "the padded K"}};
+    case kE: return oriented(options.c_layout == Layout::kRowMajor, e_m, e_n);
+    case kAq: return scales(format.quant.a, group.layout_AQ, a_m.size);
+    case kBq: return scales(BScaleBlock(format, group), group.layout_BQ, group.N);
+    case kBz:
+      return scales(group.bz_ptr != nullptr ? BScaleBlock(format, group) : ScaleBlock{}, group.layout_BQ, group.N);
+    case kEq:
+      return {e_m, {IsFloat8(format.c) ? CeilDiv(e_n.size, kQuantizedBlock) : 0, "the number of scales along N"}};
+    case kBias: return vector(group.fusion.bias_ptr, n.size);
+    case kIds: return vector(group.ids.ptr, group.M);
+    default: return vector(group.fusion.weights_ptr, NamedRows(group, group.ids.ptr != nullptr ? 1 : 0));
+  }
+}
+
+inline Footprints FootprintsOf(const GemmFormat& format, const Group& group) {
+  const auto make = [&](Operand operand, std::string_view pointer_name, std::string_view name, const void* data,
+                        DataType type, std::int64_t stride = 0) {
+    const auto [lines, length] = SidesOf(format, group, operand);
+    return Footprint{pointer_name, name,        data,        SizeOf(type),
+                     lines.size,   length.size, length.name, stride != 0 ? stride : length.size};
+  };
+  const Fusion& fusion = group.fusion;
+  Footprints footprints = {make(kA, "a_ptr", "A", group.a_ptr, format.a, group.stride_A),
+                           make(kB, "b_ptr", "B", group.b_ptr, format.b, group.stride_B),
+                           make(kE, "e_ptr", "E", group.e_ptr, format.c, group.stride_E),
+                           make(kAq, "aq_ptr", "AQ", group.aq_ptr, format.quant.a.type, group.stride_AQ),
+                           make(kBq, "bq_ptr", "BQ", group.bq_ptr, BScaleBlock(format, group).type, group.stride_BQ),
+                           make(kBz, "bz_ptr", "BQ", group.bz_ptr, DataType::kInt8, group.stride_BQ),
+                           make(kEq, "fusion.eq_ptr", "EQ", fusion.eq_ptr, DataType::kFloat32, fusion.stride_EQ),
+                           make(kBias, "fusion.bias_ptr", "", fusion.bias_ptr, format.bias),
+                           make(kIds, "ids.ptr", "", group.ids.ptr, DataType::kInt32),
+                           make(kWeights, "fusion.weights_ptr", "", fusion.weights_ptr, DataType::kFloat32)};
+  if (format.options.sparse_a) footprints[kA].alignment = kChunkBytes;
+  if (format.options.preshuffled_b) footprints[kB].alignment = kChunkBytes;
   return footprints;
 }
 
@@ -154,14 +172,16 @@ inline GroupStrides GroupStridesOf(const GemmFormat& format, const StackedGemmHo
 }
 
 // The same group, with the packed stride wherever it has 0, and with block_BQ said.
-inline Group WithDefaultStrides(const GemmFormat& format, Group group) {
-  const Footprints footprints = FootprintsOf(format, group);
-  group.stride_A = footprints[kA].stride;
-  group.stride_B = footprints[kB].stride;
-  group.stride_E = footprints[kE].stride;
-  group.stride_AQ = footprints[kAq].stride;
-  group.stride_BQ = footprints[kBq].stride;
-  group.fusion.stride_EQ = footprints[kEq].stride;
+QUILT_LAMBDA constexpr Group WithDefaultStrides(const GemmFormat& format, Group group) {
+  const auto fill = [&](std::int64_t& stride, Operand operand) QUILT_LAMBDA {
+    if (stride == 0) stride = SidesOf(format, group, operand).length.size;
+  };
+  fill(group.stride_A, kA);
+  fill(group.stride_B, kB);
+  fill(group.stride_E, kE);
+  fill(group.stride_AQ, kAq);
+  fill(group.stride_BQ, kBq);
+  fill(group.fusion.stride_EQ, kEq);
   group.block_BQ = BScaleBlock(format, group);
   return group;
 }

@@ -38,7 +38,7 @@ struct RowIds {
 
 // What FusedEpilogue does to each row, in this order. A stack has a packed bias for each group.
 struct Fusion {
-  const void* bias_ptr = nullptr;  // for each column of B, in the problem's type for C
+  const void* bias_ptr = nullptr;  // for each column of B, in the epilogue's Bias type
   // These three are for a gated kernel. B holds the gates and then the ups, unless they alternate. E has N / 2 columns.
   Activation activation = Activation::kSilu;
   bool interleaved = false;
@@ -96,8 +96,8 @@ struct RowBlocks {
 //   With counts:   each group has room for gemm.M rows, of which the first counts[g] are used.
 //   With blocks:   A and E have gemm.M rows in all, and each block of them names its group.
 //   With none:     each group has gemm.M rows.
-// Values on the device are clamped: an offset to the range from the previous end to gemm.M, a count to [0, gemm.M].
-// Rows of no group are left alone.
+// Offsets that fall, or lie outside 0 to gemm.M, fill all of E with NaN (an int32 E with its least value). A count
+// above gemm.M uses all the rows, and one below 0 none. Rows of no group are left alone.
 struct StackedGemmHostArgs {
   QuantGroupedGemmHostArgs gemm{};  // group 0
   std::int64_t group_count = 1;
@@ -111,6 +111,7 @@ struct StackedGemmHostArgs {
   std::optional<std::int64_t> group_stride_AQ{};
   std::optional<std::int64_t> group_stride_BQ{};
   RowBlocks blocks{};
+  bool clear_unused_rows = false;  // with offsets: the rows after the last group are written as zeros
 };
 
 // One GEMM with no scales, or `batch_count` of equal size. It goes wherever StackedGemmHostArgs does.
@@ -152,12 +153,15 @@ struct GemmHostArgs {
 
 // NOLINTEND(readability-identifier-naming)
 
-// A group as the kernel reads it from the workspace. It owns the work ids from block_start up to block_end.
+// A group as the kernel reads it from the workspace. A kernel that writes one need only fill in group_karg, whose
+// fields mean what they do on the host.
 struct alignas(16) QuantGemmTransKernelArg {
-  QuantGroupedGemmHostArgs group_karg{};  // with no stride left at 0
+  QuantGroupedGemmHostArgs group_karg{};
+  // MakeKargs gives the group's range of work ids, as CK Tile does. The GEMM counts them itself.
   std::int32_t block_start = 0;
   std::int32_t block_end = 0;
-  std::int64_t partials_offset = 0;  // where in the workspace its slices of K leave their sums
+  // MakeKargs gives the place in the workspace for partial sums, or -1 if it refuses the group. With 0, K is not cut.
+  std::int64_t partials_offset = 0;
 };
 
 // Device memory that a launch uses until it ends. It may hold anything beforehand.

@@ -46,10 +46,10 @@ Status CheckIds(const Routing& routing, Permit& permit) {
 // The experts of kCount slots, slot(0) and on, with routing.experts for one that is skipped. No load waits for another
 // slot's.
 template <class T, int kCount, class Slot>
-QUILT_DEVICE std::array<int, kCount> ExpertsOf(const Routing& routing, Slot slot) {
+QUILT_DEVICE Array<int, kCount> ExpertsOf(const Routing& routing, Slot slot) {
   const auto known = static_cast<unsigned>(routing.expert_map != nullptr ? routing.global_experts : routing.experts);
   const auto* const words = static_cast<const std::uint32_t*>(routing.topk_ids);
-  std::array<unsigned, kCount> ids;
+  Array<unsigned, kCount> ids;
   QUILT_UNROLL
   for (int i = 0; i < kCount; ++i)
     ids[i] = T::LoadGlobal(words + (std::int64_t{slot(i)} << (routing.int64_ids ? 1 : 0)));
@@ -62,7 +62,7 @@ QUILT_DEVICE std::array<int, kCount> ExpertsOf(const Routing& routing, Slot slot
     QUILT_UNROLL
     for (unsigned& id : ids) id = T::LoadGlobal(routing.expert_map + Min(id, known - 1)) | (id < known ? 0 : -1);
   }
-  std::array<int, kCount> experts;
+  Array<int, kCount> experts;
   QUILT_UNROLL
   for (int i = 0; i < kCount; ++i) experts[i] = static_cast<int>(Min(ids[i], static_cast<unsigned>(routing.experts)));
   return experts;

@@ -16,10 +16,11 @@ struct Stack {
   GroupStrides group_bytes{};
   const std::int32_t* offsets = nullptr;
   const std::int32_t* counts = nullptr;
-  int count = 0;
+  int count = 0;  // -1 if the host refused the arguments
   std::int64_t partials_offset = 0;
   std::int64_t partials_group_bytes = 0;
   RowBlocks blocks{};
+  bool clear_unused_rows = false;
 };
 
 template <class T, class Maps>
@@ -51,7 +52,7 @@ class StackedGroups {
     advance(view.ids.ptr, stack_.group_bytes[kIds]);
     advance(view.fusion.weights_ptr, stack_.group_bytes[kWeights]);
     QUILT_UNROLL
-    for (int i = 0; i < kMaxExtraTensors; ++i) advance(view.extras[i].ptr, view.extras[i].stride_group);
+    for (ExtraTensor& extra : view.extras) advance(extra.ptr, extra.stride_group);
     return view;
   }
   QUILT_DEVICE const Maps& MapsOf(int /*group*/) const { return stack_.maps; }
@@ -61,6 +62,28 @@ class StackedGroups {
     const std::int32_t* const table = stack_.offsets != nullptr ? stack_.offsets : stack_.counts;
     return {table, static_cast<std::size_t>(table != nullptr ? stack_.count : 0)};
   }
+  QUILT_DEVICE const Stack<Maps>& stack() const { return stack_; }
+
+  // Returns the last offset, or M if there are none; or -1 if offsets fall or leave A's rows. A whole wave calls it.
+  QUILT_DEVICE int UsedRows() const {
+    constexpr int kEach = 8;
+    const int rows = static_cast<int>(stack_.first.M);
+    if (stack_.offsets == nullptr) return rows;
+    const auto end_of = [&](int group)
+                            QUILT_LAMBDA { return T::LoadGlobal(stack_.offsets + Min(group, stack_.count - 1)); };
+    const int used = end_of(stack_.count);
+    bool falls = false;
+    QUILT_NO_UNROLL
+    for (int first = T::LaneId() * kEach; first < stack_.count; first += T::kWaveSize * kEach) {
+      Array<int, kEach + 1> ends;
+      QUILT_UNROLL
+      for (int i = 0; i <= kEach; ++i) ends[i] = end_of(first + i);
+      QUILT_UNROLL
+      for (int i = 0; i < kEach; ++i) falls |= ends[i] < 0 || ends[i + 1] < ends[i];
+    }
+    return T::CountLanes(falls || used > rows) != 0 ? -1 : T::Uniform(used);
+  }
+
   QUILT_DEVICE Counters* counters() const { return static_cast<Counters*>(workspace_); }
   QUILT_DEVICE std::byte* Partials(int group) const {
     return static_cast<std::byte*>(workspace_) + stack_.partials_offset + group * stack_.partials_group_bytes;
@@ -69,6 +92,9 @@ class StackedGroups {
   // Finds the groups of ids that never decrease. A whole wave calls it, and looks at one group or block a lane.
   class Cursor {
    public:
+    // A cursor over bad offsets is `finished` from the start.
+    constexpr explicit Cursor(bool finished = false) : window_(finished ? kMaxGroups : -kLanes) {}
+
     template <class CountIds>
     QUILT_DEVICE GroupSpan Seek(const StackedGroups& groups, int id, CountIds count_ids) {
       const Stack<Maps>& stack = groups.stack_;
@@ -102,37 +128,21 @@ class StackedGroups {
 
     QUILT_DEVICE static int From(int lane, int value) { return T::Uniform(T::Shuffle(value, lane)); }
 
-    // The shortcut for rising offsets would lengthen AMD's main loops, and so would its load alone.
+    // The clamps keep accesses in bounds even if the table changes while the kernel runs.
     QUILT_DEVICE void ReadRows(const Stack<Maps>& stack) {
       const int group = window_ + T::LaneId();
       const int limit = static_cast<int>(stack.first.M);
       const std::int32_t* const table = stack.offsets != nullptr ? stack.offsets : stack.counts;
-      if constexpr (T::kAsyncUnits) {
-        // Lanes past the last group repeat its offset, so the scan below is needed only if offsets decrease.
-        const int entry = table != nullptr ? Min(T::LoadGlobal(table + Min(group, stack.count - 1)), limit) : limit;
-        rows_ = group < stack.count || stack.offsets != nullptr ? Max(entry, 0) : 0;
-      } else {
-        rows_ = 0;
-        if (group < stack.count) rows_ = table != nullptr ? Min(Max(T::LoadGlobal(table + group), 0), limit) : limit;
-      }
+      rows_ = 0;
+      if (group < stack.count) rows_ = table != nullptr ? Min(Max(T::LoadGlobal(table + group), 0), limit) : limit;
       if (stack.offsets == nullptr) return;
       const int window_row = T::Shuffle(end_row_, kLanes - 1);
-      const auto end_at = [&](int end_row) QUILT_LAMBDA {
-        end_row_ = end_row;
-        const int previous_end = T::Shuffle(end_row_, T::LaneId() - 1);
-        rows_ = end_row_ - (T::LaneId() == 0 ? window_row : previous_end);
-      };
-      const int end_row = Max(rows_, window_row);
-      if constexpr (T::kAsyncUnits) {
-        end_at(end_row);
-        if (T::CountLanes(rows_ < 0) == 0) [[likely]]
-          return;
-      }
-      // The running maximum keeps groups apart even if the offsets decrease.
-      end_at(ScanLanes<T>(end_row, [](int a, int b) { return Max(a, b); }));
+      end_row_ = rows_;
+      const int previous_end = T::Shuffle(end_row_, T::LaneId() - 1);
+      rows_ = Max(end_row_ - (T::LaneId() == 0 ? window_row : previous_end), 0);
     }
 
-    int window_ = -kLanes;  // lane 0's group
+    int window_;  // lane 0's group
     int window_end_id_ = 0;
     int rows_ = 0;  // these three are of this lane's group
     int end_row_ = 0;

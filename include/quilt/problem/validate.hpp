@@ -58,8 +58,12 @@ inline Status CheckFootprint(const Footprint& operand) {
 }
 
 inline Status CheckExtras(const GemmFormat& format, const Group& group, std::int64_t group_count) {
-  for (int i = 0; i < kMaxExtraTensors && format.extra_bytes[i] != 0; ++i) {
+  for (int i = 0; i < kMaxExtraTensors; ++i) {
     const ExtraTensor& extra = group.extras[i];
+    if (format.extra_bytes[i] == 0) {
+      if (extra.ptr == nullptr) continue;
+      return Unsupported("extras[", i, "].ptr needs an operation that takes it");
+    }
     QUILT_TRY(CheckPointer(Concat("extras[", i, "].ptr"), extra.ptr, format.extra_bytes[i]));
     for (const auto& [field, stride, count] :
          {std::tuple("stride_m", extra.stride_m, group.M), std::tuple("stride_n", extra.stride_n, group.N),
@@ -73,7 +77,7 @@ inline Status CheckExtras(const GemmFormat& format, const Group& group, std::int
 }
 
 inline Status CheckInt4Weights(const GemmFormat& format, const Group& group) {
-  const ScaleBlock block = BScaleBlock(format, group);
+  const ScaleBlock block = group.block_BQ.Exists() ? group.block_BQ : format.quant.b;
   if (!HasInt4Weights(format.a, format.b, format.quant.b)) {
     if (group.bz_ptr == nullptr && block == format.quant.b) return {};
     return Unsupported(group.bz_ptr != nullptr ? "bz_ptr" : "block_BQ",
@@ -104,7 +108,9 @@ inline Status CheckFusion(const GemmFormat& format, const Group& group) {
   const Fusion& fusion = group.fusion;
   const bool plain_b = options.b_layout == Layout::kColumnMajor && !options.preshuffled_b && !IsFourBit(format.b);
   for (const auto& [field, given, possible, need] :
-       {std::tuple("fusion.bias_ptr", fusion.bias_ptr != nullptr, format.fused, "FusedEpilogue"),
+       {std::tuple("aq_ptr", group.aq_ptr != nullptr, format.quant.a.Exists(), "a QuantType with scales for A"),
+        std::tuple("bq_ptr", group.bq_ptr != nullptr, format.quant.b.Exists(), "a QuantType with scales for B"),
+        std::tuple("fusion.bias_ptr", fusion.bias_ptr != nullptr, format.fused, "FusedEpilogue"),
         std::tuple("fusion.weights_ptr", fusion.weights_ptr != nullptr, format.fused, "FusedEpilogue"),
         std::tuple("ids.per_row_E", group.ids.per_row_E != 0, format.fused, "FusedEpilogue"),
         std::tuple("fusion.eq_ptr", fusion.eq_ptr != nullptr, IsFloat8(format.c), "a FusedEpilogue that stores 8 bits"),
@@ -125,6 +131,8 @@ inline Status CheckFusion(const GemmFormat& format, const Group& group) {
 // The sizes must have been checked. A group with no output needs no operands.
 inline Status CheckOperands(const GemmFormat& format, const Group& group, std::int64_t group_count = 1) {
   if (group.M == 0 || group.N == 0) return {};
+  if (format.a == DataType::kInt8 && !format.quant.a.VariesAlongK() && !format.quant.b.VariesAlongK())
+    QUILT_TRY(CheckRange("K of an int32 sum", group.K, 0, kMaxInt8Depth));
   QUILT_TRY(CheckInt4Weights(format, group));
   QUILT_TRY(CheckFusion(format, group));
   QUILT_TRY(CheckIds(format, group.ids));
@@ -145,6 +153,8 @@ inline Status CheckOperands(const GemmFormat& format, const StackedGemmHostArgs&
   if (stack.offsets != nullptr && stack.counts != nullptr) return Invalid("offsets and counts are both given");
   if (stack.blocks.groups != nullptr && (stack.offsets != nullptr || stack.counts != nullptr))
     return Invalid("blocks is given beside offsets or counts");
+  if (stack.clear_unused_rows && (stack.offsets == nullptr || stack.gemm.ids.per_row_E != 0))
+    return Invalid("clear_unused_rows needs offsets, and rows that are not scattered");
   if (stack.offsets != nullptr) QUILT_TRY(CheckPointer("offsets", stack.offsets, sizeof(std::int32_t)));
   if (stack.counts != nullptr) QUILT_TRY(CheckPointer("counts", stack.counts, sizeof(std::int32_t)));
   QUILT_TRY(CheckOperands(format, stack.gemm, stack.group_count));

@@ -37,7 +37,7 @@ struct Accumulator {
 
   Rows rows;
   Columns columns;
-  std::array<std::array<FragmentOf<Value>, kSecondFragments>, kFirstFragments> fragments{};
+  Array<Array<FragmentOf<Value>, kSecondFragments>, kFirstFragments> fragments{};
 
   // Where in its fragment the sum for rows[i] and columns[j] is.
   static constexpr int Register(int i, int j) {

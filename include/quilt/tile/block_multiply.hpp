@@ -36,14 +36,14 @@ class BlockMultiply {
 
   struct Part {
     static constexpr int kDeep = Wave::kFragmentsDeep / kParts;
-    std::array<std::array<Fragment, kDown>, kDeep> a;
-    std::array<std::array<Fragment, kAcross>, kDeep> b;
+    Array<Array<Fragment, kDown>, kDeep> a;
+    Array<Array<Fragment, kAcross>, kDeep> b;
     std::conditional_t<Scaling::kInInstruction, typename Scaling::template Exponents<typename Wave::Sums>,
                        typename Scaling::template Factors<typename Wave::Sums>>
         factors;
     int index;
   };
-  using Fragments = std::array<Part, kParts>;
+  using Fragments = Array<Part, kParts>;
 
   QUILT_DEVICE explicit BlockMultiply(const Wave& wave)
       : sums_{wave.rows, wave.columns},
@@ -175,8 +175,8 @@ class BlockMultiply {
   AReader a_;
   BReader b_;
   int first_block_;
-  std::array<Product, Scaling::kSplitsBlocks ? kProducts : 0> unfinished_;
-  std::array<std::array<std::uint32_t, Atom::kMovesMatrices ? 2 : 1>, Scaling::kZeroPoints ? kAcross : 0> addends_;
+  Array<Product, Scaling::kSplitsBlocks ? kProducts : 0> unfinished_;
+  Array<Array<std::uint32_t, Atom::kMovesMatrices ? 2 : 1>, Scaling::kZeroPoints ? kAcross : 0> addends_;
 };
 
 }  // namespace quilt::detail

@@ -38,11 +38,11 @@ struct BoxMaps {
   static constexpr int kBBoxRows = Problem::kTileN / (Problem::kOptions.gated ? 2 : 1);
   static constexpr int kBRowBytes = BytesOf(Problem::kBType, Problem::kTileK);
 
-  std::array<TensorMap, kBoxes> a;  // a map has one box size, so there is one for each power of two of units
+  Array<TensorMap, kBoxes> a;  // a map has one box size, so there is one for each power of two of units
   TensorMap b;
   TensorMap e;
-  int has_e;                                        // E needs none: it can be stored the ordinary way
-  std::array<std::span<const std::byte>, 3> early;  // A and the scales, which are small or begin with the first tiles
+  int has_e;                                   // E needs none: it can be stored the ordinary way
+  Array<std::span<const std::byte>, 3> early;  // A and the scales, which are small or begin with the first tiles
 
   static Status Accepts(const Footprints& operands, const GroupStrides& strides, std::int64_t skip_k) {
     if (skip_k * operands[kB].element_bytes % kChunkBytes != 0)

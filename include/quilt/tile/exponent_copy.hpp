@@ -18,7 +18,7 @@ class ExponentCopy {
   QUILT_DEVICE static void Copy(const BScales& b, const Work& work, Reserve reserve, Publish publish) {
     constexpr int kAcross = Min(4 * T::kWaveSize * kRun / kBlocks, Problem::kTileN);  // the columns of one pass
     using Loaded = std::conditional_t<kRun == 8, Packed<8>, std::uint16_t>;
-    using Runs = std::array<Packed<Max(kRun, 4)>, 4 * Problem::kTileN / kAcross>;
+    using Runs = Array<Packed<Max(kRun, 4)>, 4 * Problem::kTileN / kAcross>;
     constexpr int kAhead = sizeof(Runs) <= 64 ? 3 : 1;
     const int block = T::LaneId() * 4 / kAcross * kRun % kBlocks;
     const int column = T::LaneId() * 4 % kAcross;
@@ -31,7 +31,7 @@ class ExponentCopy {
       for (unsigned i = 0; i < runs.size(); ++i)
         runs[i] = {{b.template Load<Loaded>(at, first + i / 4 * kAcross + i % 4)}};
     };
-    std::array<Runs, kAhead> in_flight{};
+    Array<Runs, kAhead> in_flight{};
     QUILT_UNROLL
     for (int slot = 0; slot < kAhead; ++slot) load(in_flight[slot], work.k + slot * kBlocks * 32);
     int k = work.k;

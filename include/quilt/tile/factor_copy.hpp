@@ -30,8 +30,8 @@ class FactorCopy {
 
   // As loaded: arithmetic on them would wait for the loads.
   struct Registers {
-    std::array<typename AScales::Scale, Scaling::kABlocks ? kRowPasses : 0> a;
-    std::array<typename BScales::Scale, Scaling::kBBlocks ? kBLoads : 0> b;
+    Array<typename AScales::Scale, Scaling::kABlocks ? kRowPasses : 0> a;
+    Array<typename BScales::Scale, Scaling::kBBlocks ? kBLoads : 0> b;
   };
 
   QUILT_DEVICE FactorCopy(const Group& group, const Work& work, int thread)
@@ -104,7 +104,7 @@ class FactorCopy {
   BScales b_;
   int last_k_;
   unsigned thread_;
-  std::array<int, kGathers ? kRowPasses : 0> gathered_;
+  Array<int, kGathers ? kRowPasses : 0> gathered_;
 };
 
 }  // namespace quilt::detail

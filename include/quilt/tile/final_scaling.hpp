@@ -13,8 +13,8 @@ class FinalScaling {
  public:
   // A tile's, in LDS.
   struct alignas(16) Staged {
-    std::array<float, Problem::kTileM> by_row;
-    std::array<float, Problem::kTileN> by_column;
+    Array<float, Problem::kTileM> by_row;
+    Array<float, Problem::kTileN> by_column;
   };
 
   // One wave calls this.
@@ -30,6 +30,7 @@ class FinalScaling {
   // It also converts to the type that the epilogue works in.
   template <class Sums, class Team>
   QUILT_DEVICE static auto Apply(const Group& group, const Work& work, Sums& sums, Team& team) {
+    QUILT_ORDERED_MATH
     auto result = sums.Map([&](int i, int j) QUILT_LAMBDA { return static_cast<SumOf<Problem::kCType>>(sums(i, j)); });
     if constexpr (Scaling::kFinishesA || Scaling::kFinishesB) {
       if (group.K == 0) return result;  // then there may be no scales to read
@@ -55,8 +56,8 @@ class FinalScaling {
 
   template <class Rows, class Columns>
   struct Factors {
-    std::array<float, Rows::kCount> by_row;
-    std::array<float, Columns::kCount> by_column;
+    Array<float, Rows::kCount> by_row;
+    Array<float, Columns::kCount> by_column;
   };
 
   template <class Rows, class Columns>
@@ -67,7 +68,7 @@ class FinalScaling {
 
   template <bool kExist, class Scales, class Axis>
   QUILT_DEVICE static auto LoadAlong(const Group& group, const Work& work, const Axis& axis) {
-    std::array<float, Axis::kCount> values;
+    Array<float, Axis::kCount> values;
     const Scales scales(group, work);
     QUILT_UNROLL
     for (int i = 0; i < Axis::kCount; ++i) {

@@ -38,7 +38,7 @@ class FourBitDecoder {
     } else if constexpr (kFrom == DataType::kFp4 && T::kHasMx) {
       return T::template WidenFp4<Wide>(low, index);
     } else if constexpr (kFrom == DataType::kFp4) {
-      return Fp4Pair(T::PickBytes(low, 0, index + 0x4440));
+      return Fp4Words(index < 2 ? low : low >> 16)[index % 2];
     } else if constexpr (kFp16) {
       constexpr std::uint32_t kFactors = Pair(1, 1.0F / 16);
       const std::uint32_t twice = T::PickBytes(low, 0, index * 0x101 + 0x4040);
@@ -65,8 +65,8 @@ class FourBitDecoder {
   // For atoms that move matrices, where four lanes share each run of 16 bytes: fragment `deep` of those that `chunks`
   // hold, from the lane's two rows.
   template <class Atom, Slot kSlot>
-  QUILT_DEVICE Chunk Matrices(const std::array<Chunk, 2>& chunks, int deep, unsigned lane,
-                              const std::array<std::uint32_t, 2>& addends) const {
+  QUILT_DEVICE Chunk Matrices(const Array<Chunk, 2>& chunks, int deep, unsigned lane,
+                              const Array<std::uint32_t, 2>& addends) const {
     constexpr int kRunWords = 2 / SizeOf(kTo);
     Chunk fragment;
     QUILT_UNROLL
@@ -85,18 +85,18 @@ class FourBitDecoder {
   }
 
  private:
-  // The fields are moved to the wide type's, and a multiplication corrects the bias.
-  QUILT_DEVICE static std::uint32_t Fp4Pair(std::uint32_t byte) {
-    constexpr int kShift = FormatOf(kTo).mantissa_bits - 1;
-    constexpr std::uint32_t kSigns = 0x80008000;
-    constexpr std::uint32_t kFactors = kFp16 ? Pair(0x1p14F, 0x1p14F) : Pair(0x1p126F, 0x1p126F);
-    const std::uint32_t nibbles = byte * (0x1001 << kShift) & 0x000F000F << kShift;
-    const std::uint32_t fields = (nibbles | nibbles << (12 - kShift)) & (kSigns | 0x00070007 << kShift);
-    return T::template MultiplyAddHalves<Wide>(fields, kFactors, kSigns);
+  // Looks up both bytes of each of the four lowest nibbles. With no floating-point arithmetic, no flag can flush 0.5,
+  // which is e2m1's subnormal.
+  QUILT_DEVICE static Packed<8> Fp4Words(std::uint32_t nibbles) {
+    constexpr Array<std::uint32_t, 4> kTable = {Codes(0), Codes(4), Codes(0, 1), Codes(4, 1)};
+    const std::uint32_t signs = T::template PermuteBytes<0, 4, 1, 5>(nibbles << 4, nibbles) & 0x80808080;
+    const std::uint32_t low = kFp16 ? 0 : T::PickBytes(kTable[0], kTable[1], nibbles & 0x7777);
+    const std::uint32_t high = T::PickBytes(kTable[2], kTable[3], nibbles & 0x7777) | signs;
+    return {{T::template PermuteBytes<0, 4, 1, 5>(low, high), T::template PermuteBytes<2, 6, 3, 7>(low, high)}};
   }
 
-  // The four lowest nibbles, in fewer instructions. A table for each sign gives 12 plus twice the value, which goes
-  // into the mantissa of a large number.
+  // The same in fewer instructions, where a pick can give zero. A table for each sign gives 12 plus twice the value,
+  // which goes into the mantissa of a large number.
   QUILT_DEVICE Packed<8> Fp4Pairs(std::uint32_t nibbles) const {
     constexpr std::uint32_t kHalves = Pair(0.5F, 0.5F);
     constexpr std::uint32_t kAddends = kFp16 ? Pair(-518, -518) : Pair(-70, -70);
@@ -107,15 +107,17 @@ class FourBitDecoder {
          T::template MultiplyAddHalves<Wide>(T::template PermuteBytes<2, 4, 3, 4>(bytes, large_), kHalves, kAddends)}};
   }
 
-  static constexpr std::uint32_t Codes(unsigned first) {
+  // Returns one byte of each of the four wide values from nibble `first`.
+  static constexpr std::uint32_t Codes(unsigned first, int byte = 0) {
     std::uint32_t codes = 0;
-    for (unsigned i = 0; i < 4; ++i) codes |= EncodeFloat(FormatOf(kTo), DecodeNibble(kFrom, first + i)) << 8 * i;
+    for (unsigned i = 0; i < 4; ++i)
+      codes |= (EncodeFloat(FormatOf(kTo), DecodeNibble(kFrom, first + i)) >> 8 * byte & 0xFF) << 8 * i;
     return codes;
   }
 
   // Looks the four lowest nibbles up in a table of all sixteen.
   QUILT_DEVICE static std::uint32_t Float8s(std::uint32_t nibbles) {
-    constexpr std::array<std::uint32_t, 4> kTable = {Codes(0), Codes(4), Codes(8), Codes(12)};
+    constexpr Array<std::uint32_t, 4> kTable = {Codes(0), Codes(4), Codes(8), Codes(12)};
     const std::uint32_t lower = T::PickBytes(kTable[0], kTable[1], nibbles & 0x7777);
     const std::uint32_t upper = T::PickBytes(kTable[2], kTable[3], nibbles & 0x7777);
     return T::PickBytes(lower, upper, (nibbles >> 1 & 0x4444) | 0x3210);

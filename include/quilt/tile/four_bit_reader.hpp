@@ -37,7 +37,7 @@ class FourBitReader {
   }
 
   QUILT_DEVICE typename Wave::Fragment Read(const Tile& tile, int deep, int index) const {
-    return Read(tile, deep, index, std::array<std::uint32_t, 2>{Decoder::kPlainAddends, Decoder::kPlainAddends});
+    return Read(tile, deep, index, Array<std::uint32_t, 2>{Decoder::kPlainAddends, Decoder::kPlainAddends});
   }
 
   // `addends` are for each of the lane's rows of the fragment.
@@ -51,9 +51,9 @@ class FourBitReader {
       return decoder_.template Matrices<Atom, Axis::kSlot>({load(deep / kServed, 0), load(deep / kServed, 8)},
                                                            deep % kServed, lane_, addends);
     } else if constexpr (kAsStored) {
-      return std::bit_cast<typename Wave::Fragment>(std::array<Chunk, 2>{load(deep, 0), Chunk{}});
+      return std::bit_cast<typename Wave::Fragment>(Array<Chunk, 2>{load(deep, 0), Chunk{}});
     } else {
-      std::array<Packed<Wave::kRunBytes>, kRuns> runs;
+      Array<Packed<Wave::kRunBytes>, kRuns> runs;
       QUILT_UNROLL
       for (int i = 0; i < kRuns; ++i) runs[i] = Decoder::Run(load(deep * kRuns + i, 0), addends[0]);
       return std::bit_cast<typename Wave::Fragment>(runs);
@@ -63,7 +63,7 @@ class FourBitReader {
  private:
   static constexpr int kOffsets = Wave::kFragmentsDeep * kRuns / kServed;
 
-  std::array<int, kOffsets> offsets_;  // of the wave's first fragments
+  Array<int, kOffsets> offsets_;  // of the wave's first fragments
   int lane_;
   std::conditional_t<kShared, Decoder, std::false_type> decoder_;
 };

@@ -26,7 +26,7 @@ class FragmentReader {
 
   QUILT_DEVICE typename Wave::Fragment Read(const Tile& tile, int deep, int index) const {
     const int further = deep / kPeriod * Tile::kPeriodBytes + index * Tile::kFragmentPitch;
-    std::array<Run, kReads> runs;
+    Array<Run, kReads> runs;
     QUILT_UNROLL
     for (int i = 0; i < kReads; ++i)
       runs[i] = tile.template Read<typename Wave::Atom, Run>(offsets_[deep % kPeriod * kReads + i] + further);
@@ -34,7 +34,7 @@ class FragmentReader {
   }
 
  private:
-  std::array<int, std::size_t{kPeriod} * kReads> offsets_;  // of the wave's first fragments
+  Array<int, std::size_t{kPeriod} * kReads> offsets_;  // of the wave's first fragments
 };
 
 }  // namespace quilt::detail

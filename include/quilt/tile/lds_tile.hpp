@@ -25,7 +25,7 @@ struct LdsTile {
   static constexpr int kPeriod = kRowBytes >= 256 ? T::kLdsBanks.for_wide_reads / 4 : 8;
   static constexpr int kPeriodBytes = kPeriod * kChunkBytes;  // a distance along a row that the swizzle keeps
   static constexpr int kFragmentPitch = 16 * kRowBytes;
-  alignas(128) std::array<std::byte, std::size_t{kRows} * kRowBytes> bytes;
+  alignas(128) Array<std::byte, std::size_t{kRows} * kRowBytes> bytes;
 
   // Where, among 16 rows, a lane points to get the bytes of `row` from `byte` on.
   static constexpr int Locate(int row, int byte) {
@@ -72,7 +72,7 @@ struct PanelTile {
   static constexpr int kWidestRead = 8;
   static constexpr int kPeriodBytes = kDepth * SizeOf(kType);
   static constexpr int kFragmentPitch = (kDepth + 1) * kLineBytes;
-  alignas(128) std::array<std::byte, std::size_t{kRows} / 16 * kFragmentPitch> bytes;
+  alignas(128) Array<std::byte, std::size_t{kRows} / 16 * kFragmentPitch> bytes;
 
   static constexpr int Locate(int row, int byte) { return Spread(16 * byte + row * kWidestRead); }
 

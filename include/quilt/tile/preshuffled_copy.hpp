@@ -23,7 +23,7 @@ class PreshuffledCopy {
 
  public:
   struct Tile {};
-  using Staged = std::array<std::array<Fragment, Columns::kFragments>, Wave::kFragmentsDeep>;
+  using Staged = Array<Array<Fragment, Columns::kFragments>, Wave::kFragmentsDeep>;
   static constexpr int kLoads = Columns::kFragments * Wave::kFragmentsDeep * kWords;
   static constexpr bool kDirect = false;
   static constexpr bool kBuffered = T::kHasBuffers;
@@ -58,7 +58,7 @@ class PreshuffledCopy {
 
   template <class LoadWord>
   QUILT_DEVICE static Staged Gather(LoadWord load) {
-    std::array<Word, kLoads> words;
+    Array<Word, kLoads> words;
     QUILT_UNROLL
     for (int i = 0; i < kLoads; ++i)
       words[i] = load(i / kWords / Columns::kFragments, i / kWords % Columns::kFragments, i % kWords);

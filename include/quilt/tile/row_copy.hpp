@@ -26,7 +26,7 @@ class RowCopy {
                                   !Tile::kSwapsHalves && Global::kRows % kPitch == 0 && kChunks <= T::kWaveSize;
   static constexpr bool kBuffered = T::kHasBuffers;
   // A direct copy holds only which step it is, and starts when that is written.
-  using Staged = std::conditional_t<kDirect, Step, std::array<Chunk, kPasses>>;
+  using Staged = std::conditional_t<kDirect, Step, Array<Chunk, kPasses>>;
 
   QUILT_DEVICE RowCopy(const Group& group, const Work& work, const Wave& wave)
       : global_(group, work),

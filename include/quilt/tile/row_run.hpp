@@ -9,7 +9,7 @@
 namespace quilt::detail {
 
 inline constexpr int kRunLength = 8;
-using Floats = std::array<float, kRunLength>;
+using Floats = Array<float, kRunLength>;
 
 template <class T, class Element>
 struct RowRun {
@@ -21,7 +21,7 @@ struct RowRun {
   // load(byte) gives the piece that starts at this byte of the run.
   template <class Load>
   QUILT_DEVICE static Words Join(Load load) {
-    std::array<Part, sizeof(Words) / kPieceBytes> parts;
+    Array<Part, sizeof(Words) / kPieceBytes> parts;
     QUILT_UNROLL
     for (unsigned i = 0; i < parts.size(); ++i) parts[i] = load(i * kPieceBytes);
     return std::bit_cast<Words>(parts);
@@ -94,6 +94,7 @@ struct RowRun {
   // Each 16 lanes hold a block. Divides it by the scale that takes its largest value to Element's, and returns that.
   // The whole wave calls this.
   QUILT_DEVICE static float Normalize(Floats& values) {
+    QUILT_ORDERED_MATH
     constexpr float kLargest = DecodeFloat(FormatOf(kDataTypeOf<Element>), FormatOf(kDataTypeOf<Element>).largest);
     constexpr float kLeastScale = std::numeric_limits<float>::min();  // so that a block of zeros stays one
     float size = 0;

@@ -99,7 +99,7 @@ struct Scaling {
   struct alignas(16) Table {
     static constexpr int kPadding = kInInstruction || kCount == 2 ? 16 : kCount == 4 ? 8 : 4;
     template <class Value, int kLength, int kLines>
-    using Lines = std::array<std::array<Value, RoundUp(kLength, kMultiple) + kPadding>, kLines>;
+    using Lines = Array<Array<Value, RoundUp(kLength, kMultiple) + kPadding>, kLines>;
 
     Lines<float, Problem::kTileM, kByRow ? kFolds * kCount : 0> by_row;
     alignas(16) Lines<float, Problem::kTileN, kByColumn ? kCount : 0> by_column;
@@ -111,17 +111,17 @@ struct Scaling {
   QUILT_DEVICE static auto FetchAddends(const Factors& table, int block, int column, int lane) {
     const std::uint32_t* const line = table.addends[block].data() + column;
     if constexpr (Atom::kMovesMatrices) {
-      return std::array<std::uint32_t, 2>{T::LoadLds(line + lane / 4), T::LoadLds(line + lane / 4 + 8)};
+      return Array<std::uint32_t, 2>{T::LoadLds(line + lane / 4), T::LoadLds(line + lane / 4 + 8)};
     } else {
-      return std::array<std::uint32_t, 1>{T::LoadLds(line + lane % 16)};
+      return Array<std::uint32_t, 1>{T::LoadLds(line + lane % 16)};
     }
   }
 
   // What a lane gives the instruction that applies the scales of four blocks itself: an exponent for each fragment.
   template <class Accumulator>
   struct Exponents {
-    std::array<int, Accumulator::Rows::kFragments> by_row;
-    std::array<int, Accumulator::Columns::kFragments> by_column;
+    Array<int, Accumulator::Rows::kFragments> by_row;
+    Array<int, Accumulator::Columns::kFragments> by_column;
 
     template <class Table, class Rows, class Columns>
     QUILT_DEVICE void Fetch(const Table& table, int block, const Rows& rows, const Columns& columns) {
@@ -135,8 +135,8 @@ struct Scaling {
   struct Factors {
     using Rows = typename Accumulator::Rows;
     using Columns = typename Accumulator::Columns;
-    std::array<float, kByRow ? Rows::kCount : 0> by_row;
-    std::array<float, kByColumn ? Columns::kCount : 0> by_column;
+    Array<float, kByRow ? Rows::kCount : 0> by_row;
+    Array<float, kByColumn ? Columns::kCount : 0> by_column;
 
     // The accumulator starts at `first_row` of the table.
     template <int kCount, int kMultiple>
@@ -152,6 +152,7 @@ struct Scaling {
     // Adds the block's product for one fragment to the accumulator.
     template <class Fragment>
     QUILT_DEVICE void Promote(const Fragment& product, int row, int column, Accumulator& accumulator) const {
+      QUILT_ORDERED_MATH
       QUILT_UNROLL
       for (int index = 0; index < Rows::kPerFragment * Columns::kPerFragment; ++index) {
         const int i = row * Rows::kPerFragment + index / Columns::kPerFragment;
@@ -179,9 +180,14 @@ struct Scaling {
   QUILT_DEVICE static void FetchExponents(const Lines& lines, int block, const Axis& axis, Values& values) {
     QUILT_UNROLL
     for (int i = 0; i < Axis::kFragments; ++i) {
-      float factor = 1;
-      if constexpr (kExist) factor = T::LoadLds(&lines[block + axis.lane / 16][axis.Fragment(i) + axis.lane % 16]);
-      values[i] = std::bit_cast<int>(factor) >> 23;
+      if constexpr (kExist) {
+        const float factor = T::LoadLds(&lines[block + axis.lane / 16][axis.Fragment(i) + axis.lane % 16]);
+        values[i] = std::bit_cast<int>(factor) >> 23;
+      } else {
+        // The chip reads a scale in a scalar register as a float, and ROCm 7.0 would put this constant in one
+        // (llvm/llvm-project#158117).
+        values[i] = T::Apart(127);
+      }
     }
   }
 };

@@ -102,7 +102,7 @@ class Sideband {
     T::AwaitCopies();
     T::SyncWave();
     for_each_square([&](int row) QUILT_LAMBDA {
-      std::array<Four, 4> square;
+      Array<Four, 4> square;
       QUILT_UNROLL
       for (int i = 0; i < 4; ++i) square[i] = T::LoadLds(place(block + i, row));
       QUILT_UNROLL
@@ -124,7 +124,7 @@ class Sideband {
       const int k = Min(first_k + T::LaneId() % kBlocks * Scaling::kDepth, end - 1);
       mine = b.Value(b.Load(b.At(k), T::LaneId() / kBlocks % Scaling::kFolds * Scaling::kFoldedColumns));
     }
-    std::array<float, 4 * Scaling::kFolds> folded;
+    Array<float, 4 * Scaling::kFolds> folded;
     QUILT_UNROLL
     for (int i = 0; i < 4 * Scaling::kFolds; ++i)
       folded[i] = std::bit_cast<float>(T::Shuffle(std::bit_cast<int>(mine), i / 4 * kBlocks + block + i % 4));
@@ -138,7 +138,7 @@ class Sideband {
     QUILT_NO_UNROLL
     for (int first = 0; first < Problem::kTileN; first += 128) {
       const int column = first + T::LaneId() % 16 * 8;
-      std::array<typename BScales::Eight, kBlocks / 2> eights;
+      Array<typename BScales::Eight, kBlocks / 2> eights;
       QUILT_UNROLL
       for (int i = 0; i < kBlocks / 2; ++i)
         eights[i] = b.LoadEight(b.At(Min(first_k + (2 * i + odd) * Scaling::kDepth, work.k + work.depth - 1)), column);

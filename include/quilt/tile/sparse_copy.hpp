@@ -42,8 +42,8 @@ class SparseCopy : public RowCopy<Wave, kA> {
       QUILT_UNROLL
       for (int pass = 0; pass < Base::kPasses; ++pass) {
         const Chunk& chunk = registers[pass];
-        registers[pass] = std::bit_cast<Chunk>(
-            std::array<std::uint64_t, 2>{Expand(chunk[0], chunk[2]), Expand(chunk[1], chunk[2] >> 4)});
+        registers[pass] =
+            std::bit_cast<Chunk>(Array<std::uint64_t, 2>{Expand(chunk[0], chunk[2]), Expand(chunk[1], chunk[2] >> 4)});
       }
     }
     Base::Write(registers, tile);

@@ -56,7 +56,7 @@ class TeamMultiply {
   template <class Meanwhile, class Release>
   QUILT_DEVICE void Multiply(int stage, const std::byte* bytes, const Batch& batch, int step, Meanwhile meanwhile,
                              Release release) {
-    std::array<typename Scaling::template Factors<Sums>, CeilDiv(kRound, kSlabs)> factors;
+    Array<typename Scaling::template Factors<Sums>, CeilDiv(kRound, kSlabs)> factors;
     QUILT_UNROLL
     for (int product = 0; product < kParts * kSlabs; ++product) {
       const int part = product / kSlabs;
@@ -106,16 +106,16 @@ class TeamMultiply {
     const int lane = sums_.columns.lane;
     const int column = sums_.columns.Fragment(slab);
     const int first = (first_part_ + part) * kChunks;
-    std::array<std::uint32_t, 2> addends = {Decoder::kPlainAddends, Decoder::kPlainAddends};
+    Array<std::uint32_t, 2> addends = {Decoder::kPlainAddends, Decoder::kPlainAddends};
     if constexpr (Scaling::kZeroPoints) addends = Scaling::template FetchAddends<Atom>(batch, block, column, lane);
     const Chunk* const line = reinterpret_cast<const Chunk*>(bytes + (column + lane / 4) * kBRowBytes) + first;
-    std::array<std::array<Chunk, 2>, kChunks> chunks;
+    Array<Array<Chunk, 2>, kChunks> chunks;
     QUILT_UNROLL
     for (int i = 0; i < kChunks; ++i)
       chunks[i] = {T::LoadLds(line + i), T::LoadLds(line + i + 8 * kBRowBytes / kChunkBytes)};
     QUILT_UNROLL
     for (int i = 0; i < kChunks; ++i) {
-      std::array<Chunk, kServed> fragments;
+      Array<Chunk, kServed> fragments;
       QUILT_UNROLL
       for (int deep = 0; deep < kServed; ++deep)
         fragments[deep] = decoder_.template Matrices<Atom, Slot::kFirst>(chunks[i], deep, lane, addends);
@@ -147,8 +147,8 @@ class TeamMultiply {
   }
 
   Sums sums_;
-  std::array<std::array<typename Sums::template FragmentOf<typename Scaling::Product>, Sums::kSecondFragments>,
-             kPromotes ? kRound : 0>
+  Array<Array<typename Sums::template FragmentOf<typename Scaling::Product>, Sums::kSecondFragments>,
+        kPromotes ? kRound : 0>
       products_;
   int first_row_;
   int first_part_;

@@ -9,6 +9,7 @@ namespace quilt::detail {
 // is a barrier of all teams. `thread` counts within its team of kThreads.
 template <class T, int kTeams, int kThreads, class Accumulator, class Meet>
 QUILT_DEVICE void SumTeams(Accumulator& sums, int team, int thread, std::byte* scratch, Meet meet) {
+  QUILT_ORDERED_MATH
   using Four = Vector<typename Accumulator::Value, 4>;
   constexpr int kFours = sizeof(sums.fragments) / sizeof(Four);
   constexpr int kEach = Accumulator::Rows::kPerFragment * Accumulator::Columns::kPerFragment;

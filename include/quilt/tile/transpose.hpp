@@ -4,19 +4,19 @@
 #include "quilt/target/target.hpp"
 
 namespace quilt {
+namespace detail {
 
-// Rows of 32-bit words, each word holding four 8-bit or two 16-bit elements, lowest first.
 template <std::size_t kRows, std::size_t kWords>
-using RegisterMatrix = std::array<std::array<std::uint32_t, kWords>, kRows>;
+using WordMatrix = Array<Array<std::uint32_t, kWords>, kRows>;
 
 // A square of 2 x 2 16-bit elements takes two permutes and one of 4 x 4 bytes takes eight. Larger matrices are
 // tiled from those.
 template <Target T, int kElementBytes, std::size_t kRows, std::size_t kWords>
-QUILT_DEVICE auto TransposeInRegisters(const RegisterMatrix<kRows, kWords>& in) {
+QUILT_DEVICE auto Transpose(const WordMatrix<kRows, kWords>& in) {
   constexpr std::size_t kSide = 4 / kElementBytes;
   static_assert((kElementBytes == 1 || kElementBytes == 2) && kRows % kSide == 0,
                 "elements must have 1 or 2 bytes, and a column must fill whole words");
-  RegisterMatrix<kWords * kSide, kRows / kSide> out;
+  WordMatrix<kWords * kSide, kRows / kSide> out;
   QUILT_UNROLL
   for (std::size_t square = 0; square < kRows / kSide * kWords; ++square) {
     const std::size_t down = square / kWords;
@@ -36,6 +36,18 @@ QUILT_DEVICE auto TransposeInRegisters(const RegisterMatrix<kRows, kWords>& in) 
     }
   }
   return out;
+}
+
+}  // namespace detail
+
+// Rows of 32-bit words, each word holding four 8-bit or two 16-bit elements, lowest first.
+template <std::size_t kRows, std::size_t kWords>
+using RegisterMatrix = std::array<std::array<std::uint32_t, kWords>, kRows>;
+
+template <Target T, int kElementBytes, std::size_t kRows, std::size_t kWords>
+QUILT_DEVICE auto TransposeInRegisters(const RegisterMatrix<kRows, kWords>& in) {
+  return std::bit_cast<RegisterMatrix<kWords * 4 / kElementBytes, kRows * kElementBytes / 4>>(
+      detail::Transpose<T, kElementBytes>(std::bit_cast<detail::WordMatrix<kRows, kWords>>(in)));
 }
 
 }  // namespace quilt

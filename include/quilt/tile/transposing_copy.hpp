@@ -26,7 +26,7 @@ class TransposingCopy {
 
  public:
   using Tile = typename Wave::template Tile<kOperand>;
-  using Staged = std::array<RegisterMatrix<kDepth, kChunkBytes / 4>, kPasses>;
+  using Staged = Array<WordMatrix<kDepth, kChunkBytes / 4>, kPasses>;
   static constexpr int kLoads = kPasses * kDepth;
   static constexpr bool kDirect = false;
   static constexpr bool kBuffered = false;
@@ -73,7 +73,7 @@ class TransposingCopy {
     if constexpr (kAsItIs) {
       tile.template Write<Global::kType>(Row(pass), K(pass), Chunk{patch[0]});
     } else {
-      const auto rows = TransposeInRegisters<T, Global::kSize>(patch);
+      const auto rows = Transpose<T, Global::kSize>(patch);
       QUILT_UNROLL
       for (int i = 0; i < kSpan; ++i) {
         tile.template Write<Global::kType>(Row(pass), Tile::OffsetOf(i, K(pass)),

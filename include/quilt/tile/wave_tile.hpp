@@ -73,7 +73,8 @@ struct WaveTile {
 
   QUILT_DEVICE static WaveTile Mine() {
     // Opaque, or every address that depends on the thread alone would be computed once and held through all tiles.
-    const unsigned thread = static_cast<unsigned>(T::Opaque(T::ThreadId())) % std::bit_ceil<unsigned>(kThreads);
+    constexpr unsigned kBound = BitCeil(kThreads);
+    const unsigned thread = static_cast<unsigned>(T::Opaque(T::ThreadId())) % kBound;
     const int lane = static_cast<int>(thread % T::kWaveSize);
     const int wave = T::Uniform(static_cast<int>(thread / T::kWaveSize));
     return {{(Problem::kWavesK == 1 ? wave : wave % kTeamWaves) / Problem::kWavesN * 16 * Rows::kFragments, lane},

@@ -17,7 +17,7 @@ class WeightScaleView {
 
   // A register for each, because packing them would wait for the loads.
   struct Scale {
-    std::array<std::uint32_t, kHalves> halves;  // a scale of 16 bits fills them all
+    Array<std::uint32_t, kHalves> halves;  // a scale of 16 bits fills them all
     int zero_point;
   };
   struct Place {

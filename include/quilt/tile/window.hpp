@@ -22,8 +22,8 @@ class Window {
         places_[i] = static_cast<int>(offset(i) + kSlack - Skip(i) * 1024);
       } else {
         // Word by word, because only so is it opaque enough to stay in registers and not be recomputed in the loop.
-        const auto words = std::bit_cast<std::array<int, 2>>(corner + offset(i));
-        places_[i] = std::bit_cast<const std::byte*>(std::array<int, 2>{T::Opaque(words[0]), T::Opaque(words[1])});
+        const auto words = std::bit_cast<Array<int, 2>>(corner + offset(i));
+        places_[i] = std::bit_cast<const std::byte*>(Array<int, 2>{T::Opaque(words[0]), T::Opaque(words[1])});
       }
     }
   }
@@ -56,7 +56,7 @@ class Window {
   static constexpr int Skip(int i) { return kSlack != 0 ? i % kCopySkips : 0; }
 
   const std::byte* corner_;
-  std::array<std::conditional_t<T::kHasBuffers, int, const std::byte*>, kCount> places_;
+  Array<std::conditional_t<T::kHasBuffers, int, const std::byte*>, kCount> places_;
 };
 
 }  // namespace quilt::detail

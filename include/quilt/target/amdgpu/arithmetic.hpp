@@ -17,7 +17,7 @@ struct AmdArithmetic : DeviceDefaults {
     } else {
       const auto round = [](float value) {
         const auto bits = std::bit_cast<std::uint32_t>(value);
-        return __builtin_isnan(value) ? 0x7FC00000U : bits + 0x7FFF + (bits >> 16 & 1);
+        return (bits & 0x7FFFFFFF) > 0x7F800000 ? 0x7FC00000U : bits + 0x7FFF + (bits >> 16 & 1);
       };
       return PermuteBytes<2, 3, 6, 7>(round(low), round(high));
     }
@@ -35,8 +35,14 @@ struct AmdArithmetic : DeviceDefaults {
 
   QUILT_DEVICE static float MultiplyAdd(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 
-  // Within about a unit in the last place.
-  QUILT_DEVICE static float Exp2(float value) { return __builtin_exp2f(value); }
+  // These two are within about a unit in the last place, and give zero for a subnormal result.
+  QUILT_DEVICE static float Exp2(float value) {
+#if __has_builtin(__builtin_amdgcn_exp2f)  // the generic one changes with -ffast-math since clang 17
+    return __builtin_amdgcn_exp2f(value);
+#else
+    return __builtin_exp2f(value);
+#endif
+  }
   QUILT_DEVICE static float Reciprocal(float value) { return __builtin_amdgcn_rcpf(value); }
   // The larger magnitude, not counting NaN.
   QUILT_DEVICE static float LargerSize(float a, float b) {
@@ -47,6 +53,7 @@ struct AmdArithmetic : DeviceDefaults {
   template <class Half>
   QUILT_DEVICE static std::uint32_t MultiplyAddHalves(std::uint32_t pair, std::uint32_t factors,
                                                       std::uint32_t addends) {
+    QUILT_ORDERED_MATH
     if constexpr (std::is_same_v<Half, Fp16>) {
       using Pair = Native<_Float16, 2>;
       return std::bit_cast<std::uint32_t>(std::bit_cast<Pair>(pair) * std::bit_cast<Pair>(factors) +

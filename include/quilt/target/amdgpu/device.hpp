@@ -14,6 +14,9 @@
 
 namespace quilt::detail {
 
+// gfx12's s_wait_dscnt, for which clang has no builtin.
+__attribute__((device)) void WaitForDscnt(std::int16_t left) __asm("llvm.amdgcn.s.wait.dscnt");
+
 template <class Chip>
 struct AmdDevice : AmdArithmetic, AmdMatrixUnit {
   static constexpr int kLanes = Chip::kWaveSize;
@@ -22,6 +25,7 @@ struct AmdDevice : AmdArithmetic, AmdMatrixUnit {
   QUILT_DEVICE static int LaneId() { return ThreadId() % kLanes; }
   QUILT_DEVICE static int WaveId() { return Uniform(ThreadId() / kLanes); }
   QUILT_DEVICE static int WorkgroupId() { return static_cast<int>(__builtin_amdgcn_workgroup_id_x()); }
+  QUILT_DEVICE static int WorkgroupSize() { return static_cast<int>(__builtin_amdgcn_workgroup_size_x()); }
   QUILT_DEVICE static int WorkgroupCount() {
     return static_cast<int>(__builtin_amdgcn_grid_size_x() / __builtin_amdgcn_workgroup_size_x());
   }
@@ -62,6 +66,9 @@ struct AmdDevice : AmdArithmetic, AmdMatrixUnit {
       __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "singlethread");
     } else {
       __builtin_amdgcn_fence(__ATOMIC_RELEASE, QUILT_LDS_SCOPE);
+#if defined(__GFX12__)  // The fence alone may leave loads in flight (llvm/llvm-project#220357).
+      WaitForDscnt(0);
+#endif
       __builtin_amdgcn_s_barrier();
       __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, QUILT_LDS_SCOPE);
     }
@@ -146,7 +153,7 @@ struct AmdDevice : AmdArithmetic, AmdMatrixUnit {
   template <InstructionKind kKind, int kCount>
   QUILT_DEVICE static void ScheduleNext() {
 #if __has_builtin(__builtin_amdgcn_sched_group_barrier)  // since clang 16
-    constexpr std::array<int, 4> kMasks = {0x8, 0x20, 0x100, 0x200};
+    constexpr Array<int, 4> kMasks = {0x8, 0x20, 0x100, 0x200};
     constexpr int kMask = kMasks[static_cast<int>(kKind)];
     __builtin_amdgcn_sched_group_barrier(kMask, kCount, 0);
 #endif

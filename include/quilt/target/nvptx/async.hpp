@@ -31,7 +31,7 @@ struct BoxSource {
 
 // A BoxSource as the hardware reads it.
 struct alignas(64) TensorMap {
-  std::array<std::byte, 128> opaque;
+  Array<std::byte, 128> opaque;
 };
 
 struct BoxCorner {
@@ -51,12 +51,11 @@ struct PtxAsyncUnits {
       return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(function);
     }();
     if (kEncode == nullptr) return {StatusCode::kRuntimeError, "the driver does not offer cuTensorMapEncodeTiled"};
-    const auto sizes =
-        std::bit_cast<std::array<cuuint64_t, 3>>(std::array{source.row_bytes, source.rows, source.layers});
-    const auto strides = std::bit_cast<std::array<cuuint64_t, 2>>(std::array{source.row_stride, source.layer_stride});
-    const std::array<cuuint32_t, 3> box = {static_cast<cuuint32_t>(source.box_bytes),
-                                           static_cast<cuuint32_t>(source.box_rows), 1};
-    const std::array<cuuint32_t, 3> dense = {1, 1, 1};
+    const auto sizes = std::bit_cast<Array<cuuint64_t, 3>>(std::array{source.row_bytes, source.rows, source.layers});
+    const auto strides = std::bit_cast<Array<cuuint64_t, 2>>(std::array{source.row_stride, source.layer_stride});
+    const Array<cuuint32_t, 3> box = {static_cast<cuuint32_t>(source.box_bytes),
+                                      static_cast<cuuint32_t>(source.box_rows), 1};
+    const Array<cuuint32_t, 3> dense = {1, 1, 1};
     const CUresult result =
         kEncode(reinterpret_cast<CUtensorMap*>(&map), CU_TENSOR_MAP_DATA_TYPE_UINT8, 3, const_cast<void*>(source.data),
                 sizes.data(), strides.data(), box.data(), dense.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,

@@ -16,6 +16,7 @@ struct PtxDevice : PtxArithmetic {
   QUILT_DEVICE static int LaneId() { return static_cast<int>(threadIdx.x % 32); }
   QUILT_DEVICE static int WaveId() { return Uniform(static_cast<int>(threadIdx.x / 32)); }
   QUILT_DEVICE static int WorkgroupId() { return static_cast<int>(blockIdx.x); }
+  QUILT_DEVICE static int WorkgroupSize() { return static_cast<int>(blockDim.x); }
   QUILT_DEVICE static int WorkgroupCount() { return static_cast<int>(gridDim.x); }
 
   // The shuffle lets ptxas keep the value in a uniform register, and stops it from recomputing it in loops.
@@ -113,10 +114,6 @@ struct PtxDevice : PtxArithmetic {
   }
 
   QUILT_DEVICE static int FetchAndIncrement(int* counter) { return atomicAdd(InGlobal(counter), 1); }
-  // Returns what was there.
-  QUILT_DEVICE static Chunk CompareAndSwap(Chunk* at, const Chunk& expected, const Chunk& desired) {
-    return atomicCAS(InGlobal(at), expected, desired);
-  }
   QUILT_DEVICE static int CountArrival(int* counter) {
     int before = 0;
     asm volatile("atom.acq_rel.gpu.global.add.s32 %0, [%1], 1;" : "=r"(before) : "l"(counter) : "memory");

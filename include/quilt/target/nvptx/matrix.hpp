@@ -83,7 +83,7 @@ struct PtxMatrixUnit {
   // Four waves start sums (+)= first * second: 64 rows by 16 kFragments, kBytes deep. Both operands are in LDS,
   // as swizzled rows of 128 bytes.
   template <DataType kType, int kBytes, bool kAdd, class Sums, std::size_t kFragments>
-  QUILT_DEVICE static void StartMultiply(int first, int second, std::array<Sums, kFragments>& sums) {
+  QUILT_DEVICE static void StartMultiply(int first, int second, Array<Sums, kFragments>& sums) {
     Pin(sums);
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
     Issue<kType, kAdd>(Describe(first), Describe(second), sums);
@@ -96,8 +96,7 @@ struct PtxMatrixUnit {
 
   // The same with the first operand in registers, as for mma.sync. It may add to sums that are still being made.
   template <DataType kType, bool kAdd, std::size_t kCount, class Sums, std::size_t kFragments>
-  QUILT_DEVICE static void StartMultiply(std::array<Chunk, kCount> first, int second,
-                                         std::array<Sums, kFragments>& sums) {
+  QUILT_DEVICE static void StartMultiply(Array<Chunk, kCount> first, int second, Array<Sums, kFragments>& sums) {
     Pin(sums);
     Pin(first);
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
@@ -108,14 +107,14 @@ struct PtxMatrixUnit {
   }
 
   template <class Sums, std::size_t kFragments>
-  QUILT_DEVICE static void AwaitMultiply(std::array<Sums, kFragments>& sums) {
+  QUILT_DEVICE static void AwaitMultiply(Array<Sums, kFragments>& sums) {
     asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
     Pin(sums);
   }
 
   // Keeps the compiler from moving arithmetic on these registers across this point.
   template <class Sums, std::size_t kFragments>
-  QUILT_DEVICE static void Pin(std::array<Sums, kFragments>& sums) {
+  QUILT_DEVICE static void Pin(Array<Sums, kFragments>& sums) {
     constexpr std::size_t kEach = sizeof(Sums) / 4;
     QUILT_UNROLL
     for (std::size_t i = 0; i < kFragments * kEach; ++i) {
@@ -135,7 +134,7 @@ struct PtxMatrixUnit {
   }
 
   template <DataType kType, bool kAdd, class First, class Sums, std::size_t kFragments>
-  QUILT_DEVICE static void Issue(const First& first, std::uint64_t second, std::array<Sums, kFragments>& sums) {
+  QUILT_DEVICE static void Issue(const First& first, std::uint64_t second, Array<Sums, kFragments>& sums) {
     QUILT_FOR_TYPE(QUILT_WGMMA);
   }
 };

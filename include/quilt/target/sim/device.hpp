@@ -20,6 +20,7 @@ struct Device : Arithmetic {
   // On a GPU this is a shuffle, which hangs unless the whole wave comes.
   static int WaveId(Place place = Place::current()) { return Uniform(ThreadId() / Traits::kWaveSize, place); }
   static int WorkgroupId() { return Here().id; }
+  static int WorkgroupSize() { return Here().grid.threads; }
   static int WorkgroupCount() { return Here().grid.workgroups; }
 
   [[gnu::noinline]] static int Uniform(int value, Place place = Place::current()) {

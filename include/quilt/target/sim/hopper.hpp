@@ -52,12 +52,6 @@ struct HopperDevice : Device<Traits> {
     Here().async.StartDirect(Here().Current(), exists ? HopperDevice::LoadGlobal(from, place) : Value{}, to, place);
   }
 
-  static Chunk CompareAndSwap(Chunk* at, const Chunk& expected, const Chunk& desired, Place place = Place::current()) {
-    const Chunk found = HopperDevice::LoadGlobal(at, place);
-    if (std::memcmp(&found, &expected, sizeof(Chunk)) == 0) HopperDevice::StoreGlobal(at, desired, place);
-    return found;
-  }
-
   static void InitBarrier(LdsBarrier* barrier, int arrivals, Place place = Place::current()) {
     Here().async.Init(Here().Current(), barrier, arrivals, place);
   }
@@ -126,8 +120,7 @@ struct HopperDevice : Device<Traits> {
     ReadOperands(pending, place);
   }
   template <DataType kType, bool kAdd, std::size_t kCount, class Sums>
-  static void StartMultiply(const std::array<Chunk, kCount>& first, int second, Sums& sums,
-                            Place place = Place::current()) {
+  static void StartMultiply(const Array<Chunk, kCount>& first, int second, Sums& sums, Place place = Place::current()) {
     if (Here().multiplies[ThreadId()].contains(&sums)) AwaitMultiply(sums, place);
     StartMultiply<kType, 32 * kCount, kAdd>(kInRegisters, second, sums, place);
     Here().multiplies[ThreadId()][&sums].registers.assign(first.begin(), first.end());

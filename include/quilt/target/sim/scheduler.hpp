@@ -10,6 +10,7 @@
 #include "quilt/target/sim/clock.hpp"
 #include "quilt/target/sim/fault.hpp"
 #include "quilt/target/sim/fiber.hpp"
+#include "quilt/target/sim/settings.hpp"
 
 namespace quilt::detail::sim {
 
@@ -50,6 +51,8 @@ class Scheduler {
       ran = false;
       const int first = Draw(waves);
       for (int i = 0; i < waves && !ran; ++i) ran = RunWave((first + i) % waves);
+      if (const auto keep_going = Simulator::options.keep_going; keep_going != nullptr && !keep_going())
+        fault_ = "the launch was stopped by keep_going";
     }
     if (fault_.empty() && !std::ranges::all_of(threads_, &Thread::finished)) fault_ = ExplainStall();
     if (fault_.empty()) return;

@@ -6,9 +6,10 @@
 namespace quilt {
 
 struct SimulatorOptions {
-  std::uint32_t seed = 0;  // for the order in which workgroups, waves and lanes run
-  int compute_units = 4;   // each holds one workgroup
-  bool profile = false;    // take the last two counts too, which is slow
+  std::uint32_t seed = 0;          // for the order in which workgroups, waves and lanes run
+  int compute_units = 4;           // each holds one workgroup
+  bool profile = false;            // take the last two counts too, which is slow
+  bool (*keep_going)() = nullptr;  // is called often during a launch, which fails as soon as it returns false
 };
 
 struct SimulatorCounts {

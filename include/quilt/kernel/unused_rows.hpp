@@ -1,0 +1,61 @@
+// What a kernel does before its first tile: it checks a stack's offsets, and writes the rows that no tile will.
+#pragma once
+
+#include "quilt/problem/descriptor_groups.hpp"
+#include "quilt/problem/stacked_groups.hpp"
+#include "quilt/tile/row_run.hpp"
+
+namespace quilt::detail {
+
+// Returns a word of NaNs; or the least int32, which has none.
+constexpr std::uint32_t NanWord(DataType type) {
+  if (type == DataType::kInt32) return 0x80000000;
+  return FormatOf(type).nan * (SizeOf(type) == 1 ? 0x01010101 : SizeOf(type) == 2 ? 0x00010001 : 1);
+}
+
+// The first kThreads threads of every workgroup fill the rows of E from `first_row` on with a repeated word.
+template <class Composition, int kThreads>
+QUILT_DEVICE void FillRows(const Group& group, int first_row, std::uint32_t word) {
+  using T = typename Composition::Problem::Target;
+  constexpr GemmFormat kFormat = Composition::kFormat;
+  constexpr bool kRowMajor = kFormat.options.c_layout == Layout::kRowMajor;
+  using Element = ElementOf<kFormat.c>;
+  typename RowRun<T, Element>::Words words;
+  QUILT_UNROLL
+  for (std::uint32_t& each : words) each = word;
+  const Sides sides = SidesOf(kFormat, group, kE);
+  const int length = static_cast<int>(sides.length.size);
+  QUILT_NO_UNROLL
+  for (int line = (kRowMajor ? first_row : 0) + T::WorkgroupId(); line < sides.lines.size;
+       line += T::WorkgroupCount()) {
+    QUILT_NO_UNROLL
+    for (int at = (kRowMajor ? 0 : first_row) + T::ThreadId() * kRunLength; at < length; at += kThreads * kRunLength)
+      RowRun<T, Element>::Store(static_cast<Element*>(group.e_ptr) + line * group.stride_E + at, length - at, words);
+  }
+}
+
+// Returns the cursor at which a role's walk starts. The host cannot see bad offsets without waiting for the device, so
+// here they leave the walk with no tiles and E with NaN.
+template <class Composition, class T, class Maps, class Role>
+QUILT_DEVICE auto Begin(const StackedGroups<T, Maps>& groups, const Role& /*role*/) {
+  const Stack<Maps>& stack = groups.stack();
+  int used = 0;
+  if constexpr (Role::kWalks || Role::kMathThreads != 0) used = groups.UsedRows();
+  if constexpr (Role::kMathThreads != 0) {
+    constexpr std::uint32_t kNans = NanWord(Composition::kFormat.c);
+    if (stack.count < 0) T::Trap();
+    if (used < 0 || stack.clear_unused_rows) [[unlikely]] {
+      QUILT_NO_UNROLL
+      for (int group = 0; group < (stack.group_bytes[kE] != 0 ? stack.count : 1); ++group)
+        FillRows<Composition, Role::kMathThreads>(groups.View(group), Max(used, 0), used < 0 ? kNans : 0);
+    }
+  }
+  return typename StackedGroups<T, Maps>::Cursor(/*finished=*/used < 0);
+}
+
+template <class Composition, class Role>
+QUILT_DEVICE auto Begin(const DescriptorGroups<Composition>& /*groups*/, const Role& /*role*/) {
+  return typename DescriptorGroups<Composition>::Cursor{};
+}
+
+}  // namespace quilt::detail

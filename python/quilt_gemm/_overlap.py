@@ -1,0 +1,36 @@
+"""Refuses an output that shares memory with itself or with an input."""
+
+import itertools
+
+from torch import Tensor
+
+
+def check_output(out: Tensor, inputs: dict[str, Tensor | None]) -> None:
+    dimensions = sorted(_dimensions(out))
+    reaches = itertools.accumulate((stride * (size - 1) for stride, size in dimensions), initial=0)
+    if any(stride <= reach for (stride, _), reach in zip(dimensions, reaches, strict=False)):
+        raise ValueError(f"out has strides {out.stride()}, with which its elements may overlap")
+    for name, tensor in inputs.items():
+        if tensor is not None and tensor.numel() != 0 and _overlap(out, tensor):
+            raise ValueError(f"out overlaps {name} in memory")
+
+
+def _dimensions(tensor: Tensor) -> list[tuple[int, int]]:
+    """The stride in bytes, and the size, of each dimension that has more than one element."""
+    pairs = zip(tensor.stride(), tensor.shape, strict=True)
+    return [(stride * tensor.element_size(), size) for stride, size in pairs if size > 1]
+
+
+def _width(tensor: Tensor, pitch: int = 0) -> int:
+    """The bytes from the tensor's first to its last; or, if memory is seen as rows of `pitch`, its columns there."""
+    steps = ((stride % pitch if pitch else stride) * (size - 1) for stride, size in _dimensions(tensor))
+    return sum(steps) + tensor.element_size()
+
+
+def _overlap(x: Tensor, y: Tensor) -> bool:
+    """Tensors whose ranges of addresses meet are still apart if they are different columns of the same rows."""
+    distance = y.data_ptr() - x.data_ptr()
+    if not -_width(y) < distance < _width(x):
+        return False
+    pitches = {stride for stride, _ in _dimensions(x) + _dimensions(y) if stride}
+    return not any(_width(x, pitch) <= distance % pitch <= pitch - _width(y, pitch) for pitch in pitches)
