@@ -24,7 +24,8 @@ void OwnKernel(QUILT_GRID_CONSTANT const typename Kernel::StackedKarg karg, void
 // Ten tiles leave a last wave of one tile for three workgroups, of two for four, and of all for sixteen.
 template <class Kernel>
 void RunsManyTimesOnOnePrepare() {
-  if (const Status status = AnyTarget::CheckDevice(); !status) GTEST_SKIP() << status;
+  using T = typename Kernel::Target;
+  if (const Status status = T::CheckDevice(); !status) GTEST_SKIP() << status;
   Subject subject;
   subject.format = Kernel::kFormat;
   subject.stack.workspace_size = Kernel::GetWorkSpaceSize;
@@ -33,8 +34,8 @@ void RunsManyTimesOnOnePrepare() {
   ASSERT_TRUE(Kernel::Prepare(experiment.stack, workspace));
   for (const int grid : {3, 3, 4, 16, 5, 1}) {
     experiment.Upload();
-    ASSERT_TRUE(LaunchKernel<AnyTarget>(OwnKernel<Kernel>, grid, Kernel::BlockSize(), {},
-                                        Kernel::MakeKargs(experiment.stack), workspace.data()));
+    ASSERT_TRUE(LaunchKernel<T>(OwnKernel<Kernel>, grid, Kernel::BlockSize(), {}, Kernel::MakeKargs(experiment.stack),
+                                workspace.data()));
     ASSERT_TRUE(experiment.Verify()) << "grid " << grid;
   }
 }

@@ -14,10 +14,12 @@
 namespace quilt {
 namespace detail {
 
+struct FromHost {};
+
 template <class Kernel>
 QUILT_GLOBAL_RESIDENT(Kernel::kBlockSize, Kernel::Target::kWaveSize, Kernel::Problem::kShape.resident)
 void ListEntry(const void* workspace, int group_count) {
-  Kernel{}(workspace, group_count);
+  Kernel{}(FromHost{}, workspace, group_count);
 }
 
 template <class Kernel>
@@ -91,7 +93,10 @@ class QuantGroupedGemmKernel
   // Any __global__ function may call these, with a grid of any size along x. They trap without BlockSize() threads.
   // The workspace starts with `group_count` descriptors.
   QUILT_DEVICE void operator()(const void* workspace, int group_count) const {
-    Run<detail::DescriptorGroups<Parts>>(workspace, group_count);
+    Run<detail::DescriptorGroups<Parts, false>>(workspace, group_count);
+  }
+  QUILT_DEVICE void operator()(detail::FromHost /*tag*/, const void* workspace, int group_count) const {
+    Run<detail::DescriptorGroups<Parts, true>>(workspace, group_count);
   }
   // `karg` must be a QUILT_GRID_CONSTANT parameter of that function.
   QUILT_DEVICE void operator()(const detail::Stack<Maps>& karg, void* workspace) const {

@@ -53,9 +53,9 @@ QUILT_DEVICE auto Begin(const StackedGroups<T, Maps>& groups, const Role& /*role
   return typename StackedGroups<T, Maps>::Cursor(/*finished=*/used < 0);
 }
 
-template <class Composition, class Role>
-QUILT_DEVICE auto Begin(const DescriptorGroups<Composition>& /*groups*/, const Role& /*role*/) {
-  return typename DescriptorGroups<Composition>::Cursor{};
+template <class Composition, bool kFromHost, class Role>
+QUILT_DEVICE auto Begin(const DescriptorGroups<Composition, kFromHost>& /*groups*/, const Role& /*role*/) {
+  return typename DescriptorGroups<Composition, kFromHost>::Cursor{};
 }
 
 }  // namespace quilt::detail

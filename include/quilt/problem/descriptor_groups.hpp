@@ -16,8 +16,9 @@ struct MappedDescriptor : QuantGemmTransKernelArg {
 template <class Maps>
 using Descriptor = std::conditional_t<std::is_empty_v<Maps>, QuantGemmTransKernelArg, MappedDescriptor<Maps>>;
 
-// An earlier kernel may have written or edited the descriptors, so nothing that the host derives from them is trusted.
-template <class Composition>
+// Launch uploads its own descriptors, which are kFromHost. Those of a caller's kernel may have been written or edited
+// on the device, so their strides may be 0 and their ranges of ids are not trusted.
+template <class Composition, bool kFromHost>
 class DescriptorGroups {
   using Problem = typename Composition::Problem;
   using T = typename Problem::Target;
@@ -31,6 +32,7 @@ class DescriptorGroups {
 
   QUILT_DEVICE Group View(int group) const {
     constexpr GemmFormat kFormat = Composition::kFormat;
+    if constexpr (kFromHost) return Load(group).group_karg;
     return WithDefaultStrides(kFormat, Load(group).group_karg);
   }
   QUILT_DEVICE const Maps& MapsOf(int group) const { return descriptors_[group].maps; }
@@ -40,8 +42,36 @@ class DescriptorGroups {
     return Writable<std::byte>(descriptors_) + Load(group).partials_offset;
   }
 
-  // Finds the groups of ids that never decrease. A whole wave calls it, and looks at one group a lane.
-  class Cursor {
+  // Finds the groups of ids that never decrease by bisection, so a workgroup reads few descriptors.
+  class Bisector {
+   public:
+    template <class CountIds>
+    QUILT_DEVICE GroupSpan Seek(const DescriptorGroups& groups, int id, CountIds /*count_ids*/) {
+      if (groups.count_ == 0) return {};
+      if (id >= groups.Load(group_).block_end) {
+        for (int last = groups.count_ - 1; group_ < last;) {
+          const int middle = (group_ + last) / 2;
+          if (id < groups.Load(middle).block_end) {
+            last = middle;
+          } else {
+            group_ = middle + 1;
+          }
+        }
+      }
+      const QuantGemmTransKernelArg found = groups.Load(group_);
+      GroupSpan span = SpanOf(found);
+      span.group = group_;
+      span.first_id = id < found.block_end ? found.block_start : found.block_end;
+      if (id >= found.block_end) span.rows = 0;
+      return span;
+    }
+
+   private:
+    int group_ = 0;
+  };
+
+  // Finds them by counting tiles. A whole wave calls it, and looks at one group a lane.
+  class Scanner {
    public:
     template <class CountIds>
     QUILT_DEVICE GroupSpan Seek(const DescriptorGroups& groups, int id, CountIds count_ids) {
@@ -72,6 +102,8 @@ class DescriptorGroups {
     int end_id_ = 0;  // of this lane's group
   };
 
+  using Cursor = std::conditional_t<kFromHost, Bisector, Scanner>;
+
  private:
   // The compiler loads only the fields that are used.
   QUILT_DEVICE QuantGemmTransKernelArg Load(int group) const {
@@ -99,7 +131,7 @@ class DescriptorGroups {
     return {.rows = static_cast<int>(group.M),
             .columns = static_cast<int>(group.N),
             .depth = static_cast<int>(group.K),
-            .k_batch = descriptor.partials_offset != 0 ? static_cast<int>(group.k_batch) : 1};
+            .k_batch = kFromHost || descriptor.partials_offset != 0 ? static_cast<int>(group.k_batch) : 1};
   }
 
   // Only the descriptors are constant; the workspace after them is not.

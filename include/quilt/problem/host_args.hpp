@@ -157,7 +157,7 @@ struct GemmHostArgs {
 // fields mean what they do on the host.
 struct alignas(16) QuantGemmTransKernelArg {
   QuantGroupedGemmHostArgs group_karg{};
-  // MakeKargs gives the group's range of work ids, as CK Tile does. The GEMM counts them itself.
+  // MakeKargs gives the group's range of work ids, which only Launch relies on.
   std::int32_t block_start = 0;
   std::int32_t block_end = 0;
   // MakeKargs gives the place in the workspace for partial sums, or -1 if it refuses the group. With 0, K is not cut.
