@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   option(BUILD_TESTING "Build the examples and the tests" ON)
-  if(BUILD_TESTING OR SKBUILD)
+  if(BUILD_TESTING)
     include(cmake/detect.cmake)
   endif()
 endif()
@@ -16,12 +16,6 @@ target_compile_options(quilt INTERFACE $<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:--ex
 include(cmake/quilt-sim.cmake)
 
 if(NOT PROJECT_IS_TOP_LEVEL)
-  return()
-endif()
-
-if(SKBUILD)
-  include(cmake/platform.cmake)
-  add_subdirectory(python/native)
   return()
 endif()
 

@@ -1,4 +1,4 @@
-# How the project's own examples, tests and Python package are compiled. None of this reaches the library's users.
+# How the project's own examples and tests are compiled. None of this reaches the library's users.
 
 message(STATUS "Quilt platform: ${QUILT_PLATFORM}")
 
@@ -23,7 +23,7 @@ endif()
 
 if(QUILT_PLATFORM STREQUAL sim)
   set(QUILT_TARGETS ${QUILT_AMD_CHIPS} sm_90a)
-  if(NOT TARGET quilt::sim AND NOT SKBUILD)
+  if(NOT TARGET quilt::sim)
     message(FATAL_ERROR "The simulator needs Boost.Context (on Debian, libboost-context-dev)")
   endif()
 elseif(QUILT_PLATFORM STREQUAL amd)

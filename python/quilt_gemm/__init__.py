@@ -4,9 +4,8 @@ from quilt_gemm._checkpoints import from_awq, from_compressed_tensors, from_gptq
 from quilt_gemm._convert import ocp_to_fnuz
 from quilt_gemm._fused_moe import fused_moe
 from quilt_gemm._grouped_gemm import grouped_gemm
-from quilt_gemm._native import backends
+from quilt_gemm._listing import backends, presets
 from quilt_gemm._packed import PackedWeights
-from quilt_gemm._presets import presets
 
 __version__ = "0.2.0"
 

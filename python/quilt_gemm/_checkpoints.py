@@ -8,8 +8,7 @@ from torch.nn.functional import pad
 
 from quilt_gemm._blocking import blocking_of, group_size_of
 from quilt_gemm._checks import MAX_ELEMENTS, MAX_EXTENT, MAX_GROUPS, check_limits, check_tensor
-from quilt_gemm._dtypes import E8M0, FP4_PAIRS, INTEGERS
-from quilt_gemm._native import SCALE_TYPES
+from quilt_gemm._dtypes import E8M0, FLOATS, FP4_PAIRS, INTEGERS
 from quilt_gemm._nibbles import as_bytes, pack, row_bytes, unpack
 from quilt_gemm._packed import PackedWeights
 
@@ -42,7 +41,7 @@ def from_gptq(
     """
     if version not in (None, 1, 2):
         raise ValueError(f"version ({version!r}) must be 1 or 2")
-    reader = _Reader("scales", scales, SCALE_TYPES)
+    reader = _Reader("scales", scales, FLOATS)
     rows, n = scales.shape[-2:]
     words = reader.stack("qweight", qweight, _WORDS, None, n)
     _check_size(len(words), n, 8 * words.shape[1])
@@ -69,7 +68,7 @@ def from_awq(qweight: Tensor, qzeros: Tensor, scales: Tensor, *, group_size: int
 
     `group_size` and errors are as for `from_gptq`.
     """
-    reader = _Reader("scales", scales, SCALE_TYPES)
+    reader = _Reader("scales", scales, FLOATS)
     rows, n = scales.shape[-2:]
     words = reader.stack("qweight", qweight, _WORDS, None, -(-n // 8))
     _check_size(len(words), n, words.shape[1])
@@ -95,7 +94,7 @@ def from_compressed_tensors(
     `weight_packed` is int32 [N, ceil(K/8)], `weight_scale` [N, K/G], `weight_zero_point` int32 [ceil(N/8), K/G] or
     int8 [N, K/G], and `weight_g_idx` [K]. `group_size` and errors are as for `from_gptq`.
     """
-    reader = _Reader("weight_scale", weight_scale, SCALE_TYPES)
+    reader = _Reader("weight_scale", weight_scale, FLOATS)
     n, rows = weight_scale.shape[-2:]
     words = reader.stack("weight_packed", weight_packed, _WORDS, n, None)
     _check_size(len(words), n, 8 * words.shape[2])

@@ -12,7 +12,7 @@ def _known(*names: str) -> tuple[torch.dtype, ...]:
 
 
 INTEGERS = (torch.int32, torch.int64, torch.int16, torch.int8, torch.uint32, torch.uint64, torch.uint16, torch.uint8)
-FLOATS = (torch.float32, *HALVES)
+FLOATS = (torch.float32, torch.float16, torch.bfloat16)  # in the order of DataType
 E8M0 = _known("uint8", "float8_e8m0fnu")
 FP4_PAIRS = _known("uint8", "int8", "float4_e2m1fn_x2")
 SCALES = (*FLOATS, *E8M0)
@@ -25,9 +25,9 @@ def as_float32(scales: Tensor) -> Tensor:
     return (scales.int() << 23 | ((scales == 0) | (scales == 255)).int() << 22).view(torch.float32)
 
 
-def as_int32(table: Tensor | None) -> Tensor | None:
+def as_int32(table: Tensor) -> Tensor:
     """A value that int32 cannot hold stays out of range, and does not wrap into it."""
-    if table is None or table.dtype == torch.int32:
+    if table.dtype == torch.int32:
         return table
     return table.long().clamp(-MAX_EXTENT - 1, MAX_EXTENT + 1).int()
 

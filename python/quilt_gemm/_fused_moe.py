@@ -1,27 +1,18 @@
-"""fused_moe, and the checks of its arguments."""
+"""fused_moe, and the operator through which torch.compile sees it."""
+
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from quilt_gemm._checks import (
-    FP8,
-    HALVES,
-    MAX_ELEMENTS,
-    MAX_EXTENT,
-    MAX_GROUPS,
-    MAX_LAYER_ELEMENTS,
-    MAX_LAYER_WIDTH,
-    MAX_TOKEN_ELEMENTS,
-    MAX_TOP_K,
-    as_count,
-    check_limits,
-    check_tensor,
-)
-from quilt_gemm._dtypes import FLOATS, INTEGERS, as_ids, as_int32, autocast_dtype
+from quilt_gemm._checks import as_count
+from quilt_gemm._dtypes import FLOATS, autocast_dtype
 from quilt_gemm._gradients import refuse_gradients
-from quilt_gemm._layer_operator import run_layer
-from quilt_gemm._layer_scales import read_fp8_scales
-from quilt_gemm._packed import PackedWeights, quant_of
+from quilt_gemm._layer_plan import W13_BLOCKS, LayerPlan
+from quilt_gemm._packed import PackedWeights
+from quilt_gemm._plan import needs_operator, plan_for
+from quilt_gemm._weights import dtype_index, take_apart
 
 _ACTIVATIONS = ("silu", "gelu", "gelu_tanh", "clamped_silu")  # in the order of Activation
 
@@ -82,123 +73,41 @@ def fused_moe(
     """
     if activation not in _ACTIVATIONS:
         raise ValueError(f"activation ({activation!r}) must be one of {list(_ACTIVATIONS)}")
-    if w13_blocks not in (None, "separate", "joint"):
+    if w13_blocks not in W13_BLOCKS:
         raise ValueError(f"w13_blocks ({w13_blocks!r}) must be 'separate' or 'joint'")
-    start = None if shard_start is None else as_count("shard_start", shard_start, least=0)
-    max_workgroups, expected_rows = as_count("max_workgroups", max_workgroups), as_count("expected_rows", expected_rows)
-    max_workspace_bytes = as_count("max_workspace_bytes", max_workspace_bytes, most=2**62)
-    up, down = (weights.values if isinstance(weights, PackedWeights) else weights for weights in (w13, w2))
-    cast, like = autocast_dtype(x, up), ("x", x)
-    check_tensor("x", x, FLOATS if cast else HALVES)
-    check_tensor(
-        "w13", up, [torch.uint8] if isinstance(w13, PackedWeights) else [*(FLOATS if cast else [x.dtype]), *FP8], like
+    (up, up_packing), (down, down_packing) = (
+        take_apart("w13_scale", w13, w13_scale),
+        take_apart("w2_scale", w2, w2_scale),
     )
-    if _kind(w13) != _kind(w2):
-        raise ValueError(f"w2 is {_kind(w2)}, but w13 is {_kind(w13)}")
-    check_tensor("w2", down, [up.dtype], like)
-    _check_shapes(x, w13, w2, start)
-    _check_routing(x, topk_weights, topk_ids, expert_map)
-    _check_sizes(x, up, topk_ids.shape[1], expert_map, start or 0)
-    for name, bias, weights in (("w13_bias", w13_bias, up), ("w2_bias", w2_bias, down)):
-        if bias is not None:
-            check_tensor(name, bias, FLOATS, like, [weights.shape[:2]])
-    if w2_bias is not None and start:
-        raise ValueError("w2_bias would count once for each shard; give it only to the one whose shard_start is 0")
-
-    quant, joint = "NoQuant", False
-    if up.dtype in FP8:
-        quant, joint, w13_scale, w2_scale = read_fp8_scales(x, up, w13_scale, w2_scale, interleaved, w13_blocks, start)
-    elif w13_scale is not None or w2_scale is not None:
-        raise ValueError(f"w13_scale and w2_scale go with FP8, but w13 is {_kind(w13)}")
-    elif isinstance(w13, PackedWeights) and isinstance(w2, PackedWeights):
-        quant = quant_of(w13) if quant_of(w13) == quant_of(w2) else "Int4By32"
-        w13_scale, w2_scale = w13.scales, w2.scales
-    dtype = cast or x.dtype
-    with torch.no_grad():
-        result: Tensor = run_layer(
-            x.to(dtype),
-            *(weights.to(dtype) if weights.dtype in FLOATS else weights for weights in (up, down)),
-            _parts(w13, w13_scale, w13_bias, dtype),
-            _parts(w2, w2_scale, w2_bias, dtype),
-            topk_weights.float(),
-            as_ids(topk_ids),
-            as_int32(expert_map),
-            [weights.block if isinstance(weights, PackedWeights) else 0 for weights in (w13, w2)],
-            quant,
-            _ACTIVATIONS.index(activation),
-            bool(interleaved),
-            start or 0,
-            max_workgroups,
-            expected_rows,
-            joint,
-            bool(batch_invariant),
-            max_workspace_bytes,
-        )
-    refuse_gradients("fused_moe", result, [x, up, down, topk_weights, w13_scale, w2_scale, w13_bias, w2_bias])
+    tensors = (x, topk_ids, topk_weights, expert_map, *up, w13_bias, *down, w2_bias)
+    options = (  # the fields of Options, and then of both Packings
+        dtype_index(autocast_dtype(x, up[0])),
+        _ACTIVATIONS.index(activation),
+        int(bool(interleaved)),
+        W13_BLOCKS.index(w13_blocks),
+        -1 if shard_start is None else as_count("shard_start", shard_start, least=0),
+        as_count("max_workgroups", max_workgroups),
+        as_count("max_workspace_bytes", max_workspace_bytes, most=2**62),
+        as_count("expected_rows", expected_rows),
+        int(bool(batch_invariant)),
+        *up_packing,
+        *down_packing,
+    )
+    if needs_operator(tensors):
+        with torch.no_grad():
+            result: Tensor = _layer(list(tensors), list(options))
+    else:
+        result = plan_for(LayerPlan, tensors, options).run(tensors)
+    refuse_gradients("fused_moe", result, tensors)
     return result
 
 
-def _kind(weights: object) -> str:
-    if isinstance(weights, PackedWeights):
-        return weights.format
-    return str(weights.dtype) if isinstance(weights, Tensor) else type(weights).__name__
+@torch.library.custom_op("quilt::fused_moe", mutates_args=[])
+def _layer(tensors: Sequence[Tensor | None], options: Sequence[int]) -> Tensor:
+    return plan_for(LayerPlan, tensors, tuple(options)).run(tensors)
 
 
-def _check_shapes(x: Tensor, w13: Tensor | PackedWeights, w2: Tensor | PackedWeights, shard_start: int | None) -> None:
-    def has_depth(weights: Tensor | PackedWeights, depth: int) -> bool:
-        return (
-            weights.shape[2] - (weights.slack if isinstance(weights, PackedWeights) else 0) <= depth <= weights.shape[2]
-        )
-
-    # A shard's four-bit values come in whole blocks, unless K was sorted or has just one.
-    block = w2.block if isinstance(w2, PackedWeights) and w2.order is None and w2.block != MAX_EXTENT else 1
-    lead = (shard_start or 0) % block
-    if not (
-        x.dim() == 2
-        and len(w13.shape) == len(w2.shape) == 3
-        and w13.shape[1] % 2 == 0
-        and w2.shape[:2] == (w13.shape[0], x.shape[1])
-        and has_depth(w13, x.shape[1])
-        and (
-            has_depth(w2, depth := lead + w13.shape[1] // 2)
-            or (shard_start is not None and 0 <= w2.shape[2] - depth <= -depth % block)
-        )
-    ):
-        whole = ", with all of the block that shard_start is in" if lead else ""
-        expected = f"x must be [tokens, H], w13 [experts, 2 I, H] and w2 [experts, H, I]{whole}"
-        hint = "; a shard whose w2 holds whole blocks needs shard_start" if block > 1 and shard_start is None else ""
-        raise ValueError(f"{expected}, but they are {list(x.shape)}, {list(w13.shape)} and {list(w2.shape)}{hint}")
-
-
-def _check_routing(x: Tensor, topk_weights: Tensor, topk_ids: Tensor, expert_map: Tensor | None) -> None:
-    check_tensor("topk_ids", topk_ids, INTEGERS, ("x", x))
-    if topk_ids.dim() != 2 or topk_ids.shape[0] != x.shape[0]:
-        raise ValueError(f"topk_ids has shape {list(topk_ids.shape)}, but must have [{x.shape[0]}, top_k]")
-    check_tensor("topk_weights", topk_weights, FLOATS, ("x", x), [topk_ids.shape])
-    if expert_map is not None:
-        check_tensor("expert_map", expert_map, INTEGERS, ("x", x))
-        if expert_map.dim() != 1 or expert_map.shape[0] == 0:
-            raise ValueError(f"expert_map has shape {list(expert_map.shape)}, but must have one entry for each expert")
-
-
-def _check_sizes(x: Tensor, w13: Tensor, top_k: int, expert_map: Tensor | None, shard_start: int) -> None:
-    (tokens, hidden), (experts, rows, _) = x.shape, w13.shape
-    slots = tokens * max(top_k, 1)
-    check_limits(
-        ("the number of experts", max(experts, 0 if expert_map is None else len(expert_map)), MAX_GROUPS),
-        ("top_k", top_k, MAX_TOP_K),
-        ("H", hidden, MAX_LAYER_WIDTH),
-        ("I", rows // 2, MAX_LAYER_WIDTH),
-        ("shard_start", shard_start, MAX_LAYER_WIDTH),
-        ("tokens times top_k", slots, MAX_EXTENT),
-        ("tokens times top_k times the wider of H and 2 I", slots * max(hidden, rows), MAX_LAYER_ELEMENTS),
-        ("top_k times the wider of H and 2 I", top_k * max(hidden, rows), MAX_TOKEN_ELEMENTS),
-        ("the size of w13", experts * rows * hidden, MAX_ELEMENTS),
-    )
-
-
-def _parts(
-    weights: Tensor | PackedWeights, scale: Tensor | None, bias: Tensor | None, dtype: torch.dtype
-) -> list[Tensor | None]:
-    tables = [weights.zero_points, weights.order] if isinstance(weights, PackedWeights) else [None, None]
-    return [scale, *tables, None if bias is None else bias.to(dtype)]
+@_layer.register_fake
+def _(tensors: Any, options: Sequence[int]) -> Tensor:
+    x: Tensor = tensors[0]
+    return x.new_empty(x.shape, dtype=FLOATS[options[0]] if options[0] >= 0 else x.dtype)

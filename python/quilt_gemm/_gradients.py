@@ -58,6 +58,5 @@ def refuse_gradients(name: str, result: Tensor, inputs: Sequence[Tensor | None])
     transformed = forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
     if not (transformed or torch.is_grad_enabled()):
         return
-    floats = [tensor for tensor in inputs if tensor is not None and tensor.is_floating_point()]
-    if tracked := [tensor for tensor in floats if transformed or tensor.requires_grad]:
+    if tracked := [t for t in inputs if t is not None and (t.is_floating_point() if transformed else t.requires_grad)]:
         result[:0].add_((_NoDerivative if transformed else _NoBackward).apply(name, *tracked))

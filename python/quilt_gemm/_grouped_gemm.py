@@ -1,26 +1,18 @@
-"""grouped_gemm, and the checks of its arguments."""
+"""grouped_gemm, and the operators through which torch.compile sees it."""
 
-import math
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from quilt_gemm._checks import (
-    BLOCK,
-    FP8,
-    HALVES,
-    MAX_ELEMENTS,
-    MAX_EXTENT,
-    MAX_GROUPS,
-    MAX_TILES,
-    as_count,
-    check_limits,
-    check_tensor,
-)
-from quilt_gemm._dtypes import INTEGERS, SCALES, as_float32, as_int32, autocast_dtype
+from quilt_gemm._checks import as_count
+from quilt_gemm._dtypes import FLOATS, autocast_dtype
+from quilt_gemm._gemm_plan import A, B, GemmPlan, result_dtype
 from quilt_gemm._gradients import refuse_gradients
-from quilt_gemm._operator import grouped_gemm_into
-from quilt_gemm._packed import PackedWeights, quant_of
+from quilt_gemm._packed import PackedWeights
+from quilt_gemm._plan import needs_operator, plan_for
+from quilt_gemm._weights import dtype_index, take_apart
 
 
 def grouped_gemm(
@@ -65,117 +57,53 @@ def grouped_gemm(
     Raises:
         ValueError: an argument is bad. Nothing was written.
     """
-    packed = b if isinstance(b, PackedWeights) else None
-    matrix = b.values if isinstance(b, PackedWeights) else b
-    cast = autocast_dtype(a, matrix)
-    check_tensor("a", a, (*HALVES, torch.float32) if cast else (*FP8, *HALVES) if packed is None else HALVES)
-    dtypes = [torch.uint8] if packed is not None else (*HALVES, torch.float32) if cast else [a.dtype]
-    check_tensor("b", matrix, dtypes, like=("a", a))
-    if (
-        a.dim() not in (2, 3)
-        or matrix.dim() != 3
-        or not b.shape[-1] - (0 if packed is None else packed.slack) <= a.shape[-1] <= b.shape[-1]
-        or a.shape[:-2] not in ((), b.shape[:1])
-    ):
-        expected = "a must be [rows, K] or [groups, capacity, K], and b [groups, N, K]"
-        raise ValueError(f"{expected}, but they are {list(a.shape)} and {list(b.shape)}")
-    k_batch, expected_rows = as_count("k_batch", k_batch), as_count("expected_rows", expected_rows)
-    _check_sizes(math.prod(a.shape[:-1]), *b.shape, k_batch)
-    _check_rows(a, len(matrix), offsets, counts)
-    if not isinstance(preset, str | None):
+    if out_dtype is not None and out_dtype not in FLOATS:
+        raise ValueError(f"out_dtype ({out_dtype}) must be one of {list(FLOATS)}")
+    if preset is not None and not isinstance(preset, str):
         raise ValueError(f"preset ({preset!r}) must be a name")
-    shape, out_dtypes = (*a.shape[:-1], b.shape[1]), (*HALVES, torch.float32)
-    if out_dtype not in (None, *out_dtypes):
-        raise ValueError(f"out_dtype ({out_dtype}) must be one of {list(out_dtypes)}")
-    if out is not None:
-        check_tensor("out", out, [out_dtype] if out_dtype else out_dtypes, like=("a", a), shapes=[shape])
-    quant, a_scale, b_scale = _scales(a, matrix, a_scale, b_scale)
-    if packed is not None:
-        quant, b_scale = quant_of(packed), packed.scales
-
-    # The kernel clears the rows after the last offset, which spares a pass over all the others.
-    clear = out is None and offsets is not None and len(matrix) != 0
-    if out is None:
-        dtype = out_dtype or cast or (a.dtype if a.dtype in HALVES else torch.bfloat16)
-        out = (a.new_zeros if counts is not None or len(matrix) == 0 else a.new_empty)(shape, dtype=dtype)
-    refuse_gradients("grouped_gemm", out, [out, a, matrix, a_scale, b_scale])
-    with torch.no_grad():
-        if cast:
-            a, matrix = a.to(cast), matrix.to(cast) if packed is None else matrix
-        stacked_out, stacked_a = (out, a) if a.dim() == 3 else (out[None], a[None])
-        grouped_gemm_into(
-            stacked_out,
-            stacked_a,
-            matrix,
-            a_scale,
-            b_scale,
-            as_int32(offsets),
-            as_int32(counts),
-            None if packed is None else packed.zero_points,
-            None if packed is None else packed.order,
-            0 if packed is None else packed.block,
-            quant,
-            k_batch,
-            expected_rows,
-            preset or "",
-            bool(batch_invariant),
-            clear,
-        )
-    return out
-
-
-def _check_sizes(rows: int, groups: int, n: int, k: int, k_batch: int) -> None:
-    """No preset has a tile smaller than 16 x 64, or cuts K finer than 32."""
-    tiles = (rows // 16 + min(groups, rows)) * -(-n // 64) * max(min(k_batch, -(-k // 32)), 1)
-    check_limits(
-        ("the number of groups", groups, MAX_GROUPS),
-        ("the number of rows", rows, MAX_EXTENT),
-        ("N", n, MAX_EXTENT),
-        ("K", k, MAX_EXTENT),
-        ("the size of a, b or the result", max(rows * max(n, k), groups * n * k), MAX_ELEMENTS),
-        ("the number of tiles of 16 x 64, times k_batch", tiles, MAX_TILES),
+    weights, packing = take_apart("b_scale", b, b_scale)
+    inputs = (a, a_scale, offsets, counts, *weights)
+    dtypes = dtype_index(out_dtype), dtype_index(autocast_dtype(a, weights[0]))
+    numbers = (
+        *dtypes,
+        as_count("k_batch", k_batch),
+        as_count("expected_rows", expected_rows),
+        int(bool(batch_invariant)),
+        *packing,
     )
+    traced = needs_operator((*inputs, out))
+    plan = None if traced else _plan(inputs, out, preset or "", numbers)
+    if out is not None:  # autograd may refuse to have it written
+        refuse_gradients("grouped_gemm", out, (out, *inputs))
+    if plan is not None:
+        result = plan.run(inputs, out)
+    else:
+        with torch.no_grad():
+            if out is not None:
+                _write(out, list(inputs), preset or "", list(numbers))
+            result = _multiply(list(inputs), preset or "", list(numbers)) if out is None else out
+    if out is None:
+        refuse_gradients("grouped_gemm", result, inputs)
+    return result
 
 
-def _check_rows(a: Tensor, groups: int, offsets: Tensor | None, counts: Tensor | None) -> None:
-    for name, table, dimensions in (("offsets", offsets, 2), ("counts", counts, 3)):
-        if table is None:
-            continue
-        if a.dim() != dimensions:
-            raise ValueError(f"{name} goes with an a of {dimensions} dimensions, but a has shape {list(a.shape)}")
-        check_tensor(name, table, INTEGERS, like=("a", a), shapes=[[groups]])
-    if a.dim() == 2 and offsets is None and groups != 1:
-        raise ValueError(f"offsets is needed to divide the rows of a among {groups} groups")
+def _plan(inputs: Any, out: Tensor | None, preset: str, numbers: Sequence[int]) -> GemmPlan:
+    if numbers[4] and isinstance(inputs[A], Tensor) and inputs[A].data_ptr() % 16:  # the plan must copy it
+        numbers = (*numbers[:4], 2, *numbers[5:])
+    return plan_for(GemmPlan, (*inputs, out), (preset, *numbers))
 
 
-def _scales(
-    a: Tensor, b: Tensor, a_scale: Tensor | None, b_scale: Tensor | None
-) -> tuple[str, Tensor | None, Tensor | None]:
-    """Name the QuantType that the shapes of the scales mean, and give them three dimensions."""
-    if a.dtype not in FP8:
-        if a_scale is not None or b_scale is not None:
-            raise ValueError(f"a_scale and b_scale go with FP8, but a has dtype {a.dtype}")
-        return "NoQuant", None, None
+@torch.library.custom_op("quilt::grouped_gemm", mutates_args=[])
+def _multiply(inputs: Sequence[Tensor | None], preset: str, numbers: Sequence[int]) -> Tensor:
+    return _plan(inputs, None, preset, numbers).run(inputs, None)
 
-    rows, (groups, n, k) = a.shape[:-1], b.shape
-    if a_scale is None and b_scale is None:
-        a_scale = b_scale = a.new_ones((), dtype=torch.float32)
-    elif a_scale is None or b_scale is None:
-        given, missing = ("b_scale", "a_scale") if a_scale is None else ("a_scale", "b_scale")
-        raise ValueError(f"{given} is given without {missing}; if that is 1, give a tensor of 1")
-    a_blocks, b_blocks = (*rows, -(-k // BLOCK)), (groups, -(-n // BLOCK), -(-k // BLOCK))
-    check_tensor("a_scale", a_scale, SCALES, ("a", a), [(), (1,), (1, 1), rows, (*rows, 1), a_blocks])
-    check_tensor("b_scale", b_scale, SCALES, ("a", a))
-    stack = (len(a) if a.dim() == 3 else 1, rows[-1])
-    # If K is one block, a scale for each block of a is one for each row too, and b_scale decides.
-    if a_scale.shape == a_blocks and (a_blocks[-1] != 1 or b_scale.shape == b_blocks):
-        check_tensor("b_scale", b_scale, SCALES, shapes=[b_blocks])
-        return "ABQuantGrouped", as_float32(a_scale).expand(*stack, a_blocks[-1]), as_float32(b_scale)
-    per_tensor = [(), (groups,), (groups, 1), (groups, 1, 1)]
-    check_tensor("b_scale", b_scale, SCALES, shapes=[*per_tensor, (groups, n), (groups, n, 1), (groups, 1, n)])
-    a_scale, b_scale = as_float32(a_scale), as_float32(b_scale)
-    by_column = b_scale.flatten(1) if b_scale.dim() > 1 else b_scale.reshape(-1, 1)
-    if a_scale.numel() == 1 and by_column.shape[1] == 1:
-        return "TensorQuant", a_scale.reshape(1, 1, 1), by_column.expand(groups, 1)[..., None]
-    by_row = a_scale.reshape(1, 1) if a_scale.numel() == 1 else a_scale.reshape(stack)
-    return "RowColQuant", by_row.expand(stack)[..., None], by_column.expand(groups, n)[..., None]
+
+@_multiply.register_fake
+def _(inputs: Any, _preset: str, numbers: Sequence[int]) -> Tensor:
+    a: Tensor = inputs[A]
+    return a.new_empty((*a.shape[:-1], inputs[B].shape[-2]), dtype=result_dtype(a.dtype, *numbers[:2]))
+
+
+@torch.library.custom_op("quilt::grouped_gemm_into", mutates_args=["out"])
+def _write(out: Tensor, inputs: Sequence[Tensor | None], preset: str, numbers: Sequence[int]) -> None:
+    _plan(inputs, out, preset, numbers).run(inputs, out)

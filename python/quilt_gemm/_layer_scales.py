@@ -1,11 +1,13 @@
 """Reads what the shapes of a layer's FP8 scales mean, and refuses those that have two readings."""
 
 import math
+from functools import partial
 
 from torch import Tensor
 
 from quilt_gemm._checks import BLOCK, check_tensor
 from quilt_gemm._dtypes import SCALES, as_float32
+from quilt_gemm._operands import Convert
 
 
 def read_fp8_scales(
@@ -16,8 +18,8 @@ def read_fp8_scales(
     interleaved: bool,
     w13_blocks: str | None,
     shard_start: int | None,
-) -> tuple[str, bool, Tensor, Tensor]:
-    """Return the QuantType's name, whether w13's blocks are joint, and both scales in three dimensions.
+) -> tuple[str, bool, Convert, Convert]:
+    """Return the key in QUANTS, whether w13's blocks are joint, and what makes each scale three-dimensional float32.
 
     Scales of tensors become scales of channels.
     """
@@ -47,8 +49,12 @@ def read_fp8_scales(
     down_blocks = blocks_of(start, False)[1]
     if not fitting or (w2_scale.shape != down_blocks and any(w13_scale.shape == shape for shape in up_shapes)):
         check_tensor("w2_scale", w2_scale, SCALES, shapes=down_shapes)
-        by_channel = _by_channel(w13_scale, experts, rows, interleaved), _by_channel(w2_scale, experts, hidden, False)
-        return "RowColQuant", False, *by_channel
+        return (
+            "rowcol",
+            False,
+            partial(_by_channel, experts, rows, interleaved),
+            partial(_by_channel, experts, hidden, False),
+        )
 
     check_tensor("w2_scale", w2_scale, SCALES, shapes=[down_blocks])
     if len(fitting) == 2 and width % BLOCK:
@@ -65,14 +71,14 @@ def read_fp8_scales(
             f"I ({width}) is not whole blocks of {BLOCK}, and these scales also suit a shard that starts inside one; "
             "give shard_start, which is 0 for a whole layer or its first shard"
         )
-    return "ABQuantGrouped", fitting[0], as_float32(w13_scale), as_float32(w2_scale)
+    return "blocks", fitting[0], as_float32, as_float32
 
 
 def _touched(start: int, size: int) -> int:
     return -(-(start % BLOCK + size) // BLOCK)
 
 
-def _by_channel(scale: Tensor, experts: int, channels: int, interleaved: bool) -> Tensor:
+def _by_channel(experts: int, channels: int, interleaved: bool, scale: Tensor) -> Tensor:
     scale = as_float32(scale).flatten(1) if scale.dim() > 1 else as_float32(scale).reshape(-1, 1)
     if scale.shape[1] not in (1, channels):
         scale = scale.repeat(1, channels // 2) if interleaved else scale.repeat_interleave(channels // 2, 1)

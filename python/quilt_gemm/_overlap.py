@@ -1,18 +1,30 @@
 """Refuses an output that shares memory with itself or with an input."""
 
 import itertools
+from typing import Any
 
 from torch import Tensor
 
 
-def check_output(out: Tensor, inputs: dict[str, Tensor | None]) -> None:
-    dimensions = sorted(_dimensions(out))
-    reaches = itertools.accumulate((stride * (size - 1) for stride, size in dimensions), initial=0)
-    if any(stride <= reach for (stride, _), reach in zip(dimensions, reaches, strict=False)):
-        raise ValueError(f"out has strides {out.stride()}, with which its elements may overlap")
-    for name, tensor in inputs.items():
-        if tensor is not None and tensor.numel() != 0 and _overlap(out, tensor):
-            raise ValueError(f"out overlaps {name} in memory")
+class Apart:
+    """It serves all tensors with the shapes and strides of these, wherever they lie."""
+
+    def __init__(self, out: Tensor, inputs: dict[str, Tensor | None]) -> None:
+        dimensions = sorted(_dimensions(out))
+        reaches = itertools.accumulate((stride * (size - 1) for stride, size in dimensions), initial=0)
+        if any(stride <= reach for (stride, _), reach in zip(dimensions, reaches, strict=False)):
+            raise ValueError(f"out has strides {out.stride()}, with which its elements may overlap")
+        self._width = _width(out)
+        named = enumerate(inputs.items())
+        self._inputs = [
+            (index, name, _width(tensor)) for index, (name, tensor) in named if tensor is not None and tensor.numel()
+        ]
+
+    def check(self, out: Tensor, inputs: Any) -> None:
+        start = out.data_ptr()
+        for index, name, width in self._inputs:
+            if -width < inputs[index].data_ptr() - start < self._width and not _in_other_columns(out, inputs[index]):
+                raise ValueError(f"out overlaps {name} in memory")
 
 
 def _dimensions(tensor: Tensor) -> list[tuple[int, int]]:
@@ -27,10 +39,8 @@ def _width(tensor: Tensor, pitch: int = 0) -> int:
     return sum(steps) + tensor.element_size()
 
 
-def _overlap(x: Tensor, y: Tensor) -> bool:
+def _in_other_columns(x: Tensor, y: Tensor) -> bool:
     """Tensors whose ranges of addresses meet are still apart if they are different columns of the same rows."""
     distance = y.data_ptr() - x.data_ptr()
-    if not -_width(y) < distance < _width(x):
-        return False
     pitches = {stride for stride, _ in _dimensions(x) + _dimensions(y) if stride}
-    return not any(_width(x, pitch) <= distance % pitch <= pitch - _width(y, pitch) for pitch in pitches)
+    return any(_width(x, pitch) <= distance % pitch <= pitch - _width(y, pitch) for pitch in pitches)

@@ -8,12 +8,11 @@ import torch
 from torch import Tensor
 
 from quilt_gemm._checks import MAX_EXTENT, check_tensor
-from quilt_gemm._dtypes import as_float32
-from quilt_gemm._native import SCALE_TYPES
+from quilt_gemm._dtypes import FLOATS, as_float32
 from quilt_gemm._nibbles import row_bytes, unpack
 
 _VERSION = 1
-_FORMATS = ("int4", "mxfp4")
+FORMATS = ("int4", "mxfp4")
 _TENSORS = ("values", "scales", "zero_points", "order")
 _FP4 = (0, 0.5, 1, 1.5, 2, 3, 4, 6)
 
@@ -73,6 +72,10 @@ class PackedWeights(torch.nn.Module):
     def cuda(self, device: torch.device | int | None = None) -> "PackedWeights":
         return self.to("cuda" if device is None else device)
 
+    def parts(self) -> tuple[Tensor | None, ...]:
+        """Return `values`, `scales`, `zero_points` and `order`, sooner than four attributes of a module would."""
+        return tuple(self._buffers.values())
+
     def dequantize(self) -> Tensor:
         """Return the checkpoint's weights as float32 [groups, N, K], for checking results."""
         depth = self.k if self.order is None else self.order.shape[1]
@@ -95,7 +98,7 @@ class PackedWeights(torch.nn.Module):
         version, *header = state["header"].flatten().tolist() or [None]
         if version != _VERSION:
             raise ValueError(f"header has format version {version}, but this release reads only {_VERSION}")
-        if len(header) != 6 or header[0] not in range(len(_FORMATS)):
+        if len(header) != 6 or header[0] not in range(len(FORMATS)):
             raise ValueError(f"header ({header}) names no layout of version {_VERSION}")
         layout, k, slack, block, *optional = header
         names = [name for name, present in zip(_TENSORS, [True, True, *optional], strict=True) if present]
@@ -103,7 +106,7 @@ class PackedWeights(torch.nn.Module):
             raise ValueError(f"{missing[0]} is missing")
         if unnamed := [name for name in _TENSORS if name not in names and state.get(name) is not None]:
             raise ValueError(f"{unnamed[0]} is there, but header has none, and so belongs to other weights")
-        return cls(_FORMATS[layout], k, slack, block, **{name: state[name] for name in names})
+        return cls(FORMATS[layout], k, slack, block, **{name: state[name] for name in names})
 
     def __getstate__(self) -> dict[str, Tensor]:
         return dict(self.state_dict())
@@ -136,7 +139,7 @@ class PackedWeights(torch.nn.Module):
         return self
 
     def _save_to_state_dict(self, destination: dict[str, Tensor], prefix: str, keep_vars: bool) -> None:
-        header = [_VERSION, _FORMATS.index(self.format), self.k, self.slack, self.block]
+        header = [_VERSION, FORMATS.index(self.format), self.k, self.slack, self.block]
         present = [self.zero_points is not None, self.order is not None]
         destination[f"{prefix}header"] = torch.tensor([*header, *present], device="cpu")
         super()._save_to_state_dict(destination, prefix, keep_vars)
@@ -191,7 +194,7 @@ def _check_layout(
 ) -> None:
     mx = format == "mxfp4"
     blocks_allowed = [32] if mx else [1 << shift for shift in range(5, 31)]
-    if format not in _FORMATS or block not in blocks_allowed or not 0 <= slack < min(k, 8) or k > MAX_EXTENT:
+    if format not in FORMATS or block not in blocks_allowed or not 0 <= slack < min(k, 8) or k > MAX_EXTENT:
         raise ValueError(f"format ({format}), k ({k}), slack ({slack}) and block ({block}) do not go together")
     check_tensor("values", values, [torch.uint8])
     groups, n, *_ = *values.shape, 0, 0
@@ -207,7 +210,7 @@ def _check_layout(
     check_tensor(
         "scales",
         scales,
-        [torch.uint8] if mx else SCALE_TYPES,
+        [torch.uint8] if mx else FLOATS,
         like,
         [[groups, n, blocks] if mx else [groups, blocks, n]],
     )
@@ -222,13 +225,6 @@ def _check_layout(
         and (order.sort().values != torch.arange(k - depth, k, device=order.device).clamp(min=-1)).any()
     ):
         raise ValueError(f"order must name each of the K = {k} columns once, and have -1 in its other places")
-
-
-def quant_of(weights: PackedWeights) -> str:
-    """The name of the kernels that take these weights."""
-    if weights.format == "mxfp4":
-        return "Mxfp4"
-    return "Int4By128" if weights.block >= 128 and weights.scales.element_size() == 2 else "Int4By32"
 
 
 PackedWeights.__module__ = "quilt_gemm"  # saved files name it, so they must not depend on this module's name

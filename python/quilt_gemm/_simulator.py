@@ -4,13 +4,14 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any
+
+from quilt_gemm._library import Progress
 
 QUIET_SECONDS = 2.0
 
 
-def watch(run: Callable[[], None], control: Any, bytes_to_write: Callable[[], int]) -> None:
-    """Call `run` in a thread, so that this one can show its progress and take Ctrl-C. `control` is its Control."""
+def watch(run: Callable[[], None], progress: Progress, bytes_to_write: Callable[[], int]) -> None:
+    """Call `run` in a thread, so that this one can show its progress and take Ctrl-C."""
     start, total = time.monotonic(), 0
     with ThreadPoolExecutor(1) as pool:
         try:
@@ -19,10 +20,10 @@ def watch(run: Callable[[], None], control: Any, bytes_to_write: Callable[[], in
                 if not total:
                     total = max(bytes_to_write(), 1)
                     _say("quilt_gemm: CPU tensors run on a simulator, which is slow; use a GPU. Ctrl-C stops it.\n")
-                done = min(control.bytes_written / total, 0.99)
+                done = min(progress.bytes_written / total, 0.99)
                 _say(f"\rquilt_gemm: {done:.0%} after {time.monotonic() - start:.0f} s")
         except BaseException:
-            control.stop = 1
+            progress.stop = 1
             raise
         finally:
             if total:

@@ -13,6 +13,19 @@
 #include "quilt/kernel/sum_top_k.hpp"
 
 namespace quilt {
+namespace detail {
+
+// A layer has two products. With 8-bit weights, their A has 8 bits too.
+template <class T, class Element, class Weight, ScaleBlock kWeightScales>
+struct LayerProducts {
+  static constexpr bool kFp8 = IsFloat8(kDataTypeOf<Weight>);
+  static constexpr QuantType kQuant = {kFp8 ? QuantType::AQuantGrouped.a : ScaleBlock{}, kWeightScales};
+  using Input = std::conditional_t<kFp8, ElementOf<kDataTypeOf<Weight>>, Element>;
+  using Up = PresetGemm<T, Input, Weight, Element, kQuant, true>;
+  using Down = TunedGemm<T, Input, Weight, LayerSum<Element>, kQuant>;
+};
+
+}  // namespace detail
 
 // `Element` is Bf16 or Fp16, for x and out. `Weight` is the same, or else has scales:
 //   an 8-bit float  {128, 128} for blocks, {1, kWhole} for channels, or {kWhole, kWhole} for tensors, of which w13 has
@@ -26,11 +39,11 @@ class FusedMoe {
   static_assert(kFp8 || kFourBit ? kWeightScales.Exists() : std::is_same_v<Element, Weight> && !kWeightScales.Exists(),
                 "FusedMoe's weights have the activations' type and no scales, or else 8 or 4 bits and a ScaleBlock");
 
-  static constexpr QuantType kQuant = {kFp8 ? QuantType::AQuantGrouped.a : ScaleBlock{}, kWeightScales};
-  using Input = std::conditional_t<kFp8, Weight, Element>;
-  using Up = detail::PresetGemm<T, Input, Weight, Element, kQuant, true>;
+  using Products = detail::LayerProducts<T, Element, Weight, kWeightScales>;
+  using Input = typename Products::Input;
+  using Up = typename Products::Up;
   using Sum = detail::LayerSum<Element>;
-  using Down = TunedGemm<T, Input, Weight, Sum, kQuant>;
+  using Down = typename Products::Down;
   using Plan = detail::MoePlan<Element, Input>;
   static constexpr bool kRowBlocks = kFp8 && kWeightScales.rows == detail::kQuantizedBlock;
 
@@ -55,16 +68,18 @@ class FusedMoe {
     typename T::Permit permit;
     permit.Add(workspace.data, workspace.bytes);
     QUILT_TRY(CheckTokens(args, permit));
-    const auto address = reinterpret_cast<std::uintptr_t>(workspace.data);
-    QUILT_TRY(CheckProducts(args, PlanOf(Chunk(args, 0, chunks.tokens), address), options, permit));
 
     // The chunks are about equal, because a short last one would read all the weights for few rows.
     const std::int64_t count = (tokens - 1) / chunks.tokens + 1;
     TuningOptions each = options;
     each.expected_rows = (options.expected_rows + count - 1) / count;
+    std::array<int, 2> presets{};
     for (std::int64_t i = 0; i < count; ++i) {
       const std::int64_t first = tokens * i / count;
-      QUILT_TRY(Run(Chunk(args, first, tokens * (i + 1) / count - first), workspace, stream, each));
+      const FusedMoeArgs chunk = Chunk(args, first, tokens * (i + 1) / count - first);
+      const Plan plan = PlanOf(chunk, reinterpret_cast<std::uintptr_t>(workspace.data));
+      if (i == 0) QUILT_TRY(ChooseProducts(chunk, plan, each, permit, presets));
+      QUILT_TRY(Run(chunk, plan, presets, workspace, stream, each));
     }
     return {};
   }
@@ -110,10 +125,9 @@ class FusedMoe {
     return args;
   }
 
-  static Status Run(const FusedMoeArgs& args, Workspace workspace, typename T::Stream stream,
-                    const TuningOptions& options) {
+  static Status Run(const FusedMoeArgs& args, const Plan& plan, std::array<int, 2> presets, Workspace workspace,
+                    typename T::Stream stream, const TuningOptions& options) {
     const Routing& routing = args.routing;
-    const Plan plan = PlanOf(args, reinterpret_cast<std::uintptr_t>(workspace.data));
     const int cap = options.launch.max_workgroups;
     const Workspace rest{static_cast<std::byte*>(workspace.data) + plan.bytes(), workspace.bytes - plan.bytes()};
     const auto multiply = [&](auto gemm, const StackedGemmHostArgs& product, const ExpertWeights& weights) {
@@ -121,7 +135,8 @@ class FusedMoe {
         if (weights.order_length != 0)
           QUILT_TRY(ReorderA<T>(product, weights.order, weights.order_length, plan.reordered, stream, cap));
       }
-      return gemm.Launch(plan.Reordered(product, weights), rest, stream, options);
+      return detail::StartPreset<decltype(gemm)>(presets[&weights == &args.w2], plan.Reordered(product, weights), rest,
+                                                 stream, options, detail::Tickets::kCleared);
     };
     const QuantGroupedGemmHostArgs& up = plan.up.gemm;
     const QuantGroupedGemmHostArgs& down = plan.down.gemm;
@@ -131,7 +146,9 @@ class FusedMoe {
     };
     const bool has_rows = routing.Slots() != 0 && routing.experts != 0;
 
-    QUILT_TRY(SortByExpert<T>(routing, plan.order, stream, cap));
+    // The sort also clears the ticket, and each product leaves it at zero for the next.
+    auto* const counters = rest.bytes != 0 ? static_cast<detail::Counters*>(rest.data) : nullptr;
+    QUILT_TRY(detail::Sort<T>(routing, plan.order, counters, stream, cap));
     QUILT_TRY(QuantizeRows<T>(QuantizeArgs<Element, Input>{static_cast<const Element*>(args.x), input_of(up),
                                                            scales_of(up), routing.tokens, args.hidden, args.stride_x,
                                                            up.stride_A, up.stride_AQ, plan.order.rows, routing.top_k},
@@ -228,8 +245,8 @@ class FusedMoe {
                              permit);
   }
 
-  static Status CheckProducts(const FusedMoeArgs& args, const Plan& plan, const TuningOptions& options,
-                              typename T::Permit& permit) {
+  static Status ChooseProducts(const FusedMoeArgs& args, const Plan& plan, const TuningOptions& options,
+                               typename T::Permit& permit, std::array<int, 2>& presets) {
     detail::LaunchShape<typename T::Stream> shape{};
     QUILT_TRY(detail::RowGrid<1>::Shape<T>(args.routing.tokens, args.hidden, {}, options.launch.max_workgroups, shape));
     QUILT_TRY(detail::CheckRange("activation", static_cast<int>(args.activation), 0,
@@ -241,8 +258,7 @@ class FusedMoe {
     if (args.w2.bias != nullptr) QUILT_TRY(detail::CheckPointer("w2.bias", args.w2.bias, sizeof(Element)));
     const auto check = [&](auto gemm, std::string_view name, const StackedGemmHostArgs& product,
                            const ExpertWeights& weights) {
-      int preset = 0;
-      Status status = gemm.Choose(plan.Reordered(product, weights), options, preset);
+      Status status = gemm.Choose(plan.Reordered(product, weights), options, presets[&weights == &args.w2]);
       if (status && (weights.order != nullptr) != (weights.order_length != 0))
         status = detail::Invalid("order and order_length go together");
       if (status && weights.order != nullptr)

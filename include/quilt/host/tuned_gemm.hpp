@@ -19,83 +19,94 @@ struct TuningOptions {
 
 namespace detail {
 
+// The Python package specializes this, so that it can compile each preset in a file of its own.
+template <class Kernel>
+struct PresetLauncher : Launcher<Kernel> {};
+
+template <class Gemm, int kIndex = 0, class Visit>
+auto WithPreset(int index, Visit visit) {
+  if constexpr (kIndex + 1 < Gemm::kPresets.size()) {
+    if (index != kIndex) return WithPreset<Gemm, kIndex + 1>(index, visit);
+  }
+  return visit.template operator()<typename Gemm::template Kernel<kIndex>>();
+}
+
+// Starts the preset that Gemm::Choose gave for these arguments.
+template <class Gemm, class Groups, class Stream>
+Status StartPreset(int index, const Groups& groups, Workspace workspace, Stream stream, const TuningOptions& options,
+                   Tickets tickets) {
+  return WithPreset<Gemm>(index, [&]<class Kernel>() {
+    if (!TicketsPay(Kernel::kFormat, WorkloadOf(groups, options.expected_rows))) tickets = Tickets::kOff;
+    if (!options.batch_invariant)
+      return PresetLauncher<Kernel>::Start(groups, workspace, stream, options.launch, tickets);
+    return PresetLauncher<Kernel>::Start(WithoutStreamK(groups), workspace, stream, options.launch, tickets);
+  });
+}
+
 template <Target T, class A, class B, class C, QuantType kQuant, bool kGated>
 class PresetGemm {
   static constexpr GemmFormat kFormat = {kDataTypeOf<A>, kDataTypeOf<B>, kDataTypeOf<C>, kQuant};
-  template <int kIndex>
-  using Kernel = typename PresetParts<T, A, B, C, kQuant, kGated, kIndex>::Kernel;
 
  public:
   static constexpr auto kPresets = NamedPresets<T, A, B, kQuant, kGated>();
+  template <int kIndex>
+  using Kernel = typename PresetParts<T, A, B, C, kQuant, kGated, kIndex>::Kernel;
 
-  // Enough for whichever preset is picked.
+  // Returns the index of the preset with this name, or the number of presets if there is none.
+  static constexpr int IndexOf(std::string_view name) {
+    int index = 0;
+    while (index < std::ssize(kPresets) && kPresets[index].name != name) ++index;
+    return index;
+  }
+
+  // The size is enough for whichever preset is picked.
   template <class Groups>
   static std::size_t GetWorkSpaceSize(const Groups& groups) {
+    const auto bytes_of = [&]<class Each>() { return Each::GetWorkSpaceSize(groups); };
     std::size_t bytes = 0;
-    ForEachPreset([&]<int kIndex>() { bytes = Max(bytes, Kernel<kIndex>::GetWorkSpaceSize(groups)); });
+    for (int i = 0; i < std::ssize(kPresets); ++i) bytes = Max(bytes, WithPreset<PresetGemm>(i, bytes_of));
     return bytes;
   }
 
-  // Finds the index of the preset that Launch would take, or why there is none.
+  // Finds the index of the preset that Launch would take, or says why there is none.
   template <class Groups>
   static Status Choose(const Groups& groups, const TuningOptions& options, int& chosen) {
+    chosen = -1;
     QUILT_TRY(CheckRange("expected_rows", options.expected_rows, 0, kMaxExtent));
     DeviceFacts device;
     QUILT_TRY(T::QueryDevice(device));
     Workload workload = WorkloadOf(groups, options.expected_rows);
-    if (options.batch_invariant) workload.k_batch = Max(workload.k_batch, 1.0);
-    const Preset* model = nullptr;
     bool alone = false;
     if (options.batch_invariant) {
+      workload.k_batch = Max(workload.k_batch, 1.0);
       QUILT_TRY(CheckInvariance(kFormat, groups, alone));
-      if (options.preset.empty()) model = &InvariantPreset(kPresets, alone);
     }
+    const Preset& model = InvariantPreset(kPresets, alone);
+    std::array<std::pair<double, int>, kPresets.size()> ranked;
+    for (int i = 0; i < std::ssize(kPresets); ++i)
+      ranked[i] = {Cost<T>(kPresets[i], kFormat, workload, device.compute_units), i};
+    std::sort(ranked.begin(), ranked.end());
+    Status status;
+    for (const auto& [cost, index] : ranked) {
+      const Preset& preset = kPresets[index];
+      const bool invariant = alone ? model.name == preset.name : SumAlike(model, preset);
+      if (options.preset.empty() ? options.batch_invariant && !invariant : options.preset != preset.name) continue;
+      status = WithPreset<PresetGemm>(index, [&]<class Each>() { return Each::IsSupportedArgument(groups); });
+      if (status) chosen = index;
+      if (status) return status;
+    }
+    if (!status) return status;
     std::string names;
-    Status refusal;
-    double least = 0;
-    chosen = -1;
-    ForEachPreset([&]<int kIndex>() {
-      constexpr Preset kPreset = kPresets[kIndex];
-      if (model != nullptr && (alone ? model->name != kPreset.name : !SumAlike(*model, kPreset))) return;
-      if (!options.preset.empty() && options.preset != kPreset.name) {
-        names += Concat(kIndex == 0 ? "" : ", ", kPreset.name);
-      } else if (const double cost = Cost<T>(kPreset, kFormat, workload, device.compute_units);
-                 chosen < 0 || cost < least) {
-        if (refusal = Kernel<kIndex>::IsSupportedArgument(groups); !refusal) return;
-        chosen = kIndex;
-        least = cost;
-      }
-    });
-    if (chosen >= 0) return {};
-    return refusal ? Invalid("preset (", options.preset, ") is not one of ", names) : refusal;
+    for (const Preset& preset : kPresets) names += Concat(", ", preset.name);
+    return Invalid("preset (", options.preset, ") is not one of ", names.substr(2));
   }
 
   template <class Groups>
   static Status Launch(const Groups& groups, Workspace workspace, typename T::Stream stream = {},
                        const TuningOptions& options = {}) {
-    if (options.batch_invariant) return Start(WithoutStreamK(groups), workspace, stream, options);
-    return Start(groups, workspace, stream, options);
-  }
-
- private:
-  template <class Groups>
-  static Status Start(const Groups& groups, Workspace workspace, typename T::Stream stream,
-                      const TuningOptions& options) {
     int chosen = 0;
     QUILT_TRY(Choose(groups, options, chosen));
-    const bool tickets = TicketsPay(kFormat, WorkloadOf(groups, options.expected_rows));
-    Status status;
-    ForEachPreset([&]<int kIndex>() {
-      if (chosen == kIndex)
-        status = Launcher<Kernel<kIndex>>::Start(groups, workspace, stream, options.launch, tickets);
-    });
-    return status;
-  }
-
-  template <int kIndex = 0, class Visit>
-  static void ForEachPreset(Visit visit) {
-    visit.template operator()<kIndex>();
-    if constexpr (kIndex + 1 < kPresets.size()) ForEachPreset<kIndex + 1>(visit);
+    return StartPreset<PresetGemm>(chosen, groups, workspace, stream, options, Tickets::kOn);
   }
 };
 

@@ -24,6 +24,9 @@ inline Status CapWorkgroups(std::int64_t wanted, int max_workgroups, int& workgr
   return {};
 }
 
+// A stack's workgroups draw their tiles from a counter only if that pays. An earlier kernel may have cleared it.
+enum class Tickets : std::uint8_t { kOff, kOn, kCleared };
+
 // Starts a kernel whose arguments are supported.
 template <class Kernel>
 struct Launcher {
@@ -31,7 +34,7 @@ struct Launcher {
   using Stream = typename T::Stream;
 
   static Status Start(GroupList groups, Workspace workspace, Stream stream, const LaunchOptions& options,
-                      bool /*tickets*/ = true) {
+                      Tickets /*tickets*/ = Tickets::kOn) {
     const Plan plan = Kernel::PlanOrNothing(groups);
     LaunchShape<Stream> shape{};
     QUILT_TRY(Shape(ListEntry<Kernel>, plan, stream, options, shape));
@@ -45,9 +48,8 @@ struct Launcher {
     return T::Launch(ListEntry<Kernel>, shape, workspace.data, static_cast<int>(groups.size()));
   }
 
-  // Without `tickets`, or with a workgroup for every tile, tiles are dealt in turn and no counter is needed.
   static Status Start(const StackedGemmHostArgs& stack, Workspace workspace, Stream stream,
-                      const LaunchOptions& options, bool tickets = true) {
+                      const LaunchOptions& options, Tickets tickets = Tickets::kOn) {
     const Plan plan = Kernel::PlanOrNothing(stack);
     LaunchShape<Stream> shape{};
     QUILT_TRY(Shape(StackEntry<Kernel>, plan, stream, options, shape));
@@ -59,9 +61,10 @@ struct Launcher {
     Allow(permit, Kernel::kFormat, stack);
     typename Kernel::StackedKarg karg;
     QUILT_TRY(Kernel::Describe(stack, karg));
-    if (plan.Bytes() == sizeof(Counters) && (!tickets || shape.workgroups == plan.ids())) {
+    const bool draws = tickets != Tickets::kOff && shape.workgroups != plan.ids();
+    if (plan.Bytes() == sizeof(Counters) && (!draws || tickets == Tickets::kCleared)) {
       shape.overlaps = false;
-      return T::Launch(StackEntry<Kernel>, shape, karg, nullptr);
+      return T::Launch(StackEntry<Kernel>, shape, karg, draws ? workspace.data : nullptr);
     }
     QUILT_TRY(Kernel::ClearCounters(plan, workspace, stream));
     return T::Launch(StackEntry<Kernel>, shape, karg, workspace.data);

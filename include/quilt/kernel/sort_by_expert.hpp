@@ -24,8 +24,9 @@ inline constexpr int kSortBatch = 8;  // the ids that a lane loads at once
 // and to number its own. So it needs no atomics and no other workgroup. Each wave takes a stretch of the slots.
 template <class T>
 QUILT_GLOBAL(kSortThreads)
-void SortKernel(const Routing routing, const ExpertOrder order, int waves) {
+void SortKernel(const Routing routing, const ExpertOrder order, Counters* counters, int waves) {
   if constexpr (T::kCompiling) {
+    if (counters != nullptr && T::WorkgroupId() == 0 && T::ThreadId() == 0) T::StoreGlobal(&counters->ticket, 0);
     auto& counts = T::template Lds<Array<Vector<int, 2>, kSortThreads / T::kWaveSize>>();
     const int wave = T::WaveId();
     const int slots = static_cast<int>(routing.Slots());
@@ -74,6 +75,17 @@ void SortKernel(const Routing routing, const ExpertOrder order, int waves) {
   }
 }
 
+template <class T>
+Status Sort(const Routing& routing, const ExpertOrder& order, Counters* counters, typename T::Stream stream,
+            int max_workgroups) {
+  const int waves =
+      Min(static_cast<int>(routing.Slots()) / (kSortBatch * T::kWaveSize) + 1, kSortThreads / T::kWaveSize);
+  LaunchShape<typename T::Stream> shape{0, waves * T::kWaveSize, stream};
+  QUILT_TRY(CapWorkgroups(routing.experts + 1, max_workgroups, shape.workgroups));
+  QUILT_TRY(T::CheckDevice());
+  return T::Launch(SortKernel<T>, shape, routing, order, counters, waves);
+}
+
 }  // namespace detail
 
 template <Target T>
@@ -86,12 +98,7 @@ Status SortByExpert(const Routing& routing, const ExpertOrder& order, typename T
   QUILT_TRY(detail::CheckTable("rows", order.rows, routing.Slots(), permit));
   if (order.sorted_ids != nullptr)
     QUILT_TRY(detail::CheckTable("sorted_ids", order.sorted_ids, routing.Slots(), permit));
-  const int waves = detail::Min(static_cast<int>(routing.Slots()) / (detail::kSortBatch * T::kWaveSize) + 1,
-                                detail::kSortThreads / T::kWaveSize);
-  detail::LaunchShape<typename T::Stream> shape{0, waves * T::kWaveSize, stream};
-  QUILT_TRY(detail::CapWorkgroups(routing.experts + 1, max_workgroups, shape.workgroups));
-  QUILT_TRY(T::CheckDevice());
-  return T::Launch(detail::SortKernel<T>, shape, routing, order, waves);
+  return detail::Sort<T>(routing, order, nullptr, stream, max_workgroups);
 }
 
 }  // namespace quilt

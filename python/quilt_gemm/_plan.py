@@ -1,0 +1,91 @@
+"""Checks a call once for each set of shapes, strides and options, so that the next like it only launches."""
+
+import ctypes
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from quilt_gemm._kernels import Kernel
+from quilt_gemm._library import Progress, library_of
+from quilt_gemm._operands import Operands
+from quilt_gemm._simulator import watch
+
+Tensors = Sequence[Tensor | None]
+_Made = TypeVar("_Made")
+_MOST_PLANS = 4096
+_plans: dict[object, Any] = {}
+
+
+def plan_for(make: Callable[[Any, Any], _Made], tensors: Tensors, options: tuple[object, ...]) -> _Made:
+    """`make` checks the tensors, and may look at all that they have but their values and addresses."""
+    try:
+        key = (
+            make,
+            options,
+            *[t if t is None else (t.shape, t.stride(), t.dtype, t.device, t.is_neg()) for t in tensors],
+        )
+    except (AttributeError, RuntimeError):  # one is no dense tensor, and the checks say which
+        return make(tensors, options)
+    if (plan := _plans.get(key)) is None:
+        if len(_plans) >= _MOST_PLANS:
+            _plans.clear()
+        plan = _plans[key] = make(tensors, options)
+    return plan  # type: ignore[no-any-return]
+
+
+def needs_operator(tensors: Tensors) -> bool:
+    """Whether PyTorch traces or transforms this call, and so must see it as an operator. That costs far more."""
+    if (
+        torch.compiler.is_compiling()
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._are_functorch_transforms_active()
+    ):
+        return True
+    for tensor in tensors:
+        if (
+            tensor is not None
+            and type(tensor) is not Tensor
+            and isinstance(tensor, Tensor)
+            and type(tensor) is not torch.nn.Parameter
+        ):
+            return True
+    return torch.jit.is_tracing() or getattr(tensors[0], "is_meta", False)
+
+
+class Launch:
+    """Starts one library with fixed sizes, on the current stream and with a workspace from PyTorch's allocator."""
+
+    def __init__(self, kernel: Kernel, call: ctypes.Structure, operands: Operands, device: torch.device) -> None:
+        self._library, self._call, self._device = library_of(kernel), ctypes.byref(call), device
+        self._index = None if kernel.simulated else device.index
+        self._copies = operands.copies
+        self._pack = struct.Struct(f"{5 + len(operands.tensors)}P").pack  # a Context, the result and the tensors
+        addresses = [0 if tensor is None else tensor.data_ptr() for tensor in operands.tensors]
+        self._bytes = self._library.workspace_bytes(self._call, self._pack(0, 0, 0, 0, 0, *addresses))
+
+    def __call__(self, out: Tensor, tensors: Tensors, bytes_to_write: Callable[[Tensors], int]) -> None:
+        """The simulator measures its progress against `bytes_to_write`."""
+        if self._index is not None and self._index != torch._C._cuda_getDevice():
+            with torch.cuda.device(self._index):
+                return self(out, tensors, bytes_to_write)
+        if self._copies:
+            tensors = list(tensors)
+            for index, convert in self._copies:
+                tensors[index] = convert(tensors[index])
+        addresses = [0 if tensor is None else tensor.data_ptr() for tensor in tensors]
+        workspace = torch.empty(self._bytes, dtype=torch.uint8, device=self._device)
+        if self._index is None:
+            progress = Progress()
+            packed = self._pack(
+                0, workspace.data_ptr(), self._bytes, ctypes.addressof(progress), out.data_ptr(), *addresses
+            )
+            return watch(lambda: self._run(packed), progress, lambda: bytes_to_write(tensors))
+        stream = torch._C._cuda_getCurrentRawStream(self._index)
+        return self._run(self._pack(stream, workspace.data_ptr(), self._bytes, 0, out.data_ptr(), *addresses))
+
+    def _run(self, addresses: bytes) -> None:
+        if code := self._library.run(self._call, addresses):
+            self._library.fail(code)
