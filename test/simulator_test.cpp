@@ -201,8 +201,8 @@ struct LosesAWait : Hopper {
   static void Await(detail::LdsBarrier* barrier, int parity, Place place = Place::current()) {
     if (Broken::Keeps(place)) Hopper::Await(barrier, parity, place);
   }
-  static void FenceForBoxes(Place place = Place::current()) {
-    if (Broken::Keeps(place)) Hopper::FenceForBoxes();
+  static void FenceAsyncProxy(Place place = Place::current()) {
+    if (Broken::Keeps(place)) Hopper::FenceAsyncProxy();
   }
   static void AwaitStores(Place place = Place::current()) {
     if (Broken::Keeps(place)) Hopper::AwaitStores();

@@ -23,10 +23,10 @@ TEST(LastWave, PiecesCoverEachTileOnceInOrderEvenlyAndInSlotsOfTheirOwn) {
     const int pieces = draw(12);
     const int depth = draw(trial % 2 == 0 ? 5000 : kMaxExtent);
     const auto wave = detail::LastWave::Of(ids, workgroups, 256, pieces);
-    if (wave.sharers == 0) continue;
+    if (wave.workgroups == 0) continue;
     ++shared;
     ASSERT_EQ(wave.first_id + wave.tiles, ids);
-    ASSERT_LE(wave.sharers, std::min({workgroups, 256, wave.tiles * pieces}));
+    ASSERT_LE(wave.workgroups, std::min({workgroups, 256, wave.tiles * pieces}));
     std::vector<int> ends(wave.tiles);
     std::vector<int> slices(wave.tiles);
     std::vector<int> promised(wave.tiles);
@@ -44,11 +44,11 @@ TEST(LastWave, PiecesCoverEachTileOnceInOrderEvenlyAndInSlotsOfTheirOwn) {
         promised[tile] = work.slices;
         share += work.depth;
       }
-      ASSERT_LE(share, 1.0 * depth * wave.tiles / wave.sharers + 2 * kUnit);
+      ASSERT_LE(share, 1.0 * depth * wave.tiles / wave.workgroups + 2 * kUnit);
     }
     ASSERT_EQ(ends, std::vector(wave.tiles, depth));
     ASSERT_EQ(slices, promised);
-    ASSERT_LT(*slots.rbegin(), wave.tiles + wave.sharers);
+    ASSERT_LT(*slots.rbegin(), wave.tiles + wave.workgroups);
   }
   EXPECT_GT(shared, 1000);
 }

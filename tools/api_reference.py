@@ -11,7 +11,7 @@ CHECK = re.compile(r"\s*(QUILT_RULE|static_assert|inline constexpr QuantType|sta
 # A public class has these members too, from a base in quilt::detail.
 BASES = {
     "QuantGroupedGemmKernel": ("kernel/kernel_host.hpp", "KernelHost"),
-    "TunedGemm": ("host/tuned_gemm.hpp", "PresetGemm"),
+    "TunedGemm": ("tuning/tuned_gemm.hpp", "PresetGemm"),
 }
 MACROS = ("QUILT_DEVICE", "QUILT_GLOBAL", "QUILT_GRID_CONSTANT", "QUILT_TRY")
 INTRODUCTION = f"""\

@@ -3,7 +3,7 @@
 
 #include <quilt/pipeline/schedule.hpp>
 #include <quilt/problem/gemm_problem.hpp>
-#include <quilt/problem/quant_type.hpp>
+#include <quilt/quant/quant_type.hpp>
 
 #include <array>
 

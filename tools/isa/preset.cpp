@@ -1,6 +1,6 @@
 // One preset's entry point for a stack of groups. The tool defines the macros.
-#include <quilt/host/tuned_gemm.hpp>
 #include <quilt/target/amdgpu/targets.hpp>
+#include <quilt/tuning/tuned_gemm.hpp>
 
 namespace quilt {
 

@@ -18,17 +18,18 @@ class CShuffleEpilogue {
   static constexpr DataType kStoredType = Problem::kCType;
   static constexpr DataType kBiasType = Problem::kCType;
 
-  template <int kTeamRows>
-  using Staged = detail::StagedOutput<Problem, kTeamRows>;
+  template <int kOwnRows>
+  using Staged = detail::StagedOutput<Problem, kOwnRows>;
 
-  template <class Accumulator, class Team>
-  QUILT_DEVICE static void Store(const detail::Group& group, const detail::Work& work, Accumulator sums, Team& team) {
-    using Lines = Staged<Team::kRows>;
-    Elementwise::template Apply<Problem>(group, work, sums);
+  template <class Accumulator, class WaveGroup>
+  QUILT_DEVICE static void Store(const detail::Group& group, const detail::Work& work, Accumulator acc,
+                                 WaveGroup& waves) {
+    using Lines = Staged<WaveGroup::kRows>;
+    Elementwise::template Apply<Problem>(group, work, acc);
     const Output output = Output::Of(group, work);
-    Lines::Fill(Output::Orient(sums), output.lines, team, [&](int first, int lines) QUILT_LAMBDA {
+    Lines::Fill(Output::Orient(acc), output.lines, waves, [&](int first, int lines) QUILT_LAMBDA {
       const Output band{output.corner + first * output.stride, output.stride, lines, output.length};
-      team.Flush(group, work, Lines{{}, band, (Output::kRowMajor ? work.row : work.column) + first});
+      waves.Flush(group, work, Lines{{}, band, (Output::kRowMajor ? work.row : work.column) + first});
     });
   }
 };

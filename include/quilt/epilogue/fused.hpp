@@ -2,8 +2,8 @@
 // it adds a bias, gates, weighs each row, requantizes, and scatters the rows; a group's `fusion` and `ids` say which.
 #pragma once
 
+#include "quilt/epilogue/activations.hpp"
 #include "quilt/epilogue/fused_rows.hpp"
-#include "quilt/epilogue/gate.hpp"
 #include "quilt/epilogue/operation.hpp"
 
 namespace quilt {
@@ -26,15 +26,16 @@ struct FusedEpilogue {
                                      Problem::kOptions.store == StoreMode::kSet));
   static constexpr bool kValid = kFloatRows && kWholeBlocks;
 
-  template <int kTeamRows>
-  using Staged = detail::FusedRows<Problem, kTeamRows, Stored, Gate, Bias>;
+  template <int kOwnRows>
+  using Staged = detail::FusedRows<Problem, kOwnRows, Stored, Gate, Bias>;
 
-  template <class Accumulator, class Team>
-  QUILT_DEVICE static void Store(const detail::Group& group, const detail::Work& work, Accumulator sums, Team& team) {
-    using Rows = Staged<Team::kRows>;
-    Elementwise::template Apply<Problem>(group, work, sums);
-    Rows::Fill(sums, work.rows, team,
-               [&](int first, int rows) QUILT_LAMBDA { team.Flush(group, work, Rows{{}, work.row + first, rows}); });
+  template <class Accumulator, class WaveGroup>
+  QUILT_DEVICE static void Store(const detail::Group& group, const detail::Work& work, Accumulator acc,
+                                 WaveGroup& waves) {
+    using Rows = Staged<WaveGroup::kRows>;
+    Elementwise::template Apply<Problem>(group, work, acc);
+    Rows::Fill(acc, work.rows, waves,
+               [&](int first, int rows) QUILT_LAMBDA { waves.Flush(group, work, Rows{{}, work.row + first, rows}); });
   }
 };
 

@@ -1,17 +1,17 @@
 // Rows of sums that wait in LDS, and what FusedEpilogue does to them on their way out.
 #pragma once
 
-#include "quilt/epilogue/gate.hpp"
+#include "quilt/epilogue/activations.hpp"
 #include "quilt/epilogue/staged_lines.hpp"
+#include "quilt/problem/tile_lines.hpp"
 #include "quilt/tile/row_run.hpp"
-#include "quilt/tile/tile_lines.hpp"
 
 namespace quilt::detail {
 
 // Plain rows look the same whichever instruction made them, so this is written, and compiled, once.
-template <class Problem, int kTeamRows, class Stored, class Gate, class Bias>
-struct FusedRows : StagedLines<Problem, kTeamRows> {
-  static constexpr bool kByTeam = true;  // the arithmetic is too much for a helper
+template <class Problem, int kOwnRows, class Stored, class Gate, class Bias>
+struct FusedRows : StagedLines<Problem, kOwnRows> {
+  static constexpr bool kByWaveGroup = true;  // the arithmetic is too much for a helper
 
   int first_row = 0;  // of the whole matrix
   int rows = 0;
@@ -37,9 +37,9 @@ struct FusedRows : StagedLines<Problem, kTeamRows> {
 
  private:
   using T = typename Problem::Target;
-  using Lines = StagedLines<Problem, kTeamRows>;
-  using Sum = typename Problem::CDataType;
-  using Sums = RowRun<T, Sum>;
+  using Lines = StagedLines<Problem, kOwnRows>;
+  using Input = typename Problem::CDataType;
+  using Inputs = RowRun<T, Input>;
   using Results = RowRun<T, Stored>;
   static constexpr int kInputs = Problem::kOptions.gated ? 2 : 1;  // sums for each output
   static constexpr int kOutputs = Problem::kTileN / kInputs;
@@ -67,31 +67,31 @@ struct FusedRows : StagedLines<Problem, kTeamRows> {
 
     QUILT_DEVICE Floats Compute(const Fusion& fusion, const std::byte* scratch, int row) const {
       QUILT_ORDERED_MATH
-      Array<Floats, kInputs> sums;
+      Array<Floats, kInputs> inputs;
       QUILT_UNROLL
       for (int side = 0; side < kInputs; ++side) {
-        sums[side] = Sums::Widen(Sums::Join([&](int byte) QUILT_LAMBDA {
+        inputs[side] = Inputs::Widen(Inputs::Join([&](int byte) QUILT_LAMBDA {
           return T::LoadLds(
-              reinterpret_cast<const Chunk*>(scratch + Lines::Offset(row, starts_[side] * sizeof(Sum) + byte)));
+              reinterpret_cast<const Chunk*>(scratch + Lines::Offset(row, starts_[side] * sizeof(Input) + byte)));
         }));
         QUILT_UNROLL
-        for (int i = 0; i < kRunLength; ++i) sums[side][i] += bias_[side][i];
+        for (int i = 0; i < kRunLength; ++i) inputs[side][i] += bias_[side][i];
       }
       if constexpr (kInputs == 2) {
-        if (const auto pairs = sums; fusion.interleaved) {
+        if (const auto pairs = inputs; fusion.interleaved) {
           QUILT_UNROLL
-          for (int i = 0; i < 2 * kRunLength; ++i) sums[i % 2][i / 2] = pairs[i / kRunLength][i % kRunLength];
+          for (int i = 0; i < 2 * kRunLength; ++i) inputs[i % 2][i / 2] = pairs[i / kRunLength][i % kRunLength];
         }
         WithGate<T, Gate>(fusion.activation, [&](auto gate) QUILT_LAMBDA {
           QUILT_UNROLL
-          for (int i = 0; i < kRunLength; ++i) sums[0][i] = gate(sums[0][i], sums[1][i]);
+          for (int i = 0; i < kRunLength; ++i) inputs[0][i] = gate(inputs[0][i], inputs[1][i]);
         });
       }
       if (absent_ > 0 || count_ < kRunLength) {
         QUILT_UNROLL
-        for (int i = 0; i < kRunLength; ++i) sums[0][i] = i >= absent_ && i < count_ ? sums[0][i] : 0;
+        for (int i = 0; i < kRunLength; ++i) inputs[0][i] = i >= absent_ && i < count_ ? inputs[0][i] : 0;
       }
-      return sums[0];
+      return inputs[0];
     }
 
     QUILT_DEVICE void Store(const Group& group, int row, bool live, Floats values) const {

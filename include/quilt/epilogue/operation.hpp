@@ -1,7 +1,7 @@
 // The elementwise operation that an epilogue applies before it rounds.
 #pragma once
 
-#include "quilt/tile/tile_lines.hpp"
+#include "quilt/problem/tile_lines.hpp"
 
 namespace quilt {
 
@@ -23,20 +23,20 @@ struct Elementwise<Operation, Result (Owner::*)(Sum, Extras...) const> {
   }
 
   template <class Problem, class Accumulator>
-  QUILT_DEVICE static void Apply(const Group& group, const Work& work, Accumulator& sums) {
-    Apply<Problem>(group, work, sums, std::index_sequence_for<Extras...>{});
+  QUILT_DEVICE static void Apply(const Group& group, const Work& work, Accumulator& acc) {
+    Apply<Problem>(group, work, acc, std::index_sequence_for<Extras...>{});
   }
 
  private:
   template <class Problem, class Accumulator, std::size_t... kIndex>
-  QUILT_DEVICE static void Apply(const Group& group, const Work& work, Accumulator& sums,
+  QUILT_DEVICE static void Apply(const Group& group, const Work& work, Accumulator& acc,
                                  std::index_sequence<kIndex...> /*indices*/) {
     const TileLines<Problem, false> columns(group, work);
-    sums.ForEach([&](int i, int j) QUILT_LAMBDA {
-      [[maybe_unused]] const int m = work.row + Min(sums.rows[i], work.rows - 1);
-      [[maybe_unused]] const int n = columns.base + columns(sums.columns[j]);
-      sums(i, j) = Operation{}(
-          sums(i, j), Load<typename Problem::Target, std::decay_t<Extras>>(std::get<kIndex>(group.extras), m, n)...);
+    acc.ForEach([&](int i, int j) QUILT_LAMBDA {
+      [[maybe_unused]] const int m = work.row + Min(acc.rows[i], work.rows - 1);
+      [[maybe_unused]] const int n = columns.base + columns(acc.columns[j]);
+      acc(i, j) = Operation{}(
+          acc(i, j), Load<typename Problem::Target, std::decay_t<Extras>>(std::get<kIndex>(group.extras), m, n)...);
     });
   }
 
@@ -58,7 +58,7 @@ struct OperationTraits<PassThrough> {
   static constexpr std::array<int, kMaxExtraTensors> ExtraBytes() { return {}; }
 
   template <class Problem, class Accumulator>
-  QUILT_DEVICE static void Apply(const Group& /*group*/, const Work& /*work*/, Accumulator& /*sums*/) {}
+  QUILT_DEVICE static void Apply(const Group& /*group*/, const Work& /*work*/, Accumulator& /*acc*/) {}
 };
 
 }  // namespace detail

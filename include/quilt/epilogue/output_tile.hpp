@@ -30,11 +30,11 @@ struct OutputTile {
 
   // The accumulator, with lines for rows.
   template <class Accumulator>
-  QUILT_DEVICE static auto Orient(const Accumulator& sums) {
+  QUILT_DEVICE static auto Orient(const Accumulator& acc) {
     if constexpr (kRowMajor) {
-      return sums;
+      return acc;
     } else {
-      return sums.Transposed();
+      return acc.Transposed();
     }
   }
 

@@ -7,14 +7,14 @@
 namespace quilt::detail {
 
 // They lie in swizzled boxes of 16 lines by 128 bytes, which is free of bank conflicts and is what TMA reads.
-template <class Problem, int kTeamRows>
+template <class Problem, int kOwnRows>
 struct StagedLines {
   using T = typename Problem::Target;
   using Output = OutputTile<Problem>;
   using Element = typename Output::Element;
   static constexpr int kSize = sizeof(Element);
-  static constexpr int kLines = Output::kRowMajor ? kTeamRows : Problem::kTileN;
-  static constexpr int kLength = Output::kRowMajor ? Problem::kTileN : kTeamRows;
+  static constexpr int kLines = Output::kRowMajor ? kOwnRows : Problem::kTileN;
+  static constexpr int kLength = Output::kRowMajor ? Problem::kTileN : kOwnRows;
   static constexpr int kPitch = RoundUp(kLength * kSize, 128);
   static constexpr int kLeastScratchBytes = 16 * kPitch;
 
@@ -24,17 +24,17 @@ struct StagedLines {
   }
 
   // A tile that is larger than the team's scratch goes through it in bands, with flush(first line, lines) after each.
-  template <class Accumulator, class Team, class Flush>
-  QUILT_DEVICE static void Fill(Accumulator sums, int lines, Team& team, Flush flush) {
-    constexpr int kBand = Min(kLines, Team::kScratchBytes / kPitch / 16 * 16);
+  template <class Accumulator, class WaveGroup, class Flush>
+  QUILT_DEVICE static void Fill(Accumulator acc, int lines, WaveGroup& waves, Flush flush) {
+    constexpr int kBand = Min(kLines, WaveGroup::kScratchBytes / kPitch / 16 * 16);
     constexpr bool kOneBand = kBand == kLines;
     QUILT_NO_UNROLL
     for (int first = 0; first < (kOneBand ? 1 : lines); first += kBand) {
-      std::byte* const scratch = team.Scratch();
+      std::byte* const scratch = waves.Scratch();
       QUILT_UNROLL
       for (int i = 0; i < Accumulator::Rows::kFragments; ++i) {
-        const int line = sums.rows.Fragment(i) - first;
-        if ((kOneBand && Problem::kWavesK == 1) || (line >= 0 && line < kBand)) Stage(sums, i, scratch + line * kPitch);
+        const int line = acc.rows.Fragment(i) - first;
+        if ((kOneBand && Problem::kWavesK == 1) || (line >= 0 && line < kBand)) Stage(acc, i, scratch + line * kPitch);
       }
       flush(first, Min(lines - first, kBand));
     }
@@ -43,15 +43,15 @@ struct StagedLines {
  private:
   // Rounds one row of fragments, which is 16 lines, into LDS.
   template <class Accumulator>
-  QUILT_DEVICE static void Stage(Accumulator& sums, int row, std::byte* lines) {
+  QUILT_DEVICE static void Stage(Accumulator& acc, int row, std::byte* lines) {
     using Rows = typename Accumulator::Rows;
     using Columns = typename Accumulator::Columns;
     if constexpr (Accumulator::Atom::kMovesMatrices && kSize == 2) {
-      const FragmentSource place = Accumulator::Atom::Source(Rows::kSlot, sums.rows.lane);
+      const FragmentSource place = Accumulator::Atom::Source(Rows::kSlot, acc.rows.lane);
       QUILT_UNROLL
       for (int column = 0; column < Columns::kFragments; ++column) {
-        const auto run = Output::template Round<8>([&](int i) QUILT_LAMBDA { return sums.Fragment(row, column)[i]; });
-        const int to = Offset(place.row, sums.columns.Fragment(column) * kSize + place.run * kChunkBytes);
+        const auto run = Output::template Round<8>([&](int i) QUILT_LAMBDA { return acc.Fragment(row, column)[i]; });
+        const int to = Offset(place.row, acc.columns.Fragment(column) * kSize + place.run * kChunkBytes);
         T::template StoreMatrices<Accumulator::kTransposed>(reinterpret_cast<Chunk*>(lines + to),
                                                             std::bit_cast<Chunk>(run));
       }
@@ -61,8 +61,8 @@ struct StagedLines {
       for (int index = 0; index < Rows::kPerFragment * Columns::kCount; index += kRun) {
         const int i = row * Rows::kPerFragment + index / Columns::kCount;
         const int j = index % Columns::kCount;
-        const auto run = Output::template Round<kRun>([&](int next) QUILT_LAMBDA { return sums(i, j + next); });
-        const int to = Offset(sums.rows[i] - sums.rows.Fragment(row), sums.columns[j] * kSize);
+        const auto run = Output::template Round<kRun>([&](int next) QUILT_LAMBDA { return acc(i, j + next); });
+        const int to = Offset(acc.rows[i] - acc.rows.Fragment(row), acc.columns[j] * kSize);
         T::StoreLds(reinterpret_cast<Vector<Element, kRun>*>(lines + to), run);
       }
     }

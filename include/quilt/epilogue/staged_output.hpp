@@ -6,13 +6,13 @@
 
 namespace quilt::detail {
 
-template <class Problem, int kTeamRows>
-struct StagedOutput : StagedLines<Problem, kTeamRows> {
+template <class Problem, int kOwnRows>
+struct StagedOutput : StagedLines<Problem, kOwnRows> {
   using T = typename Problem::Target;
-  using Lines = StagedLines<Problem, kTeamRows>;
+  using Lines = StagedLines<Problem, kOwnRows>;
   using Output = OutputTile<Problem>;
   using Element = typename Output::Element;
-  static constexpr bool kByTeam = false;  // any threads may drain it
+  static constexpr bool kByWaveGroup = false;  // any threads may drain it
 
   Output output{};
   int first_line = 0;  // of the whole matrix

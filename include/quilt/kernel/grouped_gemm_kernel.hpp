@@ -4,12 +4,12 @@
 
 #include "quilt/kernel/kernel_host.hpp"
 #include "quilt/kernel/unused_rows.hpp"
+#include "quilt/partition/groups/descriptor_groups.hpp"
+#include "quilt/partition/groups/stacked_groups.hpp"
 #include "quilt/partition/slicing.hpp"
 #include "quilt/partition/walk.hpp"
-#include "quilt/problem/descriptor_groups.hpp"
-#include "quilt/problem/stacked_groups.hpp"
-#include "quilt/tile/final_scaling.hpp"
-#include "quilt/tile/scaling.hpp"
+#include "quilt/quant/final_scaling.hpp"
+#include "quilt/quant/scaling.hpp"
 
 namespace quilt {
 namespace detail {
@@ -36,7 +36,7 @@ struct Composition {
   QUILT_RULE(
       kOneProblem, "the partitioner, the pipeline and the epilogue must be made from the same GemmProblem",
       std::is_same_v<typename Partitioner::Problem, Problem>&& std::is_same_v<typename Epilogue::Problem, Problem>);
-  static constexpr bool kFused = Epilogue::template Staged<16>::kByTeam;
+  static constexpr bool kFused = Epilogue::template Staged<16>::kByWaveGroup;
   QUILT_RULE(kCanGate, "a gated problem needs FusedEpilogue", kFused || !Problem::kOptions.gated);
   QUILT_RULE(kCanStream, "StreamKTilePartitioner needs split_k on",
              !StreamsK<Partitioner> || Problem::kOptions.split_k);
@@ -45,7 +45,7 @@ struct Composition {
   static constexpr GemmFormat kFormat = {Problem::kAType, Problem::kBType,    Epilogue::kStoredType,
                                          kQuant,          Problem::kOptions,  Epilogue::Elementwise::ExtraBytes(),
                                          kFused,          Epilogue::kBiasType};
-  static constexpr Tiling kTiling = {Problem::kShape.block,     Numerics::kSliceUnit,       Pipeline::kTeams,
+  static constexpr Tiling kTiling = {Problem::kShape.block,     Numerics::kSliceUnit,       Pipeline::kWaveGroups,
                                      DrawsTickets<Partitioner>, StreamingOf<Partitioner>(), kPartialColumns<Problem>};
 };
 
@@ -109,12 +109,12 @@ class QuantGroupedGemmKernel
     if constexpr (T::kCompiling && Parts::kValid && kFitsLds) {
       if (T::WorkgroupSize() != kBlockSize) T::Trap();
       const Groups groups(arguments...);
-      const auto finish = [&](const detail::Work& work, auto& sums, auto& team) QUILT_LAMBDA {
+      const auto finish = [&](const detail::Work& work, auto& acc, auto& waves) QUILT_LAMBDA {
         const detail::Group group = groups.View(work.group);
         if constexpr (Problem::kOptions.split_k) {
-          if (!detail::CombineSlices<Partitioner>(groups, group, work, sums, team)) return;
+          if (!detail::CombineSlices<Partitioner>(groups, group, work, acc, waves)) return;
         }
-        Epilogue::Store(group, work, detail::FinalScaling<Numerics>::Apply(group, work, sums, team), team);
+        Epilogue::Store(group, work, detail::FinalScaling<Numerics>::Apply(group, work, acc, waves), waves);
       };
       Roles::WithRole(T::template Lds<typename Roles::Lds>(), groups, [&](auto& role) QUILT_LAMBDA {
         detail::Walk<Partitioner, Groups, Numerics::kSliceUnit> walk(groups, detail::Begin<Parts>(groups, role));

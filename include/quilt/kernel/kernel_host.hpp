@@ -6,9 +6,9 @@
 
 #include "quilt/kernel/plan.hpp"
 #include "quilt/kernel/workspace_kernels.hpp"
-#include "quilt/problem/descriptor_groups.hpp"
+#include "quilt/partition/groups/descriptor_groups.hpp"
+#include "quilt/partition/groups/stacked_groups.hpp"
 #include "quilt/problem/overlap.hpp"
-#include "quilt/problem/stacked_groups.hpp"
 
 namespace quilt::detail {
 

@@ -11,7 +11,7 @@ namespace quilt::detail {
 struct Tiling {
   Extent tile;
   int slice_unit;
-  int teams;
+  int wave_groups;
   bool draws_tickets;
   Streaming streaming;
   int partial_columns;  // partial sums are kept for a multiple of this many
@@ -53,13 +53,13 @@ class Plan {
   int ids() const { return static_cast<int>(ids_); }
   // The most that could have work.
   int Workgroups() const {
-    return static_cast<int>(Max(ids_, Min<std::int64_t>(ids_ * pieces_, tiling_.streaming.max_sharers)));
+    return static_cast<int>(Max(ids_, Min<std::int64_t>(ids_ * pieces_, tiling_.streaming.max_workgroups)));
   }
   std::int64_t partial_bytes() const { return partial_bytes_; }
   std::size_t CountersOffset() const { return descriptor_bytes_; }
   std::size_t CounterBytes() const {
     if (partial_bytes_ == 0 && SlotBytes() == 0) return tiling_.draws_tickets && ids_ != 0 ? sizeof(Counters) : 0;
-    return sizeof(Counters) + RoundUp(ids_ * tiling_.teams * sizeof(int), sizeof(Counters));
+    return sizeof(Counters) + RoundUp(ids_ * tiling_.wave_groups * sizeof(int), sizeof(Counters));
   }
   std::int64_t PartialsOffset() const {
     return static_cast<std::int64_t>(descriptor_bytes_ + CounterBytes()) + SlotBytes();
@@ -69,7 +69,7 @@ class Plan {
  private:
   // A last wave has a slot for each of its tiles and each of its sharers.
   std::int64_t SlotBytes() const {
-    const std::int64_t most = tiling_.streaming.max_sharers;
+    const std::int64_t most = tiling_.streaming.max_workgroups;
     return pieces_ == 1 ? 0 : (Min(ids_, most) + Min(ids_ * pieces_, most)) * tiling_.tile.m * tiling_.tile.n * 4;
   }
   std::int64_t Tiles(std::int64_t m, std::int64_t n) const {

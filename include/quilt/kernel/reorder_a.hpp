@@ -2,7 +2,7 @@
 #pragma once
 
 #include "quilt/kernel/launch.hpp"
-#include "quilt/problem/stacked_groups.hpp"
+#include "quilt/partition/groups/stacked_groups.hpp"
 
 namespace quilt {
 namespace detail {

@@ -1,8 +1,8 @@
 // What a kernel does before its first tile: it checks a stack's offsets, and writes the rows that no tile will.
 #pragma once
 
-#include "quilt/problem/descriptor_groups.hpp"
-#include "quilt/problem/stacked_groups.hpp"
+#include "quilt/partition/groups/descriptor_groups.hpp"
+#include "quilt/partition/groups/stacked_groups.hpp"
 #include "quilt/tile/row_run.hpp"
 
 namespace quilt::detail {
@@ -40,14 +40,14 @@ template <class Composition, class T, class Maps, class Role>
 QUILT_DEVICE auto Begin(const StackedGroups<T, Maps>& groups, const Role& /*role*/) {
   const Stack<Maps>& stack = groups.stack();
   int used = 0;
-  if constexpr (Role::kWalks || Role::kMathThreads != 0) used = groups.UsedRows();
-  if constexpr (Role::kMathThreads != 0) {
+  if constexpr (Role::kWalks || Role::kConsumerThreads != 0) used = groups.UsedRows();
+  if constexpr (Role::kConsumerThreads != 0) {
     constexpr std::uint32_t kNans = NanWord(Composition::kFormat.c);
     if (stack.count < 0) T::Trap();
     if (used < 0 || stack.clear_unused_rows) [[unlikely]] {
       QUILT_NO_UNROLL
       for (int group = 0; group < (stack.group_bytes[kE] != 0 ? stack.count : 1); ++group)
-        FillRows<Composition, Role::kMathThreads>(groups.View(group), Max(used, 0), used < 0 ? kNans : 0);
+        FillRows<Composition, Role::kConsumerThreads>(groups.View(group), Max(used, 0), used < 0 ? kNans : 0);
     }
   }
   return typename StackedGroups<T, Maps>::Cursor(/*finished=*/used < 0);

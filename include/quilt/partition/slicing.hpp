@@ -1,7 +1,7 @@
 // Splits a tile's K among workgroups, and adds up what they compute.
 #pragma once
 
-#include "quilt/partition/partial_sums.hpp"
+#include "quilt/partition/partials.hpp"
 #include "quilt/partition/tile_partitioners.hpp"
 
 namespace quilt::detail {
@@ -17,26 +17,26 @@ constexpr int SliceStart(int depth, int slices, int slice, int unit) {
 
 // The last slice to arrive adds them all in slice order, so the result does not depend on timing and nobody waits.
 // Returns whether this team now holds the tile's total.
-template <class Partitioner, class Groups, class Accumulator, class Team>
-QUILT_DEVICE bool CombineSlices(const Groups& groups, const Group& group, const Work& work, Accumulator& sums,
-                                Team& team) {
+template <class Partitioner, class Groups, class Accumulator, class WaveGroup>
+QUILT_DEVICE bool CombineSlices(const Groups& groups, const Group& group, const Work& work, Accumulator& acc,
+                                WaveGroup& waves) {
   using T = typename Partitioner::Problem::Target;
   if (work.slices == 1) [[likely]]
     return true;
-  const PartialSums<typename Partitioner::Problem, Accumulator> partials(
-      groups, group, work, StreamsK<Partitioner> && work.slot >= 0, team.Index() * Team::kRows);
-  partials.Store(work.slice, sums);
-  T::FenceTeam();
-  const int last = team.FromLeader([&] {
-    int* const arrivals = groups.counters()->Arrivals() + std::int64_t{work.tile} * Team::kCount + team.Index();
+  const Partials<typename Partitioner::Problem, Accumulator> partials(
+      groups, group, work, StreamsK<Partitioner> && work.slot >= 0, waves.Index() * WaveGroup::kRows);
+  partials.Store(work.slice, acc);
+  T::FenceArrival();
+  const int last = waves.FromLeader([&] {
+    int* const arrivals = groups.counters()->Arrivals() + std::int64_t{work.tile} * WaveGroup::kCount + waves.Index();
     T::AwaitPredecessor();
     if (T::CountArrival(arrivals) != work.slices - 1) return 0;
     T::StoreGlobal(arrivals, 0);
     return 1;
   });
   if (last == 0) return false;
-  T::FenceTeam();
-  partials.AddUp(work.slices, sums);
+  T::FenceArrival();
+  partials.AddUp(work.slices, acc);
   return true;
 }
 

@@ -8,16 +8,16 @@
 namespace quilt {
 
 // Ids map to tiles by `Order`. On average no workgroup gets less than kLeastDepth of K, which must pay for adding up.
-// At most kSharers workgroups share the last wave, and the workspace holds two tiles of sums for each.
+// At most kMaxWorkgroups workgroups share the last wave, and the workspace holds two tiles of sums for each.
 template <class Problem, class Order = GemmSpatiallyLocalTilePartitioner<Problem, 1, 8>,
-          int kLeastDepth = detail::kDefaultStreamDepth, int kSharers = detail::kDefaultSharers<Problem>>
+          int kLeastDepth = detail::kDefaultStreamDepth, int kMaxWorkgroups = detail::kDefaultStreamWorkgroups<Problem>>
 struct StreamKTilePartitioner : Order {
-  static_assert(kLeastDepth > 0 && kSharers > 0 && kSharers <= 2048,
+  static_assert(kLeastDepth > 0 && kMaxWorkgroups > 0 && kMaxWorkgroups <= 2048,
                 "StreamKTilePartitioner needs a positive least depth, and 1 to 2048 sharers");
   using Order::Order;
 
   static constexpr int kStreamDepth = kLeastDepth;
-  static constexpr int kMaxSharers = kSharers;
+  static constexpr int kStreamWorkgroups = kMaxWorkgroups;
 };
 
 }  // namespace quilt

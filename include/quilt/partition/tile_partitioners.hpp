@@ -7,9 +7,9 @@ namespace quilt {
 namespace detail {
 
 // Renumbers `count` items that are dealt to dies in turn, so that each die's are contiguous.
-constexpr int PlaceByDie(int index, int count, int dies) {
-  const int die = index % dies;
-  return die * (count / dies) + Min(die, count % dies) + index / dies;
+constexpr int PlaceByXcd(int index, int count, int xcds) {
+  const int xcd = index % xcds;
+  return xcd * (count / xcds) + Min(xcd, count % xcds) + index / xcds;
 }
 
 template <class Partitioner>
@@ -74,15 +74,15 @@ struct GemmTile2DPartitioner : TileGrid<Problem> {
   }
 };
 
-// For chips that deal workgroups in turn to kDies dies with private L2 caches (CK Tile's GroupNum). Each die gets a
+// For chips that deal workgroups in turn to kXcds dies with private L2 caches (CK Tile's GroupNum). Each die gets a
 // contiguous range of an order that walks bands of kBand tile rows (M01), column by column.
-template <class Problem, int kDies = 8, int kBand = 4>
+template <class Problem, int kXcds = 8, int kBand = 4>
 struct GemmSpatiallyLocalTilePartitioner : TileGrid<Problem> {
-  static_assert(kDies > 0 && kBand > 0, "the numbers of dies and of rows in a band must be positive");
+  static_assert(kXcds > 0 && kBand > 0, "the numbers of dies and of rows in a band must be positive");
   using TileGrid<Problem>::TileGrid;
 
   constexpr TileIndex GetOutputTileIndex(int id) const {
-    const int place = detail::PlaceByDie(id, this->TilesM() * this->TilesN(), kDies);
+    const int place = detail::PlaceByXcd(id, this->TilesM() * this->TilesN(), kXcds);
     // Most groups of experts are small, and a launch's start waits for these divisions.
     if (this->TilesM() == 1) return {0, place};
     const int top = this->TilesM() <= kBand ? 0 : place / this->TilesN() / kBand * kBand;

@@ -10,7 +10,7 @@ namespace quilt::detail {
 template <class Partitioner>
 constexpr Streaming StreamingOf() {
   if constexpr (StreamsK<Partitioner>) {
-    return {Partitioner::kMaxSharers, Partitioner::kStreamDepth};
+    return {Partitioner::kStreamWorkgroups, Partitioner::kStreamDepth};
   } else {
     return {};
   }
@@ -27,15 +27,15 @@ class Walk {
   QUILT_DEVICE Walk(const Groups& groups, typename Groups::Cursor start) : groups_(groups), cursor_(start) {}
 
   // All threads of `team`, which is whole waves, call this together.
-  template <class Team>
-  QUILT_DEVICE Work Next(Team& team) {
+  template <class WaveGroup>
+  QUILT_DEVICE Work Next(WaveGroup& waves) {
     int ticket = -1;
     const bool first = id_ < 0;
     if (first) {
       id_ = FirstId();
       if constexpr (StreamsK<Partitioner> && !T::kAsyncUnits) PlanLastWave(kMaxTiles);
     } else if (DrawsTickets<Partitioner> && groups_.counters() != nullptr && !Shares(LastWaveSoFar())) {
-      ticket = team.FromLeader([&] {
+      ticket = waves.FromLeader([&] {
         T::AwaitPredecessor();
         return T::FetchAndIncrement(&groups_.counters()->ticket);
       });
@@ -51,7 +51,7 @@ class Walk {
     }
     const LastWave last = LastWaveSoFar();
     const bool shared = Shares(last);
-    if (shared) ResetAfterLastDraw(ticket, last.first_id, team);
+    if (shared) ResetAfterLastDraw(ticket, last.first_id, waves);
     GroupSpan span;
     for (;;) {
       const int tile = shared ? T::Uniform(tile_++) : 0;
@@ -67,7 +67,7 @@ class Walk {
       if (piece.slice == 0) return work;
     }
 
-    if (!shared) ResetAfterLastDraw(ticket, span.first_id, team);
+    if (!shared) ResetAfterLastDraw(ticket, span.first_id, waves);
     T::AwaitPredecessor();  // the launch must not end before the one that it overlaps
     return {};
   }
@@ -80,15 +80,15 @@ class Walk {
 
   QUILT_DEVICE LastWave LastWaveSoFar() const {
     if constexpr (!StreamsK<Partitioner>) return {};
-    return {T::Uniform(last_.first_id), T::Uniform(last_.tiles), T::Uniform(last_.sharers)};
+    return {T::Uniform(last_.first_id), T::Uniform(last_.tiles), T::Uniform(last_.workgroups)};
   }
-  QUILT_DEVICE bool Shares(const LastWave& last) const { return last.sharers != 0 && id_ >= last.first_id; }
+  QUILT_DEVICE bool Shares(const LastWave& last) const { return last.workgroups != 0 && id_ >= last.first_id; }
 
   // One ticket is drawn after each of the `whole_ids` that come before a shared last wave. The workgroup that draws
   // the last leaves the counter at zero, so that one Prepare serves many launches.
-  template <class Team>
-  QUILT_DEVICE void ResetAfterLastDraw(int ticket, int whole_ids, Team& team) const {
-    if (ticket >= 0 && ticket == whole_ids - 1 && team.IsLeader()) T::StoreGlobal(&groups_.counters()->ticket, 0);
+  template <class WaveGroup>
+  QUILT_DEVICE void ResetAfterLastDraw(int ticket, int whole_ids, WaveGroup& waves) const {
+    if (ticket >= 0 && ticket == whole_ids - 1 && waves.IsLeader()) T::StoreGlobal(&groups_.counters()->ticket, 0);
   }
 
   // Only the device may know how many tiles there are. Plans nothing if there is one with the id `horizon`.
@@ -97,11 +97,11 @@ class Walk {
     typename Groups::Cursor scout = cursor_;
     const GroupSpan end = Seek(scout, horizon);
     if (T::kAsyncUnits && end.rows != 0) return;
-    const LastWave last = LastWave::Of(end.first_id, T::WorkgroupCount(), kStreaming.max_sharers,
+    const LastWave last = LastWave::Of(end.first_id, T::WorkgroupCount(), kStreaming.max_workgroups,
                                        kStreaming.Pieces(end.depth, end.k_batch));
     // Opaque keeps these, and all that follows from them, out of the scalar registers that main loops need.
-    last_ = {T::Opaque(last.first_id), T::Opaque(last.tiles), T::Opaque(last.sharers)};
-    tile_ = T::Opaque(last.sharers != 0 ? last.FirstTile(Min(FirstId(), last.sharers)) : 0);
+    last_ = {T::Opaque(last.first_id), T::Opaque(last.tiles), T::Opaque(last.workgroups)};
+    tile_ = T::Opaque(last.workgroups != 0 ? last.FirstTile(Min(FirstId(), last.workgroups)) : 0);
   }
 
   QUILT_DEVICE static int Tiles(const GroupSpan& span) {

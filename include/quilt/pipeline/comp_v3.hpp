@@ -1,13 +1,13 @@
 // CompV3Pipeline: for tiles bound by arithmetic. One LDS buffer, one step in flight, and fragments read a step ahead.
 #pragma once
 
+#include "quilt/pipeline/pipeline_base.hpp"
 #include "quilt/pipeline/schedule.hpp"
-#include "quilt/pipeline/single_role.hpp"
 
 namespace quilt {
 
 template <class Problem, Scheduler kScheduler = Scheduler::kIntrawave>
-struct CompV3Pipeline : detail::SingleRolePipeline<Problem, CompV3Pipeline<Problem, kScheduler>> {
+struct CompV3Pipeline : detail::PipelineBase<Problem, CompV3Pipeline<Problem, kScheduler>> {
   static constexpr std::string_view kName = "compv3";
   static constexpr int kLdsBuffers = 1;
 

@@ -1,13 +1,13 @@
 // CompV4Pipeline: for tiles bound by arithmetic, with LDS to spare. Two buffers, so one barrier a step.
 #pragma once
 
+#include "quilt/pipeline/pipeline_base.hpp"
 #include "quilt/pipeline/schedule.hpp"
-#include "quilt/pipeline/single_role.hpp"
 
 namespace quilt {
 
 template <class Problem, Scheduler kScheduler = Scheduler::kIntrawave>
-struct CompV4Pipeline : detail::SingleRolePipeline<Problem, CompV4Pipeline<Problem, kScheduler>> {
+struct CompV4Pipeline : detail::PipelineBase<Problem, CompV4Pipeline<Problem, kScheduler>> {
   static constexpr std::string_view kName = "compv4";
   static constexpr int kLdsBuffers = 2;
   static constexpr bool kMayGoDirect = true;

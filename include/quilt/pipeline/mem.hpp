@@ -1,8 +1,8 @@
 // MemPipeline: for tiles of few rows, bound by bandwidth. Several steps are in flight in registers.
 #pragma once
 
+#include "quilt/pipeline/pipeline_base.hpp"
 #include "quilt/pipeline/schedule.hpp"
-#include "quilt/pipeline/single_role.hpp"
 #include "quilt/target/unroll.hpp"
 
 namespace quilt {
@@ -20,7 +20,7 @@ constexpr int DefaultPrefetchStages() {
 
 template <class Problem, Scheduler kScheduler = Scheduler::kIntrawave,
           int kStages = detail::DefaultPrefetchStages<Problem>()>
-struct MemPipeline : detail::SingleRolePipeline<Problem, MemPipeline<Problem, kScheduler, kStages>> {
+struct MemPipeline : detail::PipelineBase<Problem, MemPipeline<Problem, kScheduler, kStages>> {
   QUILT_RULE(kValid, "MemPipeline takes 2 to 8 prefetch stages", kStages >= 2 && kStages <= 8);
   static constexpr std::string_view kName = "mem";
   static constexpr int kLdsBuffers = 1;

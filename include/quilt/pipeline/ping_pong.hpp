@@ -2,13 +2,13 @@
 // workgroup one phase apart, so that one multiplies at raised priority while the other moves data.
 #pragma once
 
+#include "quilt/pipeline/pipeline_base.hpp"
 #include "quilt/pipeline/schedule.hpp"
-#include "quilt/pipeline/single_role.hpp"
 
 namespace quilt {
 
 template <class Problem>
-struct PingPongPipeline : detail::SingleRolePipeline<Problem, PingPongPipeline<Problem>> {
+struct PingPongPipeline : detail::PipelineBase<Problem, PingPongPipeline<Problem>> {
   using T = typename Problem::Target;
   QUILT_RULE(kValid, "PingPongPipeline needs an even number of waves; 8 put one of each half on each SIMD",
              Problem::kWaves % 2 == 0);

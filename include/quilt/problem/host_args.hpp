@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "quilt/problem/quant_type.hpp"
+#include "quilt/quant/quant_type.hpp"
 
 namespace quilt {
 

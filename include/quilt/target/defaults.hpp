@@ -6,7 +6,7 @@
 namespace quilt::detail {
 
 struct DefaultTraits {
-  static constexpr int kDies = 1;
+  static constexpr int kXcds = 1;
   static constexpr LdsBanks kLdsBanks{};
   static constexpr bool kUnalignedAccess = false;
   static constexpr bool kHasBuffers = false;
@@ -41,7 +41,7 @@ struct DeviceDefaults {
   QUILT_DEVICE static float MultiplyAdd(float a, float b, float c) { return a * b + c; }
 
   // Before and after a team's barrier, it extends its leader's CountArrival to this thread's accesses.
-  QUILT_DEVICE static void FenceTeam() {}
+  QUILT_DEVICE static void FenceArrival() {}
   // For kernels that overlap: see LaunchShape.
   QUILT_DEVICE static void ReleaseSuccessor() {}
   QUILT_DEVICE static void AwaitPredecessor() {}

@@ -74,7 +74,7 @@ inline constexpr int kCopySkips = 4;  // see CopyToLds
 enum class InstructionKind : std::uint8_t { kMatrix, kGlobalRead, kLdsRead, kLdsWrite };
 
 template <DataType kType>
-using SumOf = std::conditional_t<IsInteger(kType), std::int32_t, float>;
+using AccumulatorOf = std::conditional_t<IsInteger(kType), std::int32_t, float>;
 
 struct DeviceFacts {
   std::string name;

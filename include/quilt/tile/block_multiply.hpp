@@ -1,7 +1,7 @@
 // Multiplies one stage into a wave's accumulator, from fragments in registers.
 #pragma once
 
-#include "quilt/tile/decode.hpp"
+#include "quilt/quant/formats/fp8.hpp"
 #include "quilt/tile/four_bit_reader.hpp"
 #include "quilt/tile/fragment_reader.hpp"
 #include "quilt/tile/wave_tile.hpp"
@@ -38,20 +38,20 @@ class BlockMultiply {
     static constexpr int kDeep = Wave::kFragmentsDeep / kParts;
     Array<Array<Fragment, kDown>, kDeep> a;
     Array<Array<Fragment, kAcross>, kDeep> b;
-    std::conditional_t<Scaling::kInInstruction, typename Scaling::template Exponents<typename Wave::Sums>,
-                       typename Scaling::template Factors<typename Wave::Sums>>
-        factors;
+    std::conditional_t<Scaling::kInInstruction, typename Scaling::template Exponents<typename Wave::Acc>,
+                       typename Scaling::template Scales<typename Wave::Acc>>
+        scales;
     int index;
   };
   using Fragments = Array<Part, kParts>;
 
   QUILT_DEVICE explicit BlockMultiply(const Wave& wave)
-      : sums_{wave.rows, wave.columns},
+      : acc_{wave.rows, wave.columns},
         a_(wave.rows, wave.FirstK()),
         b_(wave.columns, wave.FirstK()),
         first_block_(wave.FirstK() / Scaling::kDepth) {}
 
-  QUILT_DEVICE typename Wave::Sums& sums() { return sums_; }
+  QUILT_DEVICE typename Wave::Acc& acc() { return acc_; }
 
   template <class Stage>
   QUILT_DEVICE Part Fetch(const Stage& stage, int index) {
@@ -71,7 +71,7 @@ class BlockMultiply {
       }
     }
     if constexpr (IsFourBit(Problem::kBType)) FetchFourBit(*stage.lds, index, block, part);
-    if constexpr (Scaling::kBlocks) part.factors.Fetch(stage.lds->factors, block, sums_.rows, sums_.columns);
+    if constexpr (Scaling::kBlocks) part.scales.Fetch(stage.lds->scales, block, acc_.rows, acc_.columns);
     return part;
   }
 
@@ -93,7 +93,7 @@ class BlockMultiply {
  private:
   static constexpr int kProducts = kDown * kAcross;
   static constexpr int kBlockParts = Scaling::kSplitsBlocks ? Scaling::kDepth / Scaling::kPartDepth : 1;
-  using Product = typename Wave::Sums::template FragmentOf<typename Scaling::Product>;
+  using Product = typename Wave::Acc::template FragmentOf<typename Scaling::Product>;
 
   // Column by column and with no other reads between, so that fragments which share a read make it once.
   template <class Lds>
@@ -105,7 +105,7 @@ class BlockMultiply {
       if constexpr (Scaling::kZeroPoints) {
         if (d == 0 && index % kBlockParts == 0)
           addends_[j] =
-              Scaling::template FetchAddends<Atom>(lds.factors, block, sums_.columns.Fragment(j), sums_.columns.lane);
+              Scaling::template FetchAddends<Atom>(lds.scales, block, acc_.columns.Fragment(j), acc_.columns.lane);
         part.b[d][j] = b_.Read(lds.b, index * Part::kDeep + d, j, addends_[j]);
       } else {
         part.b[d][j] = b_.Read(lds.b, index * Part::kDeep + d, j);
@@ -131,16 +131,15 @@ class BlockMultiply {
           if constexpr (Scaling::kSplitsBlocks) unfinished_[index % kProducts] = product;
           T::KeepArithmeticInOrder();
         } else if constexpr (Scaling::kInInstruction) {
-          IssueScaled(part.a[0][i], part.factors.by_row[i], part.b[0][j], part.factors.by_column[j],
-                      sums_.Fragment(i, j));
+          IssueScaled(part.a[0][i], part.scales.by_row[i], part.b[0][j], part.scales.by_column[j], acc_.Fragment(i, j));
         } else {
-          Issue(part.a[0][i], part.b[0][j], sums_.Fragment(i, j));
+          Issue(part.a[0][i], part.b[0][j], acc_.Fragment(i, j));
         }
       }
       if constexpr (Scaling::kPromotes) {
         if (const int last = index - 1;
             last >= first && last < end && (parts[last / kProducts].index + 1) % kBlockParts == 0) {
-          parts[last / kProducts].factors.Promote(pending, last / kAcross % kDown, last % kAcross, sums_);
+          parts[last / kProducts].scales.Promote(pending, last / kAcross % kDown, last % kAcross, acc_);
           T::KeepArithmeticInOrder();
         }
       }
@@ -148,30 +147,30 @@ class BlockMultiply {
     }
   }
 
-  template <class Sums>
-  QUILT_DEVICE static void Issue(const Fragment& a, const Fragment& b, Sums& sums) {
+  template <class Acc>
+  QUILT_DEVICE static void Issue(const Fragment& a, const Fragment& b, Acc& acc) {
     if constexpr (Wave::kSparse) {
-      T::MultiplySparse(Atom{}, Piece<8>(a, 0), a[2], b, sums);
+      T::MultiplySparse(Atom{}, Piece<8>(a, 0), a[2], b, acc);
     } else {
       const auto first = Decode<T, Wave::kLdsType, Atom::kType>(Wave::kTransposed ? b : a);
       const auto second = Decode<T, Wave::kLdsType, Atom::kType>(Wave::kTransposed ? a : b);
       QUILT_UNROLL
       for (int piece = 0; piece < kPieces; ++piece) {
-        T::Multiply(Atom{}, Piece<Atom::kOperandBytes>(first, piece), Piece<Atom::kOperandBytes>(second, piece), sums);
+        T::Multiply(Atom{}, Piece<Atom::kOperandBytes>(first, piece), Piece<Atom::kOperandBytes>(second, piece), acc);
       }
     }
   }
 
-  template <class Sums>
-  QUILT_DEVICE static void IssueScaled(const Fragment& a, int a_scale, const Fragment& b, int b_scale, Sums& sums) {
+  template <class Acc>
+  QUILT_DEVICE static void IssueScaled(const Fragment& a, int a_scale, const Fragment& b, int b_scale, Acc& acc) {
     if constexpr (Wave::kTransposed) {
-      T::template MultiplyScaled<Problem::kBType, Problem::kAType>(b, b_scale, a, a_scale, sums);
+      T::template MultiplyScaled<Problem::kBType, Problem::kAType>(b, b_scale, a, a_scale, acc);
     } else {
-      T::template MultiplyScaled<Problem::kAType, Problem::kBType>(a, a_scale, b, b_scale, sums);
+      T::template MultiplyScaled<Problem::kAType, Problem::kBType>(a, a_scale, b, b_scale, acc);
     }
   }
 
-  typename Wave::Sums sums_;
+  typename Wave::Acc acc_;
   AReader a_;
   BReader b_;
   int first_block_;

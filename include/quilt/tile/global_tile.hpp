@@ -1,7 +1,7 @@
 // One operand's part of a tile in global memory, and loads that never leave it.
 #pragma once
 
-#include "quilt/tile/tile_lines.hpp"
+#include "quilt/problem/tile_lines.hpp"
 
 namespace quilt::detail {
 

@@ -1,7 +1,7 @@
 // One operand's tile in LDS, and how a lane reads along K in it.
 #pragma once
 
-#include "quilt/tile/decode.hpp"
+#include "quilt/quant/formats/fp8.hpp"
 
 namespace quilt::detail {
 

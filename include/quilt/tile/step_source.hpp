@@ -1,7 +1,7 @@
 // Everything that one step of K needs, on its way from global memory through registers to a stage.
 #pragma once
 
-#include "quilt/tile/factor_copy.hpp"
+#include "quilt/quant/scale_copy.hpp"
 #include "quilt/tile/preshuffled_copy.hpp"
 #include "quilt/tile/row_copy.hpp"
 #include "quilt/tile/sparse_copy.hpp"
@@ -25,10 +25,10 @@ class StepSource {
                                    TransposingCopy<Wave, kOperand>>;
   using ACopy = std::conditional_t<Problem::kOptions.sparse_a, SparseCopy<Wave>, Dense<kA>>;
   using BCopy = std::conditional_t<kPreshuffled, PreshuffledCopy<Wave>, Dense<kB>>;
-  using Factors = FactorCopy<Scaling, Wave::kThreads, kStep / Scaling::kDepth, Max(Problem::kTileM, Problem::kTileN)>;
+  using Scales = ScaleCopy<Scaling, Wave::kThreads, kStep / Scaling::kDepth, Max(Problem::kTileM, Problem::kTileN)>;
 
  public:
-  static constexpr int kLoads = ACopy::kLoads + BCopy::kLoads + Factors::kLoads;  // by each thread, in a step
+  static constexpr int kLoads = ACopy::kLoads + BCopy::kLoads + Scales::kLoads;  // by each thread, in a step
   static constexpr bool kDirect = ACopy::kDirect || BCopy::kDirect;
 
   // Two structs, because [[no_unique_address]] makes nvcc 13 miscompute the size of an array of these.
@@ -36,10 +36,10 @@ class StepSource {
     typename ACopy::Tile a;
     typename BCopy::Tile b;
   };
-  struct TilesAndFactors : Tiles {
-    typename Factors::Table factors;
+  struct TilesAndScales : Tiles {
+    typename Scales::Table scales;
   };
-  using Lds = std::conditional_t<Scaling::kBlocks, TilesAndFactors, Tiles>;
+  using Lds = std::conditional_t<Scaling::kBlocks, TilesAndScales, Tiles>;
 
   // A thread's handle on a buffer in LDS. What skips LDS waits beside it, in registers.
   struct Stage {
@@ -50,11 +50,11 @@ class StepSource {
   struct Staged {
     typename ACopy::Staged a;
     typename BCopy::Staged b;
-    typename Factors::Registers factors;
+    typename Scales::Registers scales;
   };
 
   QUILT_DEVICE StepSource(const Group& group, const Work& work, const Wave& wave)
-      : a_(group, work, wave), b_(group, work, wave), factors_(group, work, wave.thread) {
+      : a_(group, work, wave), b_(group, work, wave), scales_(group, work, wave.thread) {
     const int tail = Problem::kOptions.pad_k ? work.depth % kStep : 0;
     const bool ragged =
         tail != 0 && tail * Min(BitsOf(Problem::kAType), BitsOf(Problem::kBType)) % (8 * kChunkBytes) == 0;
@@ -78,14 +78,14 @@ class StepSource {
 
   QUILT_DEVICE void Write(const Staged& staged, Stage& stage) const {
     // The factors come last, as they were loaded; but after a direct copy the wait for them would be one for it.
-    if constexpr (Scaling::kBlocks && kDirect) factors_.Write(staged.factors, stage.lds->factors);
+    if constexpr (Scaling::kBlocks && kDirect) scales_.Write(staged.scales, stage.lds->scales);
     a_.Write(staged.a, stage.lds->a);
     if constexpr (kPreshuffled) {
       stage.b = staged.b;
     } else {
       b_.Write(staged.b, stage.lds->b);
     }
-    if constexpr (Scaling::kBlocks && !kDirect) factors_.Write(staged.factors, stage.lds->factors);
+    if constexpr (Scaling::kBlocks && !kDirect) scales_.Write(staged.scales, stage.lds->scales);
   }
 
   // Waits until what this thread has written is in LDS.
@@ -101,18 +101,18 @@ class StepSource {
     } else {
       b_.CopyCarefully(k, stage.lds->b);
     }
-    if constexpr (Scaling::kBlocks) factors_.Write(factors_.Load(k), stage.lds->factors);
+    if constexpr (Scaling::kBlocks) scales_.Write(scales_.Load(k), stage.lds->scales);
     if constexpr (T::kAsyncUnits) T::AwaitCopies();
   }
 
  private:
   static constexpr bool kBuffered = ACopy::kBuffered && BCopy::kBuffered;
 
-  QUILT_DEVICE Staged Load(const Step& step) const { return {a_.Load(step), b_.Load(step), factors_.Load(step.k)}; }
+  QUILT_DEVICE Staged Load(const Step& step) const { return {a_.Load(step), b_.Load(step), scales_.Load(step.k)}; }
 
   ACopy a_;
   BCopy b_;
-  Factors factors_;
+  Scales scales_;
   int steps_;
   Step first_{};
   int base_k_;

@@ -59,7 +59,7 @@ struct WaveTile {
           : Problem::kShape.transpose_c == TransposeC::kYes;
   using Rows = Axis<Atom, kTransposed ? Slot::kSecond : Slot::kFirst, Problem::kTileM / Problem::kWavesM / 16>;
   using Columns = Axis<Atom, kTransposed ? Slot::kFirst : Slot::kSecond, Problem::kTileN / Problem::kWavesN / 16>;
-  using Sums = Accumulator<Atom, typename Scaling::Sum, Rows, Columns>;
+  using Acc = Accumulator<Atom, typename Scaling::AccType, Rows, Columns>;
 
   Rows rows;
   Columns columns;
@@ -67,9 +67,9 @@ struct WaveTile {
   int index;
 
   // Waves along K form teams, each of which takes its own part of every step.
-  static constexpr int kTeamWaves = Problem::kWavesM * Problem::kWavesN;
-  constexpr int Team() const { return Problem::kWavesK == 1 ? 0 : index / kTeamWaves; }
-  constexpr int FirstK() const { return Team() * Scaling::kWaveDepth; }
+  static constexpr int kSliceWaves = Problem::kWavesM * Problem::kWavesN;
+  constexpr int KSlice() const { return Problem::kWavesK == 1 ? 0 : index / kSliceWaves; }
+  constexpr int FirstK() const { return KSlice() * Scaling::kWaveDepth; }
 
   QUILT_DEVICE static WaveTile Mine() {
     // Opaque, or every address that depends on the thread alone would be computed once and held through all tiles.
@@ -77,7 +77,7 @@ struct WaveTile {
     const unsigned thread = static_cast<unsigned>(T::Opaque(T::ThreadId())) % kBound;
     const int lane = static_cast<int>(thread % T::kWaveSize);
     const int wave = T::Uniform(static_cast<int>(thread / T::kWaveSize));
-    return {{(Problem::kWavesK == 1 ? wave : wave % kTeamWaves) / Problem::kWavesN * 16 * Rows::kFragments, lane},
+    return {{(Problem::kWavesK == 1 ? wave : wave % kSliceWaves) / Problem::kWavesN * 16 * Rows::kFragments, lane},
             {wave % Problem::kWavesN * 16 * Columns::kFragments, lane},
             static_cast<int>(thread),
             wave};

@@ -63,8 +63,8 @@ struct AmdArithmetic : DeviceDefaults {
         return std::bit_cast<Native<float, 2>>(
             Native<std::uint32_t, 2>{PermuteBytes<4, 4, 0, 1>(halves, 0), halves & 0xFFFF0000});
       };
-      const auto sums = std::bit_cast<Packed<8>>(widen(pair) * widen(factors) + widen(addends));
-      return PermuteBytes<2, 3, 6, 7>(sums[0], sums[1]);
+      const auto results = std::bit_cast<Packed<8>>(widen(pair) * widen(factors) + widen(addends));
+      return PermuteBytes<2, 3, 6, 7>(results[0], results[1]);
     }
   }
   // Decodes the two Fp4 values in one byte of a word. The index must come to a constant.

@@ -75,7 +75,7 @@ struct AmdDevice : AmdArithmetic, AmdMatrixUnit {
   }
   // The same, for waves that come from different places in the code.
   QUILT_DEVICE static void SyncStaggered() { SyncWorkgroup(); }
-  QUILT_DEVICE static void FenceTeam() { __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "agent"); }
+  QUILT_DEVICE static void FenceArrival() { __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "agent"); }
   QUILT_DEVICE static void Trap() { __builtin_trap(); }
 
   template <class Storage>

@@ -34,7 +34,7 @@ struct Gfx90aTraits : AmdTraits {
 struct Gfx942Traits : AmdTraits {
   static constexpr std::string_view kName = "gfx942";
   static constexpr int kWaveSize = 64;
-  static constexpr int kDies = 8;
+  static constexpr int kXcds = 8;
   static constexpr int kMatrixRate = 1024;
   static constexpr LdsBanks kLdsBanks = Gfx90aTraits::kLdsBanks;
   static constexpr bool kFnuz = true;
@@ -46,7 +46,7 @@ struct Gfx942Traits : AmdTraits {
 struct Gfx950Traits : AmdTraits {
   static constexpr std::string_view kName = "gfx950";
   static constexpr int kWaveSize = 64;
-  static constexpr int kDies = 8;
+  static constexpr int kXcds = 8;
   static constexpr int kMatrixRate = 2048;
   static constexpr int kLdsBytes = 160 * 1024;
   static constexpr LdsBanks kLdsBanks = {64, {0, 1, 1, 0, 1, 0, 0, 1}};

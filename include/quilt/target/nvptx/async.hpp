@@ -15,26 +15,26 @@ struct LdsBarrier {
   std::uint64_t state;
 };
 
-inline constexpr int kBoxRowBytes = 128;
+inline constexpr int kSwizzleBytes = 128;
 
-// A stack of matrices from which TMA copies boxes, with zeros past the edges. Those of kBoxRowBytes are swizzled.
-struct BoxSource {
+// A stack of matrices from which TMA copies boxes, with zeros past the edges. Those of kSwizzleBytes are swizzled.
+struct TmaSource {
   const void* data;
   std::int64_t row_bytes;
   std::int64_t rows;
   std::int64_t layers;
   std::int64_t row_stride;  // in bytes; like `data`, a multiple of 16
   std::int64_t layer_stride;
-  int box_rows;
-  int box_bytes = kBoxRowBytes;
+  int tile_rows;
+  int tile_bytes = kSwizzleBytes;
 };
 
-// A BoxSource as the hardware reads it.
+// A TmaSource as the hardware reads it.
 struct alignas(64) TensorMap {
   Array<std::byte, 128> opaque;
 };
 
-struct BoxCorner {
+struct TmaCorner {
   int byte;
   int row;
   int layer;
@@ -42,8 +42,8 @@ struct BoxCorner {
 
 #if defined(__CUDACC__)
 
-struct PtxAsyncUnits {
-  static Status Encode(const BoxSource& source, TensorMap& map) {
+struct PtxTma {
+  static Status Encode(const TmaSource& source, TensorMap& map) {
     // Asked of the runtime, so that users need not link the driver's library.
     static const auto kEncode = [] {
       void* function = nullptr;
@@ -53,13 +53,13 @@ struct PtxAsyncUnits {
     if (kEncode == nullptr) return {StatusCode::kRuntimeError, "the driver does not offer cuTensorMapEncodeTiled"};
     const auto sizes = std::bit_cast<Array<cuuint64_t, 3>>(std::array{source.row_bytes, source.rows, source.layers});
     const auto strides = std::bit_cast<Array<cuuint64_t, 2>>(std::array{source.row_stride, source.layer_stride});
-    const Array<cuuint32_t, 3> box = {static_cast<cuuint32_t>(source.box_bytes),
-                                      static_cast<cuuint32_t>(source.box_rows), 1};
+    const Array<cuuint32_t, 3> tile = {static_cast<cuuint32_t>(source.tile_bytes),
+                                       static_cast<cuuint32_t>(source.tile_rows), 1};
     const Array<cuuint32_t, 3> dense = {1, 1, 1};
     const CUresult result =
         kEncode(reinterpret_cast<CUtensorMap*>(&map), CU_TENSOR_MAP_DATA_TYPE_UINT8, 3, const_cast<void*>(source.data),
-                sizes.data(), strides.data(), box.data(), dense.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-                source.box_bytes == kBoxRowBytes ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_NONE,
+                sizes.data(), strides.data(), tile.data(), dense.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+                source.tile_bytes == kSwizzleBytes ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_NONE,
                 CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     if (result == CUDA_SUCCESS) return {};
     return {StatusCode::kRuntimeError, Concat("cuTensorMapEncodeTiled: error ", static_cast<int>(result))};
@@ -72,8 +72,8 @@ struct PtxAsyncUnits {
     return elected != 0;
   }
   // A barrier among `threads` threads that name the same team. Not bar.sync: they may be at different instructions.
-  QUILT_DEVICE static void SyncTeam(int team, int threads) {
-    asm volatile("barrier.sync %0, %1;" ::"r"(team + 1), "r"(threads) : "memory");
+  QUILT_DEVICE static void SyncNamed(int barrier, int threads) {
+    asm volatile("barrier.sync %0, %1;" ::"r"(barrier + 1), "r"(threads) : "memory");
   }
   template <int kRegisters>
   QUILT_DEVICE static void TakeRegisters() {
@@ -124,7 +124,7 @@ struct PtxAsyncUnits {
   QUILT_DEVICE static void Touch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
   // Starts a copy, whose bytes count towards `barrier`. Data that is `used_once` is the first to leave L2.
-  QUILT_DEVICE static void CopyBox(const TensorMap* map, BoxCorner corner, std::byte* to, LdsBarrier* barrier,
+  QUILT_DEVICE static void TmaLoad(const TensorMap* map, TmaCorner corner, std::byte* to, LdsBarrier* barrier,
                                    bool used_once) {
     asm volatile(
         "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
@@ -135,9 +135,9 @@ struct PtxAsyncUnits {
   }
 
   // A thread calls this after it writes LDS that a tensor copy will read.
-  QUILT_DEVICE static void FenceForBoxes() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+  QUILT_DEVICE static void FenceAsyncProxy() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
   // Starts a copy to global memory, which leaves out the 16-byte chunks that lie wholly past the edges.
-  QUILT_DEVICE static void StoreBox(const TensorMap* map, BoxCorner corner, const std::byte* from) {
+  QUILT_DEVICE static void TmaStore(const TensorMap* map, TmaCorner corner, const std::byte* from) {
     asm volatile(
         "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group.L2::cache_hint [%0, {%1, %2, %3}], [%4], %5;" ::"l"(map),
         "r"(corner.byte), "r"(corner.row), "r"(corner.layer), "r"(LdsAddress(from)), "l"(kEvictFirst)

@@ -15,22 +15,22 @@
   if constexpr (kType == DataType::kBf8Ocp) X(32, "f32.e5m2.e5m2", ".f32", "+f", ", 1, 1", "");  \
   if constexpr (kType == DataType::kInt8) X(32, "s32.s8.s8", ".s32", "+r", "", "")
 
-#define QUILT_MMA(depth, types, sum_type, c, ...)                                              \
-  asm("mma.sync.aligned.m16n8k" #depth ".row.col." types sum_type                              \
-      " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                       \
-      : c(sums[4 * half]), c(sums[4 * half + 1]), c(sums[4 * half + 2]), c(sums[4 * half + 3]) \
+#define QUILT_MMA(depth, types, sum_type, c, ...)                                          \
+  asm("mma.sync.aligned.m16n8k" #depth ".row.col." types sum_type                          \
+      " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                   \
+      : c(acc[4 * half]), c(acc[4 * half + 1]), c(acc[4 * half + 2]), c(acc[4 * half + 3]) \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[2 * half]), "r"(b[2 * half + 1]))
 
 #define QUILT_FRAGMENT(c, f) \
-  c(sums[f][0]), c(sums[f][1]), c(sums[f][2]), c(sums[f][3]), c(sums[f][4]), c(sums[f][5]), c(sums[f][6]), c(sums[f][7])
-#define QUILT_SUMS_16(c) QUILT_FRAGMENT(c, 0)
-#define QUILT_SUMS_32(c) QUILT_SUMS_16(c), QUILT_FRAGMENT(c, 1)
-#define QUILT_SUMS_48(c) QUILT_SUMS_32(c), QUILT_FRAGMENT(c, 2)
-#define QUILT_SUMS_64(c) QUILT_SUMS_48(c), QUILT_FRAGMENT(c, 3)
-#define QUILT_SUMS_80(c) QUILT_SUMS_64(c), QUILT_FRAGMENT(c, 4)
-#define QUILT_SUMS_96(c) QUILT_SUMS_80(c), QUILT_FRAGMENT(c, 5)
-#define QUILT_SUMS_112(c) QUILT_SUMS_96(c), QUILT_FRAGMENT(c, 6)
-#define QUILT_SUMS_128(c) QUILT_SUMS_112(c), QUILT_FRAGMENT(c, 7)
+  c(acc[f][0]), c(acc[f][1]), c(acc[f][2]), c(acc[f][3]), c(acc[f][4]), c(acc[f][5]), c(acc[f][6]), c(acc[f][7])
+#define QUILT_ACC_16(c) QUILT_FRAGMENT(c, 0)
+#define QUILT_ACC_32(c) QUILT_ACC_16(c), QUILT_FRAGMENT(c, 1)
+#define QUILT_ACC_48(c) QUILT_ACC_32(c), QUILT_FRAGMENT(c, 2)
+#define QUILT_ACC_64(c) QUILT_ACC_48(c), QUILT_FRAGMENT(c, 3)
+#define QUILT_ACC_80(c) QUILT_ACC_64(c), QUILT_FRAGMENT(c, 4)
+#define QUILT_ACC_96(c) QUILT_ACC_80(c), QUILT_FRAGMENT(c, 5)
+#define QUILT_ACC_112(c) QUILT_ACC_96(c), QUILT_FRAGMENT(c, 6)
+#define QUILT_ACC_128(c) QUILT_ACC_112(c), QUILT_FRAGMENT(c, 7)
 #define QUILT_NAMES_16 "%0, %1, %2, %3, %4, %5, %6, %7"
 #define QUILT_NAMES_32 QUILT_NAMES_16 ", %8, %9, %10, %11, %12, %13, %14, %15"
 #define QUILT_NAMES_48 QUILT_NAMES_32 ", %16, %17, %18, %19, %20, %21, %22, %23"
@@ -45,12 +45,12 @@
 #define QUILT_WIDTH(width, i0, i1, i2, i3, i4, i5, depth, types, unused, c, signs, layout)             \
   if constexpr (kFragments * 16 == (width) && std::is_integral_v<First>)                               \
     asm volatile(QUILT_OPCODE(width, depth, types) "%" #i0 ", %" #i1 ", %" #i2 signs layout layout ";" \
-                 : QUILT_SUMS_##width(c)                                                               \
+                 : QUILT_ACC_##width(c)                                                                \
                  : "l"(first), "l"(second), "n"(kAdd ? 1 : 0));                                        \
   else if constexpr (kFragments * 16 == (width))                                                       \
   asm volatile(QUILT_OPCODE(width, depth, types) "{%" #i0 ", %" #i1 ", %" #i2 ", %" #i3 "}, %" #i4     \
                                                  ", %" #i5 signs layout ";"                            \
-               : QUILT_SUMS_##width(c)                                                                 \
+               : QUILT_ACC_##width(c)                                                                  \
                : "r"(first[0]), "r"(first[1]), "r"(first[2]), "r"(first[3]), "l"(second), "n"(kAdd ? 1 : 0))
 #define QUILT_WGMMA(...)                                   \
   {                                                        \
@@ -67,8 +67,8 @@
 namespace quilt::detail {
 
 struct PtxMatrixUnit {
-  template <DataType kType, class Sums>
-  QUILT_DEVICE static void Multiply(PtxAtom<kType> /*atom*/, const Chunk& a, const Chunk& b, Sums& sums) {
+  template <DataType kType, class Acc>
+  QUILT_DEVICE static void Multiply(PtxAtom<kType> /*atom*/, const Chunk& a, const Chunk& b, Acc& acc) {
     QUILT_UNROLL
     for (int half = 0; half < 2; ++half) {
       QUILT_FOR_TYPE(QUILT_MMA);
@@ -82,46 +82,46 @@ struct PtxMatrixUnit {
 
   // Four waves start sums (+)= first * second: 64 rows by 16 kFragments, kBytes deep. Both operands are in LDS,
   // as swizzled rows of 128 bytes.
-  template <DataType kType, int kBytes, bool kAdd, class Sums, std::size_t kFragments>
-  QUILT_DEVICE static void StartMultiply(int first, int second, Array<Sums, kFragments>& sums) {
-    Pin(sums);
+  template <DataType kType, int kBytes, bool kAdd, class Acc, std::size_t kFragments>
+  QUILT_DEVICE static void StartMultiply(int first, int second, Array<Acc, kFragments>& acc) {
+    Pin(acc);
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-    Issue<kType, kAdd>(Describe(first), Describe(second), sums);
+    Issue<kType, kAdd>(Describe(first), Describe(second), acc);
     QUILT_UNROLL
     for (int chunk = 2; chunk < kBytes / kChunkBytes; chunk += 2) {
-      Issue<kType, true>(Describe(first + chunk), Describe(second + chunk), sums);
+      Issue<kType, true>(Describe(first + chunk), Describe(second + chunk), acc);
     }
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
   }
 
   // The same with the first operand in registers, as for mma.sync. It may add to sums that are still being made.
-  template <DataType kType, bool kAdd, std::size_t kCount, class Sums, std::size_t kFragments>
-  QUILT_DEVICE static void StartMultiply(Array<Chunk, kCount> first, int second, Array<Sums, kFragments>& sums) {
-    Pin(sums);
+  template <DataType kType, bool kAdd, std::size_t kCount, class Acc, std::size_t kFragments>
+  QUILT_DEVICE static void StartMultiply(Array<Chunk, kCount> first, int second, Array<Acc, kFragments>& acc) {
+    Pin(acc);
     Pin(first);
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-    Issue<kType, kAdd>(first[0], Describe(second), sums);
+    Issue<kType, kAdd>(first[0], Describe(second), acc);
     QUILT_UNROLL
-    for (int i = 1; i < kCount; ++i) Issue<kType, true>(first[i], Describe(second + 2 * i), sums);
+    for (int i = 1; i < kCount; ++i) Issue<kType, true>(first[i], Describe(second + 2 * i), acc);
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
   }
 
-  template <class Sums, std::size_t kFragments>
-  QUILT_DEVICE static void AwaitMultiply(Array<Sums, kFragments>& sums) {
+  template <class Acc, std::size_t kFragments>
+  QUILT_DEVICE static void AwaitMultiply(Array<Acc, kFragments>& acc) {
     asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
-    Pin(sums);
+    Pin(acc);
   }
 
   // Keeps the compiler from moving arithmetic on these registers across this point.
-  template <class Sums, std::size_t kFragments>
-  QUILT_DEVICE static void Pin(Array<Sums, kFragments>& sums) {
-    constexpr std::size_t kEach = sizeof(Sums) / 4;
+  template <class Acc, std::size_t kFragments>
+  QUILT_DEVICE static void Pin(Array<Acc, kFragments>& acc) {
+    constexpr std::size_t kEach = sizeof(Acc) / 4;
     QUILT_UNROLL
     for (std::size_t i = 0; i < kFragments * kEach; ++i) {
-      if constexpr (std::is_same_v<typename Sums::value_type, float>) {
-        asm volatile("" : "+f"(sums[i / kEach][i % kEach])::"memory");
+      if constexpr (std::is_same_v<typename Acc::value_type, float>) {
+        asm volatile("" : "+f"(acc[i / kEach][i % kEach])::"memory");
       } else {
-        asm volatile("" : "+r"(sums[i / kEach][i % kEach])::"memory");
+        asm volatile("" : "+r"(acc[i / kEach][i % kEach])::"memory");
       }
     }
   }
@@ -133,8 +133,8 @@ struct PtxMatrixUnit {
     return kSwizzle128 | kEightRowPitch | static_cast<std::uint32_t>(address);
   }
 
-  template <DataType kType, bool kAdd, class First, class Sums, std::size_t kFragments>
-  QUILT_DEVICE static void Issue(const First& first, std::uint64_t second, Array<Sums, kFragments>& sums) {
+  template <DataType kType, bool kAdd, class First, class Acc, std::size_t kFragments>
+  QUILT_DEVICE static void Issue(const First& first, std::uint64_t second, Array<Acc, kFragments>& acc) {
     QUILT_FOR_TYPE(QUILT_WGMMA);
   }
 };

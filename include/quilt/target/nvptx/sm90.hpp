@@ -39,7 +39,7 @@ struct NvidiaVendor {
   }
 };
 
-struct Sm90Machine : PtxDevice, PtxMatrixUnit, PtxAsyncUnits, HipRuntime<NvidiaVendor> {
+struct Sm90Machine : PtxDevice, PtxMatrixUnit, PtxTma, HipRuntime<NvidiaVendor> {
 #if defined(__CUDA_ARCH_FEAT_SM90_ALL)
   static constexpr bool kCompiling = true;
 #else

@@ -21,8 +21,8 @@ constexpr int Swizzle128(int offset) { return offset ^ (offset >> 7 & 7) << 4; }
 class AsyncUnit {
  public:
   struct Copy {
-    BoxSource source;
-    BoxCorner corner;
+    TmaSource source;
+    TmaCorner corner;
     int offset;
     std::uint32_t time;
     Place place;
@@ -61,10 +61,10 @@ class AsyncUnit {
     Advance(barrier);
   }
 
-  void Start(Agent& agent, Barrier& barrier, const BoxSource& source, BoxCorner corner, std::byte* to,
+  void Start(Agent& agent, Barrier& barrier, const TmaSource& source, TmaCorner corner, std::byte* to,
              const Place& place) {
-    const int bytes = source.box_rows * source.box_bytes;
-    const int offset = lds_.OffsetOf(to, bytes, 8 * kBoxRowBytes, place);
+    const int bytes = source.tile_rows * source.tile_bytes;
+    const int offset = lds_.OffsetOf(to, bytes, 8 * kSwizzleBytes, place);
     lds_.Write(agent, Lds::kInFlight, offset, bytes, place);
     std::fill_n(to, bytes, kPoison);
     barrier.copies.push_back({source, corner, offset, agent.Now(), place});
@@ -84,9 +84,9 @@ class AsyncUnit {
     return true;
   }
 
-  void StartStore(const Agent& agent, BoxSource target, BoxCorner corner, const std::byte* from, const Place& place) {
-    const int offset = lds_.OffsetOf(from, target.box_rows * kBoxRowBytes, 8 * kBoxRowBytes, place);
-    lds_.Read(agent, offset, target.box_rows * kBoxRowBytes, place);
+  void StartStore(const Agent& agent, TmaSource target, TmaCorner corner, const std::byte* from, const Place& place) {
+    const int offset = lds_.OffsetOf(from, target.tile_rows * kSwizzleBytes, 8 * kSwizzleBytes, place);
+    lds_.Read(agent, offset, target.tile_rows * kSwizzleBytes, place);
     target.row_bytes = RoundUp(target.row_bytes, kChunkBytes);  // as an H100 does
     stores_.emplace(agent.thread, Copy{target, corner, offset, agent.Now(), place});
   }
@@ -94,7 +94,7 @@ class AsyncUnit {
   void AwaitStores(const Agent& agent) {
     for (auto [store, end] = stores_.equal_range(agent.thread); store != end; ++store) {
       const Copy& copy = store->second;
-      lds_.Read(agent, copy.offset, copy.source.box_rows * kBoxRowBytes, copy.place);
+      lds_.Read(agent, copy.offset, copy.source.tile_rows * kSwizzleBytes, copy.place);
       ForEachChunk(copy, [](std::byte* global, const std::byte* lds, std::int64_t bytes) {
         std::copy_n(lds, bytes, global);
         Simulator::counts.global_bytes_written += bytes;
@@ -150,8 +150,8 @@ class AsyncUnit {
   void ForEachChunk(const Copy& copy, Visit visit) {
     const auto& [source, corner, offset, time, place] = copy;
     const auto rows =
-        corner.layer < source.layers ? std::min<std::int64_t>(source.box_rows, source.rows - corner.row) : 0;
-    const auto width = std::min<std::int64_t>(source.box_bytes, source.row_bytes - corner.byte);
+        corner.layer < source.layers ? std::min<std::int64_t>(source.tile_rows, source.rows - corner.row) : 0;
+    const auto width = std::min<std::int64_t>(source.tile_bytes, source.row_bytes - corner.byte);
     const int inset = std::max(-corner.byte, 0);
     for (int row = std::max(-corner.row, 0); row < rows && width > inset; ++row) {
       std::byte* const global = static_cast<std::byte*>(const_cast<void*>(source.data)) +
@@ -159,22 +159,22 @@ class AsyncUnit {
                                 corner.byte;
       memory_.Check(global + inset, width - inset, kChunkBytes, "tensor copy", place);
       for (int byte = inset; byte < width; byte += kChunkBytes) {
-        const int straight = offset + row * source.box_bytes + byte;
-        visit(global + byte, lds_.At(source.box_bytes == kBoxRowBytes ? Swizzle128(straight) : straight),
+        const int straight = offset + row * source.tile_bytes + byte;
+        visit(global + byte, lds_.At(source.tile_bytes == kSwizzleBytes ? Swizzle128(straight) : straight),
               std::min<std::int64_t>(kChunkBytes, width - byte));
       }
     }
   }
 
   int Land(const Copy& copy) {
-    const int box_bytes = copy.source.box_rows * copy.source.box_bytes;
-    std::fill_n(lds_.At(copy.offset), box_bytes, std::byte{0});
+    const int tile_bytes = copy.source.tile_rows * copy.source.tile_bytes;
+    std::fill_n(lds_.At(copy.offset), tile_bytes, std::byte{0});
     ForEachChunk(copy, [](const std::byte* global, std::byte* lds, std::int64_t bytes) {
       std::copy_n(global, bytes, lds);
       Simulator::counts.global_bytes_read += bytes;
     });
-    lds_.Land(copy.time, copy.offset, box_bytes);
-    return box_bytes;
+    lds_.Land(copy.time, copy.offset, tile_bytes);
+    return tile_bytes;
   }
 
   Lds& lds_;

@@ -89,21 +89,21 @@ struct Device : Arithmetic {
   static int CountArrival(int* counter, Place place = Place::current()) { return FetchAndIncrement(counter, place); }
   template <class Element>
   static void AtomicAdd(Element* to, Element value, Place place = Place::current()) {
-    using Sum = SumOf<kDataTypeOf<Element>>;
+    using Sum = AccumulatorOf<kDataTypeOf<Element>>;
     StoreGlobal(to, static_cast<Element>(static_cast<Sum>(LoadGlobal(to, place)) + static_cast<Sum>(value)), place);
   }
 
-  template <class Atom, class Operand, class Sums>
-  [[gnu::noinline]] static void Multiply(Atom /*atom*/, const Operand& first, const Operand& second, Sums& sums,
+  template <class Atom, class Operand, class Acc>
+  [[gnu::noinline]] static void Multiply(Atom /*atom*/, const Operand& first, const Operand& second, Acc& acc,
                                          Place place = Place::current()) {
     static const MatrixInstruction kInstruction(Atom::kFamily, Atom::kType);
-    Execute(kInstruction, {&first, &second, &sums}, place);
+    Execute(kInstruction, {&first, &second, &acc}, place);
   }
-  template <class Atom, class Sums>
+  template <class Atom, class Acc>
   [[gnu::noinline]] static void MultiplySparse(Atom /*atom*/, const Packed<8>& kept, std::uint32_t positions,
-                                               const Chunk& second, Sums& sums, Place place = Place::current()) {
+                                               const Chunk& second, Acc& acc, Place place = Place::current()) {
     static const MatrixInstruction kInstruction(std::string(Atom::kFamily) + " sparse", Atom::kType);
-    Execute(kInstruction, {&kept, &second, &sums, positions}, place);
+    Execute(kInstruction, {&kept, &second, &acc, positions}, place);
   }
 
  protected:

@@ -20,8 +20,8 @@ struct HopperDevice : Device<Traits> {
 
   static bool ElectOne() { return LaneId() == 0; }
   static void SyncWave(Place place = Place::current()) { Here().scheduler.Synchronize(Here().Wave(), 32, place); }
-  static void SyncTeam(int team, int threads, Place place = Place::current()) {
-    Here().scheduler.Synchronize(Here().teams[team], threads, place);
+  static void SyncNamed(int barrier, int threads, Place place = Place::current()) {
+    Here().scheduler.Synchronize(Here().named_barriers[barrier], threads, place);
   }
   template <int kRegisters>
   static void TakeRegisters() {}
@@ -70,11 +70,11 @@ struct HopperDevice : Device<Traits> {
   }
 
   // Refuses what the driver refuses.
-  static Status Encode(const BoxSource& source, TensorMap& map) {
+  static Status Encode(const TmaSource& source, TensorMap& map) {
     const auto address = static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(source.data));
     const bool aligned = (address | source.row_stride | source.layer_stride) % kChunkBytes == 0;
     const bool empty = std::min({source.row_bytes, source.rows, source.layers}) < 1;
-    const bool huge = (source.row_stride | source.layer_stride) >> 40 != 0 || source.box_rows > 256;
+    const bool huge = (source.row_stride | source.layer_stride) >> 40 != 0 || source.tile_rows > 256;
     if (!aligned || empty || huge) return {StatusCode::kRuntimeError, "a tensor map cannot describe this matrix"};
     std::memcpy(&map, &source, sizeof(source));
     return {};
@@ -84,20 +84,20 @@ struct HopperDevice : Device<Traits> {
   static void Touch(const void* address, Place place = Place::current()) {
     Here().memory.Check(address, 1, 1, "read", place);
   }
-  [[gnu::noinline]] static void CopyBox(const TensorMap* map, BoxCorner corner, std::byte* to, LdsBarrier* barrier,
+  [[gnu::noinline]] static void TmaLoad(const TensorMap* map, TmaCorner corner, std::byte* to, LdsBarrier* barrier,
                                         bool /*used_once*/, Place place = Place::current()) {
     Here().async.Start(Here().Current(), Here().async.Find(barrier, place), Decode(map), corner, to, place);
   }
-  static void FenceForBoxes() {
+  static void FenceAsyncProxy() {
     Agent& agent = Here().Current();
     agent.fenced = agent.clock[agent.thread]++;
   }
-  [[gnu::noinline]] static void StoreBox(const TensorMap* map, BoxCorner corner, const std::byte* from,
+  [[gnu::noinline]] static void TmaStore(const TensorMap* map, TmaCorner corner, const std::byte* from,
                                          Place place = Place::current()) {
-    const BoxSource target = Decode(map);
+    const TmaSource target = Decode(map);
     Here().async.StartStore(Here().Current(), target, corner, from, place);
     Here().lds.ForEachWrite(
-        MatrixAddress(from) * kChunkBytes, target.box_rows * kBoxRowBytes,
+        MatrixAddress(from) * kChunkBytes, target.tile_rows * kSwizzleBytes,
         [&](int thread, std::uint32_t time, const Place& written) {
           if (time <= Here().scheduler.Get(thread).fenced) return;
           throw Fault(Concat("LDS race: the copy at ", Describe(place), " reads what was written at ",
@@ -110,41 +110,41 @@ struct HopperDevice : Device<Traits> {
     return static_cast<int>(static_cast<const std::byte*>(lds) - Here().lds.At(0)) / kChunkBytes;
   }
   // The operands are read both now and at the wait, and the sums are poison in between.
-  template <DataType kType, int kBytes, bool kAdd, class Sums>
-  static void StartMultiply(int first, int second, Sums& sums, Place place = Place::current()) {
-    PendingMultiply& pending = Here().multiplies[ThreadId()][&sums];
-    pending = {kType, kBytes, first * kChunkBytes + ThreadId() / 32 % 4 * 16 * kBoxRowBytes, second * kChunkBytes};
-    pending.sums.resize(sizeof(Sums) / 4);
-    if (kAdd) std::memcpy(pending.sums.data(), &sums, sizeof(Sums));
-    std::ranges::fill(std::as_writable_bytes(std::span(sums)), kPoison);
+  template <DataType kType, int kBytes, bool kAdd, class Acc>
+  static void StartMultiply(int first, int second, Acc& acc, Place place = Place::current()) {
+    PendingMultiply& pending = Here().multiplies[ThreadId()][&acc];
+    pending = {kType, kBytes, first * kChunkBytes + ThreadId() / 32 % 4 * 16 * kSwizzleBytes, second * kChunkBytes};
+    pending.acc.resize(sizeof(Acc) / 4);
+    if (kAdd) std::memcpy(pending.acc.data(), &acc, sizeof(Acc));
+    std::ranges::fill(std::as_writable_bytes(std::span(acc)), kPoison);
     ReadOperands(pending, place);
   }
-  template <DataType kType, bool kAdd, std::size_t kCount, class Sums>
-  static void StartMultiply(const Array<Chunk, kCount>& first, int second, Sums& sums, Place place = Place::current()) {
-    if (Here().multiplies[ThreadId()].contains(&sums)) AwaitMultiply(sums, place);
-    StartMultiply<kType, 32 * kCount, kAdd>(kInRegisters, second, sums, place);
-    Here().multiplies[ThreadId()][&sums].registers.assign(first.begin(), first.end());
+  template <DataType kType, bool kAdd, std::size_t kCount, class Acc>
+  static void StartMultiply(const Array<Chunk, kCount>& first, int second, Acc& acc, Place place = Place::current()) {
+    if (Here().multiplies[ThreadId()].contains(&acc)) AwaitMultiply(acc, place);
+    StartMultiply<kType, 32 * kCount, kAdd>(kInRegisters, second, acc, place);
+    Here().multiplies[ThreadId()][&acc].registers.assign(first.begin(), first.end());
   }
-  template <class Sums>
-  static void AwaitMultiply(Sums& sums, Place place = Place::current()) {
-    PendingMultiply& pending = Here().multiplies[ThreadId()].at(&sums);
+  template <class Acc>
+  static void AwaitMultiply(Acc& acc, Place place = Place::current()) {
+    PendingMultiply& pending = Here().multiplies[ThreadId()].at(&acc);
     Finish(pending, place);
-    std::memcpy(&sums, pending.sums.data(), sizeof(Sums));
-    Here().multiplies[ThreadId()].erase(&sums);
+    std::memcpy(&acc, pending.acc.data(), sizeof(Acc));
+    Here().multiplies[ThreadId()].erase(&acc);
   }
-  template <class Sums>
-  static void Pin(Sums& /*sums*/) {}
+  template <class Acc>
+  static void Pin(Acc& /*acc*/) {}
 
  private:
   static constexpr int kInRegisters = -(1 << 20);  // an address that stays negative
 
-  static BoxSource Decode(const TensorMap* map) {
-    BoxSource source{};
+  static TmaSource Decode(const TensorMap* map) {
+    TmaSource source{};
     std::memcpy(static_cast<void*>(&source), map, sizeof(source));
     return source;
   }
 
-  static int Fragments(const PendingMultiply& pending) { return static_cast<int>(pending.sums.size()) / 8; }
+  static int Fragments(const PendingMultiply& pending) { return static_cast<int>(pending.acc.size()) / 8; }
 
   [[gnu::noinline]] static void ReadOperands(const PendingMultiply& pending, const Place& place) {
     if (LaneId() != 0) return;
@@ -153,8 +153,8 @@ struct HopperDevice : Device<Traits> {
          {std::pair(pending.first, 16), std::pair(pending.second, 16 * Fragments(pending))}) {
       if (offset < 0) continue;
       const int start =
-          lds.OffsetOf(lds.At(offset - offset % kBoxRowBytes), rows * kBoxRowBytes, 8 * kBoxRowBytes, place);
-      lds.Read(Here().Current(), start, rows * kBoxRowBytes, place);
+          lds.OffsetOf(lds.At(offset - offset % kSwizzleBytes), rows * kSwizzleBytes, 8 * kSwizzleBytes, place);
+      lds.Read(Here().Current(), start, rows * kSwizzleBytes, place);
     }
   }
 
@@ -165,13 +165,13 @@ struct HopperDevice : Device<Traits> {
 
   [[gnu::noinline]] static void Finish(PendingMultiply& pending, const Place& place) {
     ReadOperands(pending, place);
-    MatrixRegisters registers{pending.registers.data(), nullptr, pending.sums.data()};
+    MatrixRegisters registers{pending.registers.data(), nullptr, pending.acc.data()};
     Here().scheduler.Meet(Here().Wave(), 32, place, &registers, [&](const std::vector<void*>& lanes) {
       const MatrixInstruction& instruction = InstructionFor(pending.type);
       const int size = SizeOf(pending.type);
       const int depth = pending.bytes / size;
       const auto element = [&](int start, int row, int k) {
-        return instruction.Decode(Here().lds.At(Swizzle128(start + row * kBoxRowBytes + k * size)));
+        return instruction.Decode(Here().lds.At(Swizzle128(start + row * kSwizzleBytes + k * size)));
       };
       MatrixInstruction::Operand first;
       MatrixInstruction::Operand second;

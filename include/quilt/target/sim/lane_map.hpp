@@ -38,7 +38,7 @@ struct LaneMaps {
   int element_bytes;
   LaneMap first;
   LaneMap second;
-  LaneMap sums;
+  LaneMap acc;
   LaneMap positions{};
   bool mirrored = false;  // lanes 16 to 31 must repeat the operands of lanes 0 to 15
 };
@@ -46,9 +46,9 @@ struct LaneMaps {
 // AMD's tables end at CDNA3. In CDNA4's deeper instructions each 16 lanes take 16 bytes of K in turn.
 inline std::vector<LaneMaps> Cdna4LaneMaps() {
   const std::vector<RegisterPlace> lines = {{1, 0}, {2, 0}, {4, 0}, {8, 0}};
-  const LaneMap sums = {{{0, 32}, {0, 64}, {16, 0}, {32, 0}}, lines};
+  const LaneMap acc = {{{0, 32}, {0, 64}, {16, 0}, {32, 0}}, lines};
   const auto maps = [&](std::string_view family, int bytes, const std::vector<RegisterPlace>& depth) {
-    return LaneMaps{family, bytes, {lines, depth}, {depth, lines}, sums};
+    return LaneMaps{family, bytes, {lines, depth}, {depth, lines}, acc};
   };
   return {maps("cdna4", 2, {{0, 16}, {0, 32}, {0, 64}, {16, 0}, {32, 0}}),
           maps("cdna4", 1, {{0, 8}, {0, 16}, {0, 32}, {0, 64}, {16, 0}, {32, 0}}),
@@ -57,18 +57,18 @@ inline std::vector<LaneMaps> Cdna4LaneMaps() {
 
 // The fragments of mma.m16n8k32 and mma.m16n8k16 in the PTX manual, for two instructions side by side.
 inline std::vector<LaneMaps> PtxLaneMaps() {
-  const LaneMap sums = {{{4, 0}, {8, 0}, {16, 0}, {0, 64}}, {{0, 32}, {1, 0}, {2, 0}, {0, 128}}};
+  const LaneMap acc = {{{4, 0}, {8, 0}, {16, 0}, {0, 64}}, {{0, 32}, {1, 0}, {2, 0}, {0, 128}}};
   return {
       {.family = "ptx",
        .element_bytes = 1,
        .first = {{{4, 0}, {8, 0}, {16, 0}, {0, 32}}, {{0, 8}, {0, 16}, {1, 0}, {2, 0}, {0, 64}}},
        .second = {{{0, 8}, {0, 16}, {1, 0}, {2, 0}, {0, 32}}, {{4, 0}, {8, 0}, {16, 0}, {0, 64}}},
-       .sums = sums},
+       .acc = acc},
       {.family = "ptx",
        .element_bytes = 2,
        .first = {{{4, 0}, {8, 0}, {16, 0}, {0, 32}}, {{0, 16}, {1, 0}, {2, 0}, {0, 64}}},
        .second = {{{0, 16}, {1, 0}, {2, 0}, {0, 32}}, {{4, 0}, {8, 0}, {16, 0}, {0, 64}}},
-       .sums = sums},
+       .acc = acc},
   };
 }
 

@@ -16,7 +16,7 @@ namespace quilt::detail::sim {
 struct MatrixRegisters {
   const void* first;
   const void* second;
-  void* sums;
+  void* acc;
   std::uint32_t positions = 0;
 };
 
@@ -34,11 +34,11 @@ class MatrixInstruction {
         first_ = maps.first.Expand();
         second_ = maps.second.Expand();
         mirrored_ = maps.mirrored;
-        sums_ = maps.sums.Expand();
+        acc_ = maps.acc.Expand();
         if (!maps.positions.by_row_bit.empty()) positions_ = maps.positions.Expand();
       }
     }
-    if (sums_.empty()) throw Fault(Concat(family, " has no matrix instruction for ", NameOf(type)));
+    if (acc_.empty()) throw Fault(Concat(family, " has no matrix instruction for ", NameOf(type)));
     for (std::uint32_t code = 0; code < 1U << 8 * size_; ++code) {
       values_.push_back(IsInteger(type) ? static_cast<std::int8_t>(code) : DecodeFloat(FormatOf(type), code));
     }
@@ -98,8 +98,8 @@ class MatrixInstruction {
           products[column] += first[row * depth + k] * second[k * 16 + column];
       }
       for (int column = 0; column < 16; ++column) {
-        const RegisterPlace place = sums_[row * 16 + column];
-        void* const sum = static_cast<std::byte*>(Of(lanes, place).sums) + skip + place.bit / 8;
+        const RegisterPlace place = acc_[row * 16 + column];
+        void* const sum = static_cast<std::byte*>(Of(lanes, place).acc) + skip + place.bit / 8;
         if (IsInteger(type_)) {
           *static_cast<std::uint32_t*>(sum) += static_cast<std::int32_t>(products[column]);
         } else {
@@ -120,7 +120,7 @@ class MatrixInstruction {
   std::vector<float> values_;  // of every code
   std::vector<RegisterPlace> first_;
   std::vector<RegisterPlace> second_;
-  std::vector<RegisterPlace> sums_;
+  std::vector<RegisterPlace> acc_;
   std::vector<RegisterPlace> positions_;
 };
 

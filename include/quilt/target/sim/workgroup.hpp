@@ -32,7 +32,7 @@ struct PendingMultiply {
   int bytes = 0;
   int first = 0;  // offsets in LDS
   int second = 0;
-  std::vector<std::uint32_t> sums{};
+  std::vector<std::uint32_t> acc{};
   std::vector<Chunk> registers{};  // the first operand, if it is not in LDS
 };
 
@@ -105,7 +105,7 @@ struct Workgroup {
   Profiler profiler;
   Meeting everyone;
   std::vector<Meeting> waves;
-  std::map<int, Meeting> teams;
+  std::map<int, Meeting> named_barriers;
   std::vector<std::map<const void*, PendingMultiply>> multiplies;  // by thread, and then by their sums
   Scheduler scheduler;
 

@@ -1,0 +1,52 @@
+// Default2DEpilogue: each lane stores its own sums. It needs no LDS and no barrier, but its stores are narrow.
+#pragma once
+
+#include "quilt/epilogue/operation.hpp"
+#include "quilt/epilogue/output_tile.hpp"
+
+namespace quilt {
+
+template <class GemmProblem, class Operation = PassThrough>
+struct Default2DEpilogue {
+  using Problem = GemmProblem;
+  using Elementwise = detail::OperationTraits<Operation>;
+  static constexpr bool kValid = true;
+  static constexpr DataType kStoredType = Problem::kCType;
+  static constexpr DataType kBiasType = Problem::kCType;
+
+  // Nothing is left to do after Store.
+  template <int kOwnRows>
+  struct Staged {
+    static constexpr bool kByWaveGroup = false;
+    static constexpr int kLeastScratchBytes = 0;
+    static constexpr int ScratchBytes(int /*rows*/) { return 0; }
+  };
+
+  template <class Accumulator, class WaveGroup>
+  QUILT_DEVICE static void Store(const detail::Group& group, const detail::Work& work, Accumulator acc,
+                                 WaveGroup& /*waves*/) {
+    Elementwise::template Apply<Problem>(group, work, acc);
+    const Output output = Output::Of(group, work);
+    auto lines = Output::Orient(acc);
+    constexpr int kRun = detail::Min(decltype(lines)::Columns::kAdjacent, Output::kChunkElements);
+    if (kRun > 1 && output.template HasRunsOf<kRun>()) {
+      StoreRuns<kRun>(lines, output);
+    } else {
+      StoreRuns<1>(lines, output);
+    }
+  }
+
+ private:
+  using Output = detail::OutputTile<Problem>;
+
+  template <int kRun, class Accumulator>
+  QUILT_DEVICE static void StoreRuns(Accumulator& acc, const Output& output) {
+    acc.ForEach([&](int i, int j) QUILT_LAMBDA {
+      if (j % kRun != 0 || acc.rows[i] >= output.lines || acc.columns[j] >= output.length) return;
+      Output::Store(output.corner + acc.rows[i] * output.stride + acc.columns[j],
+                    Output::template Round<kRun>([&](int next) QUILT_LAMBDA { return acc(i, j + next); }));
+    });
+  }
+};
+
+}  // namespace quilt

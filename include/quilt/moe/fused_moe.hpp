@@ -1,0 +1,274 @@
+// FusedMoe: a whole mixture-of-experts layer. It sorts, quantizes, multiplies with the activation fused, multiplies
+// again and adds up. It allocates nothing, never synchronizes and reads nothing back, so it can be captured in a graph.
+#pragma once
+
+#include "quilt/kernel/reorder_a.hpp"
+#include "quilt/moe/gate_rows.hpp"
+#include "quilt/moe/moe_args.hpp"
+#include "quilt/moe/moe_plan.hpp"
+#include "quilt/moe/quantize_rows.hpp"
+#include "quilt/moe/rescale_rows.hpp"
+#include "quilt/moe/sort_by_expert.hpp"
+#include "quilt/moe/sum_top_k.hpp"
+#include "quilt/tuning/tuned_gemm.hpp"
+
+namespace quilt {
+namespace detail {
+
+// A layer has two products. With 8-bit weights, their A has 8 bits too.
+template <class T, class Element, class Weight, ScaleBlock kWeightScales>
+struct LayerProducts {
+  static constexpr bool kFp8 = IsFloat8(kDataTypeOf<Weight>);
+  static constexpr QuantType kQuant = {kFp8 ? QuantType::AQuantGrouped.a : ScaleBlock{}, kWeightScales};
+  using Input = std::conditional_t<kFp8, ElementOf<kDataTypeOf<Weight>>, Element>;
+  using Up = PresetGemm<T, Input, Weight, Element, kQuant, true>;
+  using Down = TunedGemm<T, Input, Weight, LayerIntermediate<Element>, kQuant>;
+};
+
+}  // namespace detail
+
+// `Element` is Bf16 or Fp16, for x and out. `Weight` is the same, or else has scales:
+//   an 8-bit float  {128, 128} for blocks, {1, kWhole} for channels, or {kWhole, kWhole} for tensors, of which w13 has
+//                   two for each expert. Activations are then quantized, with a scale for each 1 x 128.
+//   Int4, Fp4       as in docs/four_bit.md
+template <Target T, class Element, class Weight = Element, ScaleBlock kWeightScales = ScaleBlock{}>
+class FusedMoe {
+  static constexpr bool kFp8 = detail::IsFloat8(kDataTypeOf<Weight>);
+  static constexpr bool kFourBit = detail::IsFourBit(kDataTypeOf<Weight>);
+  static_assert(sizeof(Element) == 2, "FusedMoe's activations are Bf16 or Fp16");
+  static_assert(kFp8 || kFourBit ? kWeightScales.Exists() : std::is_same_v<Element, Weight> && !kWeightScales.Exists(),
+                "FusedMoe's weights have the activations' type and no scales, or else 8 or 4 bits and a ScaleBlock");
+
+  using Products = detail::LayerProducts<T, Element, Weight, kWeightScales>;
+  using Input = typename Products::Input;
+  using Up = typename Products::Up;
+  using Intermediate = detail::LayerIntermediate<Element>;
+  using Down = typename Products::Down;
+  using Plan = detail::MoePlan<Element, Input>;
+  static constexpr bool kRowBlocks = kFp8 && kWeightScales.rows == detail::kQuantizedBlock;
+
+ public:
+  // Looks at no pointer, is enough for any fewer tokens too, and is at most max_workspace_bytes. It is 0 for sizes that
+  // are past the limits.
+  static std::size_t GetWorkSpaceSize(const FusedMoeArgs& args) {
+    Chunks chunks;
+    return PlanChunks(args, chunks) ? chunks.bytes : 0;
+  }
+
+  // The workspace may hold anything. `options` go to both products, and max_workgroups caps every kernel.
+  // If it refuses, nothing was written.
+  static Status Launch(FusedMoeArgs args, Workspace workspace, typename T::Stream stream = {},
+                       const TuningOptions& options = {}) {
+    Chunks chunks;
+    QUILT_TRY(PlanChunks(args, chunks));
+    const std::int64_t tokens = args.routing.tokens;
+    if (tokens == 0 || args.hidden == 0) return {};
+    QUILT_TRY(CheckReadings(args));
+    QUILT_TRY(detail::CheckWorkspace(workspace, chunks.bytes, 64));
+    typename T::Permit permit;
+    permit.Add(workspace.data, workspace.bytes);
+    QUILT_TRY(CheckTokens(args, permit));
+
+    // The chunks are about equal, because a short last one would read all the weights for few rows.
+    const std::int64_t count = (tokens - 1) / chunks.tokens + 1;
+    TuningOptions each = options;
+    each.expected_rows = (options.expected_rows + count - 1) / count;
+    std::array<int, 2> presets{};
+    for (std::int64_t i = 0; i < count; ++i) {
+      const std::int64_t first = tokens * i / count;
+      const FusedMoeArgs chunk = Chunk(args, first, tokens * (i + 1) / count - first);
+      const Plan plan = PlanOf(chunk, reinterpret_cast<std::uintptr_t>(workspace.data));
+      if (i == 0) QUILT_TRY(ChooseProducts(chunk, plan, each, permit, presets));
+      QUILT_TRY(Run(chunk, plan, presets, workspace, stream, each));
+    }
+    return {};
+  }
+
+ private:
+  // The most tokens that the layer takes at a time, and their workspace.
+  struct Chunks {
+    std::int64_t tokens = 0;
+    std::size_t bytes = 0;
+  };
+
+  static Status PlanChunks(FusedMoeArgs args, Chunks& chunks) {
+    QUILT_TRY(CheckSizes(args));
+    const auto fits = [&](std::int64_t tokens) {
+      args.routing.tokens = tokens;
+      const Plan plan = PlanOf(args, Plan::kAlignment);  // any address that is not null
+      const StackedGemmHostArgs up = plan.Reordered(plan.up, args.w13);
+      const std::size_t bytes =
+          plan.bytes() + detail::Max(FusesGate(args) ? Up::GetWorkSpaceSize(up) : Down::GetWorkSpaceSize(up),
+                                     Down::GetWorkSpaceSize(plan.Reordered(plan.down, args.w2)));
+      if (std::cmp_greater(bytes, args.max_workspace_bytes)) return false;
+      chunks = {tokens, bytes};
+      return true;
+    };
+    std::int64_t too_many = args.routing.tokens;
+    if (fits(too_many)) return {};
+    while (chunks.tokens + 1 < too_many) {
+      if (const std::int64_t middle = (chunks.tokens + too_many) / 2; !fits(middle)) too_many = middle;
+    }
+    if (chunks.tokens != 0) return {};
+    return detail::Invalid("max_workspace_bytes (", args.max_workspace_bytes, ") is too little for one token");
+  }
+
+  // Returns the arguments for `count` tokens from `first`. The strides must have been filled in.
+  static FusedMoeArgs Chunk(FusedMoeArgs args, std::int64_t first, std::int64_t count) {
+    Routing& routing = args.routing;
+    args.x = static_cast<const Element*>(args.x) + first * args.stride_x;
+    args.out = static_cast<Element*>(args.out) + first * args.stride_out;
+    routing.topk_ids =
+        static_cast<const std::int32_t*>(routing.topk_ids) + first * routing.top_k * (routing.int64_ids ? 2 : 1);
+    routing.topk_weights += first * routing.top_k;
+    routing.tokens = count;
+    return args;
+  }
+
+  static Status Run(const FusedMoeArgs& args, const Plan& plan, std::array<int, 2> presets, Workspace workspace,
+                    typename T::Stream stream, const TuningOptions& options) {
+    const Routing& routing = args.routing;
+    const int cap = options.launch.max_workgroups;
+    const Workspace rest{static_cast<std::byte*>(workspace.data) + plan.bytes(), workspace.bytes - plan.bytes()};
+    const auto multiply = [&](auto gemm, const StackedGemmHostArgs& product, const ExpertWeights& weights) {
+      if constexpr (kFourBit) {
+        if (weights.order_length != 0)
+          QUILT_TRY(ReorderA<T>(product, weights.order, weights.order_length, plan.reordered, stream, cap));
+      }
+      return detail::StartPreset<decltype(gemm)>(presets[&weights == &args.w2], plan.Reordered(product, weights), rest,
+                                                 stream, options, detail::Tickets::kCleared);
+    };
+    const QuantGroupedGemmHostArgs& up = plan.up.gemm;
+    const QuantGroupedGemmHostArgs& down = plan.down.gemm;
+    const auto input_of = [](const detail::Group& gemm) { return static_cast<Input*>(const_cast<void*>(gemm.a_ptr)); };
+    const auto scales_of = [](const detail::Group& gemm) {
+      return static_cast<float*>(const_cast<void*>(gemm.aq_ptr));
+    };
+    const bool has_rows = routing.Slots() != 0 && routing.experts != 0;
+
+    // The sort also clears the ticket, and each product leaves it at zero for the next.
+    auto* const counters = rest.bytes != 0 ? static_cast<detail::Counters*>(rest.data) : nullptr;
+    QUILT_TRY(detail::Sort<T>(routing, plan.order, counters, stream, cap));
+    QUILT_TRY(QuantizeRows<T>(QuantizeArgs<Element, Input>{static_cast<const Element*>(args.x), input_of(up),
+                                                           scales_of(up), routing.tokens, args.hidden, args.stride_x,
+                                                           up.stride_A, up.stride_AQ, plan.order.rows, routing.top_k},
+                              stream, cap));
+    QUILT_TRY(FusesGate(args) ? multiply(Up{}, plan.up, args.w13) : multiply(Down{}, plan.up, args.w13));
+    if constexpr (kRowBlocks) {
+      if (has_rows && !FusesGate(args)) {
+        const detail::GateArgs<Intermediate, Element, Input> gate{static_cast<const Intermediate*>(up.e_ptr),
+                                                                  static_cast<const Element*>(args.w13.bias),
+                                                                  input_of(down),
+                                                                  scales_of(down),
+                                                                  plan.order.rows,
+                                                                  static_cast<int>(down.K),
+                                                                  up.stride_E,
+                                                                  down.stride_A,
+                                                                  args.activation};
+        QUILT_TRY(detail::GateRows<T>(routing, gate, stream, cap));
+      }
+    }
+    if constexpr (Plan::kRescales) {
+      if (has_rows) {
+        const detail::RescaleArgs rescale{
+            static_cast<const float*>(up.e_ptr),      input_of(down),           plan.row_scales,
+            plan.order.offsets + routing.experts - 1, static_cast<int>(down.K), down.stride_A};
+        QUILT_TRY(detail::RescaleRows<T>(rescale, routing.Slots(), stream, cap));
+      }
+    }
+    QUILT_TRY(multiply(Down{}, plan.down, args.w2));
+    return SumTopK<T>(
+        routing,
+        SumTopKArgs<Element, Intermediate>{static_cast<const Intermediate*>(down.e_ptr),
+                                           static_cast<Element*>(args.out), args.hidden, down.stride_E, args.stride_out,
+                                           plan.order.rows, static_cast<const Element*>(args.w2.bias), plan.row_scales},
+        stream, cap);
+  }
+
+  // Returns the elements of the intermediate that share a scale of w2, or 1 if a shard may start anywhere.
+  static int ShardUnit(const FusedMoeArgs& args) {
+    const ScaleBlock block = args.w2.block.Exists() ? args.w2.block : kWeightScales;
+    return block.VariesAlongK() && block.k > 0 && args.w2.order_length == 0 ? block.k : 1;
+  }
+  static std::int64_t Lead(const FusedMoeArgs& args) { return args.shard_start.value_or(0) % ShardUnit(args); }
+  static bool HasPartialBlock(const FusedMoeArgs& args) {
+    return kRowBlocks && !args.interleaved && args.intermediate % detail::kQuantizedBlock != 0;
+  }
+  static bool FusesGate(const FusedMoeArgs& args) {
+    return !HasPartialBlock(args) || args.w13_blocks != GateUpBlocks::kJoint;
+  }
+  static Plan PlanOf(const FusedMoeArgs& args, std::uintptr_t workspace) {
+    return Plan(args, Lead(args), !kFourBit, FusesGate(args), workspace);
+  }
+
+  static Status CheckSizes(const FusedMoeArgs& args) {
+    QUILT_TRY(detail::CheckSizes(args.routing));
+    QUILT_TRY(detail::CheckRange("hidden", args.hidden, 0, kMaxLayerWidth));
+    QUILT_TRY(detail::CheckRange("intermediate", args.intermediate, 0, kMaxLayerWidth));
+    QUILT_TRY(detail::CheckRange("shard_start", args.shard_start.value_or(0), 0, kMaxLayerWidth));
+    QUILT_TRY(detail::CheckRange("w13.order_length", args.w13.order_length, 0, kFourBit ? kMaxLayerWidth : 0));
+    QUILT_TRY(detail::CheckRange("w2.order_length", args.w2.order_length, 0, kFourBit ? kMaxLayerWidth : 0));
+    const std::int64_t width = detail::Max(args.hidden, 2 * args.intermediate);
+    QUILT_TRY(detail::CheckRange("top_k times the wider of hidden and 2 intermediate", args.routing.top_k * width, 0,
+                                 kMaxTokenElements));
+    return detail::CheckRange("tokens times top_k times the wider of hidden and 2 intermediate",
+                              args.routing.Slots() * width, 0, kMaxLayerElements);
+  }
+
+  // Refuses weights that have two readings.
+  static Status CheckReadings(const FusedMoeArgs& args) {
+    // Equal shards of FP8 that divide a block each lie in one, and so have one scale wherever they start.
+    const int unit = ShardUnit(args);
+    if (!args.shard_start && args.intermediate % unit != 0 && (kFourBit || unit % args.intermediate != 0)) {
+      return detail::Invalid("intermediate (", args.intermediate, ") is not whole blocks of ", unit,
+                             ", so give shard_start: 0 for a whole layer or its first shard");
+    }
+    if (HasPartialBlock(args) && Lead(args) == 0 && args.w13_blocks == GateUpBlocks::kUnsaid) {
+      return detail::Invalid("intermediate (", args.intermediate,
+                             ") is not whole blocks of 128, so give w13_blocks: "
+                             "kSeparate if gates and ups were quantized apart, or kJoint if as one matrix");
+    }
+    if (kRowBlocks && !args.interleaved && args.w13_blocks == GateUpBlocks::kJoint && Lead(args) != 0)
+      return detail::Unsupported("a w13 that was quantized as one matrix cannot be a shard that starts inside a block");
+    if (args.w2.bias != nullptr && args.shard_start.value_or(0) != 0)
+      return detail::Invalid("w2.bias would count once for each shard; give it only to the shard that starts at 0");
+    return {};
+  }
+
+  // These two check all that a later kernel would refuse, before the first one starts. This fills in the strides.
+  static Status CheckTokens(FusedMoeArgs& args, typename T::Permit& permit) {
+    const Routing& routing = args.routing;
+    QUILT_TRY(detail::CheckIds(routing, permit));
+    QUILT_TRY(detail::CheckTable("topk_weights", routing.topk_weights, routing.Slots(), permit));
+    QUILT_TRY(detail::CheckRows("x", static_cast<const Element*>(args.x), routing.tokens, args.hidden, args.stride_x,
+                                permit));
+    return detail::CheckRows("out", static_cast<const Element*>(args.out), routing.tokens, args.hidden, args.stride_out,
+                             permit);
+  }
+
+  static Status ChooseProducts(const FusedMoeArgs& args, const Plan& plan, const TuningOptions& options,
+                               typename T::Permit& permit, std::array<int, 2>& presets) {
+    detail::LaunchShape<typename T::Stream> shape{};
+    QUILT_TRY(detail::RowGrid<1>::Shape<T>(args.routing.tokens, args.hidden, {}, options.launch.max_workgroups, shape));
+    QUILT_TRY(detail::CheckRange("activation", static_cast<int>(args.activation), 0,
+                                 static_cast<int>(Activation::kClampedSilu)));
+    if (args.w13.bias != nullptr) {
+      QUILT_TRY(detail::CheckTable("w13.bias", static_cast<const Element*>(args.w13.bias),
+                                   args.routing.experts * 2 * args.intermediate, permit));
+    }
+    if (args.w2.bias != nullptr) QUILT_TRY(detail::CheckPointer("w2.bias", args.w2.bias, sizeof(Element)));
+    const auto check = [&](auto gemm, std::string_view name, const StackedGemmHostArgs& product,
+                           const ExpertWeights& weights) {
+      Status status = gemm.Choose(plan.Reordered(product, weights), options, presets[&weights == &args.w2]);
+      if (status && (weights.order != nullptr) != (weights.order_length != 0))
+        status = detail::Invalid("order and order_length go together");
+      if (status && weights.order != nullptr)
+        status = detail::CheckPointer("order", weights.order, sizeof(std::int32_t));
+      return status ? status : Status(status.code(), detail::Concat(name, ": ", status.message()));
+    };
+    QUILT_TRY(FusesGate(args) ? check(Up{}, "w13", plan.up, args.w13) : check(Down{}, "w13", plan.up, args.w13));
+    return check(Down{}, "w2", plan.down, args.w2);
+  }
+};
+
+}  // namespace quilt

@@ -1,0 +1,69 @@
+// GateRows: adds the bias, gates and requantizes, as FusedEpilogue does, for a w13 that was quantized as one matrix.
+// A gated tile cannot take that, because its 128 ups would have two scales.
+#pragma once
+
+#include "quilt/epilogue/activations.hpp"
+#include "quilt/moe/routing.hpp"
+#include "quilt/moe/row_grid.hpp"
+
+namespace quilt::detail {
+
+// A row of `from` or of `bias` has `columns` gates and then as many ups.
+template <class From, class Bias, class To>
+struct GateArgs {
+  const From* from;
+  const Bias* bias;
+  To* to;
+  float* scales;
+  const std::int32_t* rows;  // ExpertOrder::rows
+  int columns;
+  std::int64_t stride_from;
+  std::int64_t stride_to;
+  Activation activation;
+};
+
+template <class T, class From, class Bias, class To>
+QUILT_GLOBAL(kRowThreads)
+void GateKernel(const Routing routing, const GateArgs<From, Bias, To> args) {
+  QUILT_ORDERED_MATH
+  if constexpr (T::kCompiling) {
+    RowGrid<1>::ForEach<T>(routing.Slots(), args.columns, [&](int slot, int column) QUILT_LAMBDA {
+      const std::int64_t row = T::LoadGlobal(args.rows + slot);
+      const std::int64_t expert = ExpertsOf<T, 1>(routing, [&](int /*index*/) QUILT_LAMBDA { return slot; })[0];
+      const int count = row >= 0 ? args.columns - column : 0;
+      Array<Floats, 2> sides{};
+      QUILT_UNROLL
+      for (int side = 0; side < 2; ++side) {
+        if (count <= 0) break;
+        const int at = side * args.columns + column;
+        sides[side] = RowRun<T, From>::Widen(RowRun<T, From>::Load(args.from + row * args.stride_from + at, count));
+        if (args.bias == nullptr) continue;
+        const Floats bias =
+            RowRun<T, Bias>::Widen(RowRun<T, Bias>::Load(args.bias + expert * 2 * args.columns + at, count));
+        QUILT_UNROLL
+        for (int i = 0; i < kRunLength; ++i) sides[side][i] += bias[i];
+      }
+      Floats values;
+      WithGate<T, GroupActivation>(args.activation, [&](auto gate) QUILT_LAMBDA {
+        QUILT_UNROLL
+        for (int i = 0; i < kRunLength; ++i) values[i] = gate(sides[0][i], sides[1][i]);
+      });
+      const float scale = RowRun<T, To>::Normalize(values);
+      if (count <= 0) return;
+      RowRun<T, To>::Store(args.to + row * args.stride_to + column, count, RowRun<T, To>::Round(values));
+      if (column % kQuantizedBlock == 0)
+        T::StoreGlobal(args.scales + row * CeilDiv(args.columns, kQuantizedBlock) + column / kQuantizedBlock, scale);
+    });
+  }
+}
+
+// The caller has checked the arguments.
+template <class T, class From, class Bias, class To>
+Status GateRows(const Routing& routing, const GateArgs<From, Bias, To>& args, typename T::Stream stream,
+                int max_workgroups) {
+  LaunchShape<typename T::Stream> shape{};
+  QUILT_TRY(RowGrid<1>::Shape<T>(routing.Slots(), args.columns, stream, max_workgroups, shape));
+  return T::Launch(GateKernel<T, From, Bias, To>, shape, routing, args);
+}
+
+}  // namespace quilt::detail

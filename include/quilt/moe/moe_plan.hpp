@@ -1,0 +1,108 @@
+// Lays out a layer's workspace, and describes its two products.
+#pragma once
+
+#include "quilt/moe/moe_args.hpp"
+#include "quilt/moe/sort_by_expert.hpp"
+#include "quilt/tuning/preset_parts.hpp"
+
+namespace quilt::detail {
+
+// `Input` is the products' A. Everything has a row for each slot, and nothing is padded for each expert.
+template <class Element, class Input>
+class MoePlan {
+  using Intermediate = LayerIntermediate<Element>;
+  static constexpr bool kScaled = sizeof(Input) == 1;
+
+ public:
+  static constexpr bool kRescales = std::is_same_v<Input, Fp16>;
+  static constexpr int kAlignment = 256;
+
+  // A shard that starts `lead` into a scale block is computed as if zeros filled the block up to there.
+  // Unless `fuses_gate`, the first product leaves its gates and ups for GateRows. Sizes must be within their limits.
+  MoePlan(const FusedMoeArgs& args, std::int64_t lead, bool w2_lacks_lead, bool fuses_gate, std::uintptr_t workspace)
+      : base_(workspace), slots_(args.routing.Slots()) {
+    const std::int64_t width = args.intermediate == 0 ? 0 : lead + args.intermediate;
+    order = {Take<std::int32_t>(args.routing.experts), Take<std::int32_t>(slots_)};
+    // The second product overwrites the first one's A.
+    auto* const results = Take<Intermediate>(slots_ * Pitch(args.hidden));
+    up = Product(args, args.w13, results, 2 * width, args.hidden);
+    down = Product(args, args.w2, Take<Input>(slots_ * Pitch(width)), args.hidden, width);
+    up.gemm.e_ptr = const_cast<void*>(down.gemm.a_ptr);
+    up.gemm.stride_E = down.gemm.stride_A;
+    if (fuses_gate) {
+      up.gemm.fusion = {args.w13.bias,
+                        args.activation,
+                        args.interleaved,
+                        2 * (width - args.intermediate),
+                        nullptr,
+                        static_cast<float*>(const_cast<void*>(down.gemm.aq_ptr)),
+                        down.gemm.stride_AQ};
+    } else {
+      up.gemm.stride_E = Pitch(2 * width);
+      up.gemm.e_ptr = Take<Intermediate>(slots_ * up.gemm.stride_E);
+    }
+    if constexpr (kRescales) {
+      up.gemm.e_ptr = Take<float>(slots_ * up.gemm.stride_E);
+      row_scales = Take<float>(slots_);
+    }
+    down.gemm.e_ptr = results;
+    down.gemm.stride_E = Pitch(args.hidden);
+    down.gemm.skip_K = w2_lacks_lead ? width - args.intermediate : 0;
+    reordered = Take<Input>(slots_ * Max(args.w13.order_length, args.w2.order_length));
+  }
+
+  // What the products' own workspace follows.
+  std::size_t bytes() const { return bytes_; }
+
+  // A product as it runs: after ReorderA, if its weights were sorted.
+  StackedGemmHostArgs Reordered(StackedGemmHostArgs product, const ExpertWeights& weights) const {
+    if (weights.order_length == 0) return product;
+    product.gemm.a_ptr = reordered;
+    product.gemm.K = product.gemm.stride_A = weights.order_length;
+    return product;
+  }
+
+  ExpertOrder order;
+  StackedGemmHostArgs up;
+  StackedGemmHostArgs down;
+  Input* reordered;
+  float* row_scales = nullptr;  // from RescaleRows
+
+ private:
+  static std::int64_t Pitch(std::int64_t columns) { return RoundUp(columns, kChunkBytes); }
+
+  template <class Value>
+  Value* Take(std::int64_t count) {
+    const std::size_t offset = std::exchange(bytes_, bytes_ + RoundUp(count * sizeof(Value), kAlignment));
+    return reinterpret_cast<Value*>(base_ + offset);  // NOLINT(performance-no-int-to-ptr): it may only be sized
+  }
+
+  StackedGemmHostArgs Product(const FusedMoeArgs& args, const ExpertWeights& weights, const void* a, std::int64_t n,
+                              std::int64_t k) {
+    const std::int64_t blocks = kScaled ? CeilDiv(k, kQuantizedBlock) : 0;
+    StackedGemmHostArgs stack{QuantGroupedGemmHostArgs{.a_ptr = a,
+                                                       .b_ptr = weights.values,
+                                                       .aq_ptr = kScaled ? Take<float>(slots_ * blocks) : nullptr,
+                                                       .bq_ptr = weights.scales,
+                                                       .M = slots_,
+                                                       .N = n,
+                                                       .K = k,
+                                                       .stride_A = Pitch(k),
+                                                       .stride_B = weights.stride,
+                                                       .stride_AQ = blocks,
+                                                       .stride_BQ = weights.scale_stride,
+                                                       .layout_BQ = weights.scale_layout,
+                                                       .bz_ptr = weights.zero_points,
+                                                       .block_BQ = weights.block},
+                              args.routing.experts, order.offsets};
+    stack.group_stride_B = weights.expert_stride;
+    stack.group_stride_BQ = weights.expert_scale_stride;
+    return stack;
+  }
+
+  std::uintptr_t base_;
+  std::int64_t slots_;
+  std::size_t bytes_ = 0;
+};
+
+}  // namespace quilt::detail

@@ -1,0 +1,96 @@
+// QuantizeRows: makes 8-bit floats of activations, with a scale for each 1 x 128 block, and may deal them to experts.
+#pragma once
+
+#include "quilt/moe/routing.hpp"
+#include "quilt/moe/row_grid.hpp"
+#include "quilt/tile/row_run.hpp"
+
+namespace quilt {
+
+// Strides count elements; 0 asks for the packed one. If To is From, rows are only copied, and there are no scales.
+template <class From, class To>
+struct QuantizeArgs {
+  const From* from = nullptr;
+  To* to = nullptr;
+  float* scales = nullptr;  // ceil(columns / 128) for each row of `to`
+  std::int64_t tokens = 0;
+  std::int64_t columns = 0;
+  std::int64_t stride_from = 0;
+  std::int64_t stride_to = 0;
+  std::int64_t stride_scales = 0;
+  // With ExpertOrder::rows, `to` has a row for each slot, and a token goes to those of its top_k slots.
+  const std::int32_t* rows = nullptr;
+  std::int64_t top_k = 1;
+};
+
+namespace detail {
+
+inline constexpr int kQuantizeRuns = 2;
+
+template <class T, class From, class To>
+QUILT_GLOBAL(kRowThreads)
+void QuantizeKernel(const QuantizeArgs<From, To> args) {
+  if constexpr (T::kCompiling) {
+    constexpr bool kScales = !std::is_same_v<From, To>;
+    const int top_k = static_cast<int>(args.top_k);
+    RowGrid<kQuantizeRuns>::ForEach<T>(args.tokens, args.columns, [&](int token, int column) QUILT_LAMBDA {
+      const auto at = [&](int run) QUILT_LAMBDA { return column + run * kQuantizedBlock; };
+      const auto count = [&](int run) QUILT_LAMBDA { return static_cast<int>(args.columns) - at(run); };
+      Array<typename RowRun<T, From>::Words, kQuantizeRuns> loaded;
+      Array<typename RowRun<T, To>::Words, kQuantizeRuns> results;
+      Array<float, kQuantizeRuns> scales{};
+      const auto row_of = [&](int choice) QUILT_LAMBDA {
+        return args.rows != nullptr ? T::LoadGlobal(args.rows + token * top_k + Min(choice, top_k - 1)) : token;
+      };
+      int next = row_of(0);
+      QUILT_UNROLL
+      for (int run = 0; run < kQuantizeRuns; ++run)
+        loaded[run] = RowRun<T, From>::Load(args.from + token * args.stride_from + at(run), count(run));
+      QUILT_UNROLL
+      for (int run = 0; run < kQuantizeRuns; ++run) {
+        if constexpr (kScales) {
+          Floats values = RowRun<T, From>::Widen(loaded[run]);
+          scales[run] = RowRun<T, To>::Normalize(values);
+          results[run] = RowRun<T, To>::Round(values);
+        } else {
+          results[run] = loaded[run];
+        }
+      }
+      QUILT_NO_UNROLL
+      for (int choice = 0; choice < top_k; ++choice) {
+        const int row = std::exchange(next, row_of(choice + 1));
+        if (row < 0 || row >= args.tokens * top_k) continue;
+        QUILT_UNROLL
+        for (int run = 0; run < kQuantizeRuns; ++run) {
+          RowRun<T, To>::Store(args.to + row * args.stride_to + at(run), count(run), results[run]);
+          if (kScales && column % kQuantizedBlock == 0 && count(run) > 0)
+            T::StoreGlobal(args.scales + row * args.stride_scales + at(run) / kQuantizedBlock, scales[run]);
+        }
+      }
+    });
+  }
+}
+
+}  // namespace detail
+
+// A block's scale takes its largest value to To's; for a block of zeros it is the least normal float.
+template <Target T, class From, class To>
+Status QuantizeRows(QuantizeArgs<From, To> args, typename T::Stream stream = {}, int max_workgroups = 0) {
+  static_assert(
+      detail::IsWideFloat(kDataTypeOf<From>) && (std::is_same_v<From, To> || detail::IsFloat8(kDataTypeOf<To>)),
+      "QuantizeRows takes float, Fp16 or Bf16 to an 8-bit float, or copies it");
+  QUILT_TRY(detail::CheckSizes(Routing{.tokens = args.tokens, .top_k = args.top_k}));
+  detail::LaunchShape<typename T::Stream> shape{};
+  QUILT_TRY(detail::RowGrid<detail::kQuantizeRuns>::Shape<T>(args.tokens, args.columns, stream, max_workgroups, shape));
+  const std::int64_t slots = args.tokens * args.top_k;
+  if (slots == 0 || args.columns == 0) return {};
+  typename T::Permit permit;
+  if (args.rows != nullptr || args.top_k != 1) QUILT_TRY(detail::CheckTable("rows", args.rows, slots, permit));
+  QUILT_TRY(detail::CheckRows("from", args.from, args.tokens, args.columns, args.stride_from, permit));
+  QUILT_TRY(detail::CheckRows("to", args.to, slots, args.columns, args.stride_to, permit));
+  const std::int64_t blocks = std::is_same_v<From, To> ? 0 : detail::CeilDiv(args.columns, detail::kQuantizedBlock);
+  QUILT_TRY(detail::CheckRows("scales", args.scales, slots, blocks, args.stride_scales, permit));
+  return T::Launch(detail::QuantizeKernel<T, From, To>, shape, args);
+}
+
+}  // namespace quilt

@@ -1,0 +1,91 @@
+// The sums of slices of K, on their way through the workspace.
+#pragma once
+
+#include "quilt/problem/footprint.hpp"
+#include "quilt/problem/work.hpp"
+
+namespace quilt::detail {
+
+// The columns of a gated tile that count are not its first, so it keeps them all.
+template <class Problem>
+inline constexpr int kPartialColumns = Problem::kOptions.gated ? Problem::kTileN : 16;
+
+// Where a team's slices of a tile leave their sums: among the rows of their group, or for stream-K in slots that go
+// down from the first group's. Fragments of 16 x 16 lie as they do in registers, so a lane moves four sums at a time.
+template <class Problem, class Accumulator>
+class Partials {
+  using T = typename Problem::Target;
+  using Value = typename Accumulator::Value;
+  using Four = Vector<Value, 4>;
+  static constexpr int kEach = 16 * 16 / T::kWaveSize / 4;  // a lane's fours in a fragment
+  static constexpr int kAcross = Accumulator::Columns::kFragments;
+  static constexpr int kFours = Accumulator::Rows::kFragments * kAcross * kEach;
+
+ public:
+  // `first_row` is the team's, within its tile.
+  template <class Groups>
+  QUILT_DEVICE Partials(const Groups& groups, const Group& group, const Work& work, bool in_slots, int first_row)
+      : last_row_((work.rows - 1) / 16 * 16), last_column_(RoundUp(work.columns, kPartialColumns<Problem>) - 16) {
+    constexpr std::int64_t kSlot = Problem::kTileM * std::int64_t{Problem::kTileN};
+    const auto width = RoundUp(group.N, kPartialColumns<Problem>);
+    row_pitch_ = in_slots ? Problem::kTileN : work.slices * width;
+    slice_pitch_ = in_slots ? -kSlot : 16 * width;
+    corner_ = reinterpret_cast<Value*>(groups.Partials(in_slots ? 0 : work.group)) + 4 * T::LaneId() +
+              (in_slots ? first_row * row_pitch_ - (work.slot + 1) * kSlot
+                        : work.row / 16 * 16 * row_pitch_ + 16 * std::int64_t{work.column});
+  }
+
+  QUILT_DEVICE void Store(int slice, Accumulator& acc) const {
+    QUILT_UNROLL
+    for (int i = 0; i < kFours; ++i) {
+      if (Row(acc, i) > last_row_ || Column(acc, i) > last_column_) continue;
+      T::StoreGlobal(Place(acc, slice, i), Four{{Sum(acc, i, 0), Sum(acc, i, 1), Sum(acc, i, 2), Sum(acc, i, 3)}});
+    }
+  }
+
+  // The launch's end waits for this, so many loads are in flight: those of several slices, if the tile is small.
+  QUILT_DEVICE void AddUp(int slices, Accumulator& acc) const {
+    QUILT_ORDERED_MATH
+    constexpr int kInFlight = 16;
+    constexpr int kAtOnce = Min(Max(kInFlight / kFours, 1), 4);
+    acc.fragments = {};
+    QUILT_NO_UNROLL
+    for (int slice = 0; slice < slices; slice += kAtOnce) {
+      QUILT_UNROLL
+      for (int first = 0; first < kAtOnce * kFours; first += kInFlight) {
+        const int end = Min(first + kInFlight, kAtOnce * kFours);
+        Array<Four, kInFlight> loaded;
+        QUILT_UNROLL
+        for (int i = first; i < end; ++i)
+          loaded[i - first] = T::LoadGlobal(Place(acc, Min(slice + i / kFours, slices - 1), i % kFours));
+        QUILT_UNROLL
+        for (int i = 4 * first; i < 4 * end; ++i) {
+          if (slice + i / 4 / kFours < slices) Sum(acc, i / 4 % kFours, i % 4) += loaded[i / 4 - first][i % 4];
+        }
+      }
+    }
+  }
+
+ private:
+  QUILT_DEVICE static int Row(const Accumulator& acc, int four) { return acc.rows.Fragment(four / kEach / kAcross); }
+  QUILT_DEVICE static int Column(const Accumulator& acc, int four) {
+    return acc.columns.Fragment(four / kEach % kAcross);
+  }
+  QUILT_DEVICE static Value& Sum(Accumulator& acc, int four, int index) {
+    return acc.Fragment(four / kEach / kAcross, four / kEach % kAcross)[four % kEach * 4 + index];
+  }
+
+  // Fragments past the tile's last repeat it; their results are never stored.
+  QUILT_DEVICE Four* Place(const Accumulator& acc, int slice, int four) const {
+    Value* const row = corner_ + slice * slice_pitch_ + Min(Row(acc, four), last_row_) * row_pitch_;
+    return reinterpret_cast<Four*>(row + 16 * Min(Column(acc, four), last_column_)) + four % kEach * T::kWaveSize;
+  }
+
+  Value* corner_;
+  std::int64_t row_pitch_;
+  std::int64_t slice_pitch_;
+  int last_row_;
+  int last_column_;
+};
+
+}  // namespace quilt::detail

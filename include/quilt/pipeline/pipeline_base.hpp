@@ -1,0 +1,124 @@
+// What the pipelines in which all waves both load and multiply have in common. Each adds only its loop over K.
+#pragma once
+
+#include "quilt/tile/block_multiply.hpp"
+#include "quilt/tile/k_slice_sum.hpp"
+#include "quilt/tile/step_source.hpp"
+#include "quilt/tile/wave_tile.hpp"
+
+namespace quilt::detail {
+
+// `Pipeline` gives kLdsBuffers and Run(source, mma, buffers). Run must synchronize before it first writes to LDS,
+// because the previous tile's epilogue may still be reading there.
+template <class GemmProblem, class Pipeline>
+struct PipelineBase {
+  using Problem = GemmProblem;
+  using T = typename Problem::Target;
+  struct Maps {};
+  static constexpr bool kValid = true;
+  static constexpr bool kStreams = true;
+  static constexpr bool kMayGoDirect = false;  // writes may take a step to land, and Run calls source.Settle()
+  static constexpr int kThreads = Problem::kWaves * T::kWaveSize;
+  static constexpr int kWaveGroups = 1;
+
+  template <class Numerics, class Epilogue>
+  class Roles {
+    using Source = StepSource<Numerics, Pipeline::kMayGoDirect>;
+    using Buffers = Array<typename Source::Lds, Pipeline::kLdsBuffers>;
+    using Staged = typename Epilogue::template Staged<Problem::kTileM>;
+
+   public:
+    // The one role, which is also the epilogue's team.
+    static constexpr bool kWalks = true;
+    static constexpr int kConsumerThreads = kThreads;
+    static constexpr int kCount = 1;
+    static constexpr int kRows = Problem::kTileM;
+    static constexpr bool kStagesScales = false;
+    static constexpr int kScratchBytes = Max(Max<int>(sizeof(Buffers), Staged::kLeastScratchBytes),
+                                             (Problem::kWavesK - 1) * Problem::kTileM * Problem::kTileN * 4);
+
+    union Lds {
+      Buffers buffers;
+      alignas(128) Array<std::byte, kScratchBytes> scratch;
+    };
+
+    template <class Groups, class Body>
+    QUILT_DEVICE static void WithRole(Lds& lds, const Groups& /*groups*/, Body body) {
+      Roles role(lds);
+      body(role);
+    }
+
+    template <class Walk>
+    QUILT_DEVICE Work Follow(Walk& walk) {
+      return walk.Next(*this);
+    }
+
+    template <class Groups, class Finish>
+    QUILT_DEVICE void Process(const Groups& groups, const Work& work, Finish finish) {
+      const auto wave = WaveTile<Numerics>::Mine();
+      BlockMultiply<Numerics> mma(wave);
+      int k = 0;
+      if constexpr (Pipeline::kStreams) {
+        const Source source(groups.View(work.group), work, wave);
+        if (source.steps() != 0) Pipeline::Run(source, mma, lds_.buffers);
+        k = source.steps() * Problem::kTileK;
+      }
+      QUILT_NO_UNROLL
+      for (; k < work.depth; k += Problem::kTileK) MultiplyLeftover(groups.View(work.group), work, work.k + k, mma);
+      if constexpr (Problem::kWavesK > 1) SumAlongK(mma.acc(), wave.KSlice());
+      finish(work, mma.acc(), *this);
+    }
+
+    QUILT_DEVICE static int Index() { return 0; }
+    QUILT_DEVICE static bool IsLeader() { return T::ThreadId() == 0; }
+
+    // The result of `compute`, which one thread runs after all have come here.
+    template <class Compute>
+    QUILT_DEVICE int FromLeader(Compute compute) {
+      int* const word = reinterpret_cast<int*>(Scratch());
+      if (IsLeader()) T::StoreLds(word, compute());
+      T::SyncWorkgroup();
+      return T::Uniform(T::LoadLds(word));
+    }
+
+    // LDS that nobody else is still using.
+    QUILT_DEVICE std::byte* Scratch() {
+      T::SyncWorkgroup();
+      return lds_.scratch.data();
+    }
+
+    // Has what the team wrote to its scratch moved out.
+    QUILT_DEVICE void Flush(const Group& group, const Work& work, const Staged& staged) {
+      T::SyncWorkgroup();
+      staged.template Drain<kThreads>(group, work, lds_.scratch.data(), T::ThreadId());
+    }
+
+   private:
+    QUILT_DEVICE explicit Roles(Lds& lds) : lds_(lds) {}
+
+    // Waves that have handed their sums on still meet every barrier, so they move far off the tile and store nothing.
+    template <class Acc>
+    QUILT_DEVICE void SumAlongK(Acc& acc, int slice) {
+      constexpr int kSliceThreads = kThreads / Problem::kWavesK;
+      SumKSlices<T, Problem::kWavesK, kSliceThreads>(acc, slice, T::ThreadId() % kSliceThreads, Scratch(),
+                                                     []() QUILT_LAMBDA { T::SyncWorkgroup(); });
+      if (slice == 0) return;
+      acc.rows.origin = 2 * Problem::kTileM;
+      acc.columns.origin = 2 * Problem::kTileN;
+    }
+
+    // It makes its own addresses, so that none stays in registers through the main loop.
+    QUILT_DEVICE void MultiplyLeftover(const Group& group, const Work& work, int k, BlockMultiply<Numerics>& mma) {
+      typename Source::Stage stage{lds_.buffers.data()};
+      T::SyncWorkgroup();
+      Source(group, work, WaveTile<Numerics>::Mine()).CopyCarefully(k, stage);
+      T::SyncWorkgroup();
+      QUILT_UNROLL
+      for (int part = 0; part < BlockMultiply<Numerics>::kParts; ++part) mma.Multiply(mma.Fetch(stage, part));
+    }
+
+    Lds& lds_;
+  };
+};
+
+}  // namespace quilt::detail

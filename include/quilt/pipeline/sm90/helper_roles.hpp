@@ -1,0 +1,107 @@
+// The four waves that serve the math teams of the warp-specialised pipeline. None calls the kernel's continuation.
+#pragma once
+
+#include "quilt/problem/work.hpp"
+
+namespace quilt::detail {
+
+// Advances the walk and tells the other roles. It draws a tile only when asked, so that tiles go to the workgroups
+// that will be free first.
+template <class Lds>
+struct TileSchedulerRole {
+  using T = typename Lds::T;
+  static constexpr bool kWalks = true;
+  static constexpr int kConsumerThreads = 0;
+  Lds& lds;
+  unsigned tiles = 0;
+
+  template <class Walk>
+  QUILT_DEVICE Work Follow(Walk& walk) {
+    const Work work = walk.Next(*this);
+    if (tiles == 0) Lds::MeetScheduler();
+    lds.tiles.Send(tiles++, work, IsLeader());
+    return work;
+  }
+  template <class Groups, class Finish>
+  QUILT_DEVICE void Process(const Groups& /*groups*/, const Work& /*work*/, Finish /*finish*/) {
+    T::Await(&lds.wanted, (tiles - 1) % 2);
+  }
+
+  QUILT_DEVICE static bool IsLeader() { return T::LaneId() == 0; }
+  template <class Compute>
+  QUILT_DEVICE static int FromLeader(Compute compute) {
+    return T::Shuffle(IsLeader() ? compute() : 0, 0);
+  }
+};
+
+template <class Lds>
+struct Follower {
+  static constexpr bool kWalks = false;
+  static constexpr int kConsumerThreads = 0;
+  Lds& lds;
+  unsigned tiles = 0;
+
+  template <class Walk>
+  QUILT_DEVICE Work Follow(Walk& /*walk*/) {
+    return lds.tiles.Receive(tiles++);
+  }
+};
+
+// One thread, which fills the ring. Its loop must stay short, or it paces the whole workgroup.
+template <class Lds>
+struct ProducerRole : Follower<Lds> {
+  using T = typename Lds::T;
+  static constexpr int kSchedulingSteps = 6;  // about the time that a ticket and the first batch take
+  typename Lds::Stages::Producer producer{};
+
+  template <class Groups, class Finish>
+  QUILT_DEVICE void Process(const Groups& groups, const Work& work, Finish /*finish*/) {
+    auto& ring = this->lds.ring;
+    const int steps = Lds::Steps(work);
+    if (steps < kSchedulingSteps) T::Arrive(&this->lds.wanted);
+    if (steps > 0) {
+      typename Lds::Tma tma(groups, work);
+      QUILT_NO_UNROLL
+      for (int left = steps; left > 0; --left) {
+        T::Arrive(&this->lds.wanted, left == kSchedulingSteps);
+        const auto stage = producer.Reserve(ring, Lds::StageChunks(work));
+        tma.CopyNext(ring.At(stage.offset), ring.Full(stage.index));
+      }
+    }
+    QUILT_NO_UNROLL
+    for (int each = 0; each < Lds::kWaveGroups; ++each)
+      T::Arrive(ring.Full(producer.Reserve(ring, Lds::ScratchChunks(work)).index));
+  }
+};
+
+template <class Lds>
+struct ScaleLoaderRole : Follower<Lds> {
+  unsigned batches = 0;
+
+  template <class Groups, class Finish>
+  QUILT_DEVICE void Process(const Groups& groups, const Work& work, Finish /*finish*/) {
+    Lds::Scales::CopyAll(
+        groups.View(work.group), work, [&]() -> auto& { return this->lds.batches.Reserve(batches); },
+        [&] { this->lds.batches.Publish(batches++); });
+  }
+};
+
+// Moves finished tiles out of the ring while the teams start on the next.
+template <class Lds>
+struct StorerRole : Follower<Lds> {
+  using T = typename Lds::T;
+
+  template <class Groups, class Finish>
+  QUILT_DEVICE void Process(const Groups& groups, const Work& work, Finish /*finish*/) {
+    QUILT_NO_UNROLL
+    for (int each = 0; each < Lds::kWaveGroups; ++each) {
+      const auto job = this->lds.jobs[each].Receive(this->tiles - 1);
+      if constexpr (!Lds::Staged::kByWaveGroup && Lds::Staged::kLeastScratchBytes != 0)
+        Lds::Tma::Store(groups, work, job.staged, this->lds.ring.At(job.offset));
+      T::SyncWave();
+      this->lds.ring.Release(job.index, T::LaneId() < Lds::Problem::kWaves);
+    }
+  }
+};
+
+}  // namespace quilt::detail

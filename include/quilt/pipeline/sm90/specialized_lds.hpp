@@ -1,0 +1,72 @@
+// The LDS through which the roles of the warp-specialised pipeline talk.
+#pragma once
+
+#include "quilt/pipeline/sm90/channel.hpp"
+#include "quilt/pipeline/sm90/ring.hpp"
+#include "quilt/pipeline/sm90/scale_loader.hpp"
+#include "quilt/pipeline/sm90/tma_copy.hpp"
+#include "quilt/pipeline/sm90/warpgroup_shares.hpp"
+
+namespace quilt::detail {
+
+template <class TileNumerics, class Epilogue>
+struct alignas(1024) SpecializedLds {
+  using Numerics = TileNumerics;
+  using Problem = typename Numerics::Problem;
+  using T = typename Problem::Target;
+  using Tma = TmaCopy<Problem>;
+  using Scales = ScaleLoader<Numerics>;
+
+  static constexpr int kWarpgroupThreads = 4 * T::kWaveSize;
+  using Shares = WarpgroupShares<Problem>;
+  // Teams that divide the columns finish a tile together, so that an epilogue sees whole rows. Others are a crew each.
+  static constexpr int kWaveGroups = Shares::kWarpgroups / Shares::kAcross;
+  static constexpr int kWaveGroupThreads = Shares::kAcross * kWarpgroupThreads;
+  using Staged = typename Epilogue::template Staged<Shares::kRows>;
+
+  // A finished part of a tile, in the ring.
+  struct alignas(16) Job {
+    Staged staged{};
+    unsigned index = 0;
+    int offset = 0;
+  };
+
+  static constexpr int kRingBytes = (T::kLdsBytes - 1024 - 2 * sizeof(typename Scales::Batch)) / 1024 * 1024;
+  using Stages = Ring<T, kRingBytes>;
+
+  // Teams that share a tile's rows do so evenly, in whole units. This is the first team's share, and no other's is
+  // larger.
+  static constexpr int ShareOf(const Work& work) { return CeilDiv(work.rows, Shares::kDown * Tma::kUnit) * Tma::kUnit; }
+
+  // A tile's entries in the ring are a stage for each step, and then scratch for each crew.
+  static constexpr int Steps(const Work& work) { return CeilDiv(work.depth, Problem::kTileK); }
+  static constexpr int StageChunks(const Work& work) { return Tma::StageBytes(work.rows) / kChunkBytes; }
+  static constexpr int ScratchChunks(const Work& work) {
+    const int acc = Shares::kAlongK == 1 ? 0 : ShareOf(work) * Problem::kTileN * 4;
+    return RoundUp(Max(Staged::ScratchBytes(ShareOf(work)), acc), Stages::kAlignment) / kChunkBytes;
+  }
+
+  // The storer, which is idle at first, calls Init and then both of these. The planner meets it only when it has found
+  // the first tile. By then the others have fetched their code, which in a short launch takes much of the time.
+  QUILT_DEVICE static void AwaitInit() { T::SyncNamed(kWaveGroups + 1, (Problem::kWaves + 3) * T::kWaveSize); }
+  QUILT_DEVICE static void MeetScheduler() { T::SyncNamed(kWaveGroups + 2, 2 * T::kWaveSize); }
+  QUILT_DEVICE void Init() {
+    if (T::LaneId() != 0) return;
+    constexpr int kConsumerThreads = kWaveGroups * kWaveGroupThreads;
+    ring.Init(Problem::kWaves);
+    tiles.Init(T::kWaveSize, kConsumerThreads + 2 * T::kWaveSize + 1);
+    batches.Init(T::kWaveSize, kConsumerThreads);
+    for (auto& queue : jobs) queue.Init(kWaveGroupThreads, T::kWaveSize);
+    T::InitBarrier(&wanted, 1);
+    T::PublishBarriers();
+  }
+
+  Stages ring;
+  Channel<T, typename Scales::Batch, 2> batches;
+  Channel<T, Work, 4> tiles;
+  Array<Channel<T, Job, 2>, kWaveGroups> jobs;
+  LdsBarrier wanted;  // the loader asks for the next tile
+  Array<int, kWaveGroups> words;
+};
+
+}  // namespace quilt::detail

@@ -1,0 +1,84 @@
+// WarpSpecializedPipeline: the fastest on sm_90a. Four helper waves plan, load (by TMA) and store, and the block's
+// waves, in teams of four, only multiply (by WGMMA).
+#pragma once
+
+#include "quilt/pipeline/sm90/consumer_role.hpp"
+#include "quilt/pipeline/sm90/helper_roles.hpp"
+#include "quilt/pipeline/sm90/specialized_lds.hpp"
+#include "quilt/pipeline/sm90/stepwise.hpp"
+#include "quilt/pipeline/sm90/tensor_maps.hpp"
+#include "quilt/pipeline/sm90/warpgroup_shares.hpp"
+
+namespace quilt {
+
+template <class GemmProblem>
+struct WarpSpecializedPipeline {
+  using Problem = GemmProblem;
+  using T = typename Problem::Target;
+  using Shares = detail::WarpgroupShares<Problem>;
+  static constexpr std::string_view kName = "specialized";
+  static constexpr int kWaveGroups = Problem::kWaves / 4;
+  static constexpr int kThreads = (Problem::kWaves + 4) * T::kWaveSize;
+
+  QUILT_RULE(kHasUnits, "WarpSpecializedPipeline needs TMA and WGMMA, which only Sm90 has; use CompV3Pipeline",
+             T::kAsyncUnits);
+  QUILT_RULE(kPlainOperands,
+             "WarpSpecializedPipeline multiplies A as it lies in memory, so B must have A's type or four bits in the "
+             "first slot, and both need K contiguous and no packing; use CompV3Pipeline",
+             !detail::IsFourBit(Problem::kAType) &&
+                 (Problem::kAType == Problem::kBType ||
+                  (detail::IsFourBit(Problem::kBType) && Problem::kShape.transpose_c != TransposeC::kNo)) &&
+                 Problem::kOptions.a_layout == Layout::kRowMajor &&
+                 Problem::kOptions.b_layout == Layout::kColumnMajor && !Problem::kOptions.sparse_a &&
+                 !Problem::kOptions.preshuffled_b);
+  static constexpr bool kDecodes = detail::IsFourBit(Problem::kBType);
+  QUILT_RULE(
+      kKnownShape,
+      "WarpSpecializedPipeline needs 4 or 8 waves, 128 bytes of A along K, and for each four waves 64 or 128 rows "
+      "and columns; they divide K if waves says so, or else a wide, gated or four-bit B, or else the rows",
+      (Problem::kWaves == 4 || Problem::kWaves == 8) && Shares::kAlongK <= kWaveGroups &&
+          (Shares::kRows == 64 || Shares::kRows == 128 || (kDecodes && Shares::kRows == 32)) &&
+          (Shares::kColumns == 64 || Shares::kColumns == 128) &&
+          (Problem::kTileK * SizeOf(Problem::kAType) == detail::kSwizzleBytes || (kDecodes && Problem::kTileK == 128)));
+  QUILT_RULE(kWholeRows, "TMA cannot gather rows; use CompV4Pipeline, or sort A beforehand",
+             !Problem::kOptions.gather_a);
+  QUILT_RULE(kTwoHalves, "a gated WarpSpecializedPipeline needs 8 waves, none of them along K",
+             !Problem::kOptions.gated || Shares::kAcross == 2);
+  static constexpr bool kValid = kHasUnits && kPlainOperands && kKnownShape && kWholeRows && kTwoHalves;
+
+  using Maps = detail::TensorMaps<Problem>;
+  // Launch uses this for operands that TMA cannot describe.
+  using Fallback = detail::StepwisePipeline<Problem>;
+
+  template <class Numerics, class Epilogue>
+  struct Roles {
+    using Lds = detail::SpecializedLds<Numerics, Epilogue>;
+
+    template <class Groups, class Body>
+    QUILT_DEVICE static void WithRole(Lds& lds, const Groups& groups, Body body) {
+      const auto play = [&](auto role) QUILT_LAMBDA { body(role); };
+      const int wave = T::WaveId();
+      const int helper = wave - Problem::kWaves;
+      if (helper == 3) lds.Init();
+
+      // Two teams with the largest shares need nearly all of the 65536 registers.
+      constexpr int kRegisters = Shares::kRows * Shares::kColumns == 128 * 128 ? 216 : 200;
+      if (helper < 0) {
+        if constexpr (kWaveGroups == 2) T::template TakeRegisters<kRegisters>();
+        Lds::Tma::Prefetch(groups, wave);
+        Lds::AwaitInit();
+        play(detail::ConsumerRole<Lds>(lds, wave));
+      } else {
+        if constexpr (kWaveGroups == 2) T::template YieldRegisters<504 - 2 * kRegisters>();
+        if (helper != 0) Lds::AwaitInit();
+        if (helper == 3) Lds::MeetScheduler();
+        if (helper == 0) play(detail::TileSchedulerRole<Lds>{lds});
+        if (helper == 1 && T::ElectOne()) play(detail::ProducerRole<Lds>{{lds}});
+        if (helper == 2) play(detail::ScaleLoaderRole<Lds>{{lds}});
+        if (helper == 3) play(detail::StorerRole<Lds>{{lds}});
+      }
+    }
+  };
+};
+
+}  // namespace quilt

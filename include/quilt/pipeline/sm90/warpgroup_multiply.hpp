@@ -1,0 +1,160 @@
+// Multiplies one stage into a team's accumulator with WGMMA, which four waves issue together and which reads LDS.
+#pragma once
+
+#include "quilt/pipeline/sm90/scale_loader.hpp"
+#include "quilt/pipeline/sm90/tma_copy.hpp"
+#include "quilt/pipeline/sm90/warpgroup_shares.hpp"
+#include "quilt/tile/accumulator.hpp"
+#include "quilt/tile/four_bit_decode.hpp"
+
+namespace quilt::detail {
+
+// The team takes kRows rows. The instruction's first operand comes in slabs of 64 rows. B takes that slot when the rows
+// do not fill slabs, so that no work is spent on padding, and when it is decoded, because only that slot reads
+// registers.
+template <class Scaling, int kRows>
+class WarpgroupMultiply {
+  using Problem = typename Scaling::Problem;
+  using T = typename Problem::Target;
+  using Atom = typename T::template Atom<Problem::kAType, Scaling::kDepth>;
+  using Shares = WarpgroupShares<Problem>;
+  using Batch = typename ScaleLoader<Scaling>::Batch;
+  using Decoder = FourBitDecoder<T, Problem::kBType, Problem::kAType>;
+  static constexpr bool kDecodes = IsFourBit(Problem::kBType);
+  static constexpr int kSlab = 64;
+  static constexpr int kBRowBytes = TensorMaps<Problem>::kBRowBytes;
+  static constexpr int kRowChunks = kSwizzleBytes / kChunkBytes;
+  static constexpr bool kTransposed = Problem::kShape.transpose_c == TransposeC::kAuto
+                                          ? kDecodes || kRows % kSlab != 0 || kRows > Problem::kTileN
+                                          : Problem::kShape.transpose_c == TransposeC::kYes;
+  template <bool kFirst, int kExtent>
+  using AxisFor =
+      Axis<Atom, kFirst ? Slot::kFirst : Slot::kSecond, kExtent / (kFirst ? kSlab : 16), kFirst ? kSlab : 16>;
+
+  // WGMMA adds FP8 products with only about 14 bits, so they are moved to float32 after at most 128.
+  static constexpr bool kPromotes = Scaling::kBlocks || IsFloat8(Problem::kAType);
+  static constexpr int kParts = Scaling::kWaveDepth / Scaling::kDepth;
+  static constexpr int kPartBytes = Scaling::kDepth * SizeOf(Problem::kAType);
+
+ public:
+  using Acc = Accumulator<Atom, typename Scaling::AccType, AxisFor<!kTransposed, kRows>,
+                          AxisFor<kTransposed, Shares::kColumns>>;
+
+  // The team's rows start at `first_row` of the stage.
+  QUILT_DEVICE WarpgroupMultiply(int warpgroup, int wave, int first_row)
+      : acc_{{kTransposed ? 0 : 16 * wave, T::LaneId()},
+             {FirstColumn(warpgroup) + (kTransposed ? 16 * wave : 0), T::LaneId()}},
+        first_row_(first_row),
+        first_part_(Shares::kAlongK == 1 ? 0 : T::Uniform(warpgroup * kParts)),
+        a_offset_(T::Uniform(Problem::kTileN * kBRowBytes / kChunkBytes + first_row * kRowChunks)),
+        b_offset_(Shares::kAcross == 1 ? 0 : T::Uniform(FirstColumn(warpgroup) * kRowChunks)) {}
+
+  QUILT_DEVICE Acc& acc() { return acc_; }
+
+  // `stage` is the matrix address of `bytes`, and `step` counts within the batch. Calls `meanwhile` while the last
+  // instructions run, and `release` as soon as they have read the stage.
+  template <class Meanwhile, class Release>
+  QUILT_DEVICE void Multiply(int stage, const std::byte* bytes, const Batch& batch, int step, Meanwhile meanwhile,
+                             Release release) {
+    Array<typename Scaling::template Scales<Acc>, CeilDiv(kRound, kSlabs)> scales;
+    QUILT_UNROLL
+    for (int product = 0; product < kParts * kSlabs; ++product) {
+      const int part = product / kSlabs;
+      const int slab = product % kSlabs;
+      const bool last = product == kParts * kSlabs - 1;
+      const int block = step * kParts * Shares::kAlongK + first_part_ + part;
+      const int start = stage + (first_part_ + part) * (kPartBytes / kChunkBytes);
+      const int a = start + a_offset_;
+      if constexpr (kDecodes) {
+        DecodeAndStart(bytes, a, batch, block, part, slab, Results(product));
+      } else {
+        const int b = start + b_offset_;
+        T::template StartMultiply<Problem::kAType, kPartBytes, !kPromotes>(
+            (kTransposed ? b : a) + slab * kSlab * kRowChunks, kTransposed ? a : b, Results(product));
+      }
+      if (slab == 0 || last) T::SyncWave();  // or ptxas would put the reads below before the last instruction
+      if constexpr (Scaling::kBlocks) {
+        if (slab == 0) scales[part % scales.size()].Fetch(batch, block, acc_.rows, acc_.columns, first_row_);
+      }
+      if (last) meanwhile();
+      if ((product + 1) % kRound != 0) continue;
+      QUILT_UNROLL
+      for (int i = 0; i < kRound; ++i) T::AwaitMultiply(Results(product - i));
+      if (last) release();
+      if constexpr (kPromotes) {
+        QUILT_UNROLL
+        for (int i = 1 - kRound; i <= 0; ++i) Promote(scales[(product + i) / kSlabs % scales.size()], product + i);
+      }
+    }
+  }
+
+ private:
+  static constexpr int kSlabs = Acc::kFirstFragments;
+  // The products that start before the team waits. Thin ones take less time than a wait, and few registers.
+  static constexpr int kRound =
+      kDecodes && kPromotes && kRows * kSlabs <= 64 ? Min(kParts, kRows* kSlabs <= 32 ? 4 : 2) * kSlabs : 1;
+
+  static constexpr int FirstColumn(int warpgroup) { return Shares::kAcross == 1 ? 0 : warpgroup * Shares::kColumns; }
+
+  // Each 32 along K of the wave's 16 columns of a slab are decoded while those before them are multiplied.
+  // `a` is where the part would start if a step of A were one box wide.
+  template <class Products>
+  QUILT_DEVICE void DecodeAndStart(const std::byte* bytes, int a, const Batch& batch, int block, int part, int slab,
+                                   Products& results) const {
+    constexpr int kChunks = Scaling::kDepth / 32;
+    constexpr int kServed = SizeOf(Problem::kAType);  // fragments, by one chunk of each column
+    const int lane = acc_.columns.lane;
+    const int column = acc_.columns.Fragment(slab);
+    const int first = (first_part_ + part) * kChunks;
+    Array<std::uint32_t, 2> addends = {Decoder::kPlainAddends, Decoder::kPlainAddends};
+    if constexpr (Scaling::kZeroPoints) addends = Scaling::template FetchAddends<Atom>(batch, block, column, lane);
+    const Chunk* const line = reinterpret_cast<const Chunk*>(bytes + (column + lane / 4) * kBRowBytes) + first;
+    Array<Array<Chunk, 2>, kChunks> chunks;
+    QUILT_UNROLL
+    for (int i = 0; i < kChunks; ++i)
+      chunks[i] = {T::LoadLds(line + i), T::LoadLds(line + i + 8 * kBRowBytes / kChunkBytes)};
+    QUILT_UNROLL
+    for (int i = 0; i < kChunks; ++i) {
+      Array<Chunk, kServed> fragments;
+      QUILT_UNROLL
+      for (int deep = 0; deep < kServed; ++deep)
+        fragments[deep] = decoder_.template Matrices<Atom, Slot::kFirst>(chunks[i], deep, lane, addends);
+      const int second = a + i * 2 * kServed + (first + i) * 2 * kServed / kRowChunks * (kRows - 1) * kRowChunks;
+      if (i == 0) {
+        T::template StartMultiply<Problem::kAType, !kPromotes>(fragments, second, results);
+      } else {
+        T::template StartMultiply<Problem::kAType, true>(fragments, second, results);
+      }
+    }
+  }
+
+  QUILT_DEVICE auto& Results(int product) {
+    if constexpr (kPromotes) {
+      return products_[product % kRound];
+    } else {
+      return acc_.fragments[product % kSlabs];
+    }
+  }
+
+  template <class Scales>
+  QUILT_DEVICE void Promote(const Scales& scales, int product) {
+    const int slab = product % kSlabs;
+    QUILT_UNROLL
+    for (int i = 0; i < Acc::kSecondFragments; ++i) {
+      scales.Promote(Results(product)[i], kTransposed ? i : slab, kTransposed ? slab : i, acc_);
+    }
+    T::Pin(acc_.fragments[slab]);
+  }
+
+  Acc acc_;
+  Array<Array<typename Acc::template FragmentOf<typename Scaling::Product>, Acc::kSecondFragments>,
+        kPromotes ? kRound : 0>
+      products_;
+  int first_row_;
+  int first_part_;
+  int a_offset_;
+  int b_offset_;
+  std::conditional_t<kDecodes, Decoder, std::false_type> decoder_;
+};
+
+}  // namespace quilt::detail

@@ -1,0 +1,22 @@
+// How the teams of four waves that issue WGMMA divide a tile.
+#pragma once
+
+#include "quilt/core/core.hpp"
+
+namespace quilt::detail {
+
+// Along K if the waves say so. Otherwise B is divided if it is too wide for one team, is gated, or has four bits, so
+// that each value is decoded once; or else the rows are.
+template <class Problem>
+struct WarpgroupShares {
+  static constexpr int kWarpgroups = CeilDiv(Problem::kWaves, 4);
+  static constexpr int kAlongK = Problem::kWavesK;
+  static constexpr int kAcross =
+      kAlongK == 1 && (IsFourBit(Problem::kBType) || Problem::kTileN > 128 || Problem::kOptions.gated) ? kWarpgroups
+                                                                                                       : 1;
+  static constexpr int kDown = Max(kWarpgroups / kAlongK / kAcross, 1);
+  static constexpr int kRows = Problem::kTileM / kDown;
+  static constexpr int kColumns = Problem::kTileN / kAcross;
+};
+
+}  // namespace quilt::detail

@@ -1,0 +1,83 @@
+// Applies the scales that cover all of K to a finished accumulator.
+#pragma once
+
+#include "quilt/quant/scaling.hpp"
+
+namespace quilt::detail {
+
+template <class Scaling>
+class FinalScaling {
+  using Problem = typename Scaling::Problem;
+  using T = typename Problem::Target;
+
+ public:
+  // A tile's, in LDS.
+  struct alignas(16) Staged {
+    Array<float, Problem::kTileM> by_row;
+    Array<float, Problem::kTileN> by_column;
+  };
+
+  // One wave calls this.
+  QUILT_DEVICE static void Stage(const Group& group, const Work& work, Staged& staged) {
+    if (group.K == 0) return;
+    const auto [by_row, by_column] = Load(group, work, Lanes<Problem::kTileM>{}, Lanes<Problem::kTileN>{});
+    QUILT_UNROLL
+    for (unsigned i = 0; i < by_row.size(); ++i) T::StoreLds(&staged.by_row[Lanes<0>{}[i]], by_row[i]);
+    QUILT_UNROLL
+    for (unsigned i = 0; i < by_column.size(); ++i) T::StoreLds(&staged.by_column[Lanes<0>{}[i]], by_column[i]);
+  }
+
+  // It also converts to the type that the epilogue works in.
+  template <class Acc, class WaveGroup>
+  QUILT_DEVICE static auto Apply(const Group& group, const Work& work, Acc& acc, WaveGroup& waves) {
+    QUILT_ORDERED_MATH
+    auto result =
+        acc.Map([&](int i, int j) QUILT_LAMBDA { return static_cast<AccumulatorOf<Problem::kCType>>(acc(i, j)); });
+    if constexpr (Scaling::kFinishesA || Scaling::kFinishesB) {
+      if (group.K == 0) return result;  // then there may be no scales to read
+      LaneScales<typename Acc::Rows, typename Acc::Columns> scales;
+      if constexpr (WaveGroup::kStagesScales) {
+        FetchAlong<T>(acc.rows, waves.StagedScales().by_row.data() + waves.first_row(), scales.by_row);
+        FetchAlong<T>(acc.columns, waves.StagedScales().by_column.data(), scales.by_column);
+      } else {
+        scales = Load(group, work, acc.rows, acc.columns);
+      }
+      result.ForEach([&](int i, int j) QUILT_LAMBDA { result(i, j) *= scales.by_row[i] * scales.by_column[j]; });
+    }
+    return result;
+  }
+
+ private:
+  // An axis that one wave covers alone.
+  template <int kLength>
+  struct Lanes {
+    static constexpr int kCount = kLength / T::kWaveSize;
+    QUILT_DEVICE int operator[](int index) const { return index * T::kWaveSize + T::LaneId(); }
+  };
+
+  template <class Rows, class Columns>
+  struct LaneScales {
+    Array<float, Rows::kCount> by_row;
+    Array<float, Columns::kCount> by_column;
+  };
+
+  template <class Rows, class Columns>
+  QUILT_DEVICE static LaneScales<Rows, Columns> Load(const Group& group, const Work& work, Rows rows, Columns columns) {
+    return {LoadAlong<Scaling::kFinishesA, typename Scaling::AScales>(group, work, rows),
+            LoadAlong<Scaling::kFinishesB, typename Scaling::BScales>(group, work, columns)};
+  }
+
+  template <bool kExist, class Scales, class Axis>
+  QUILT_DEVICE static auto LoadAlong(const Group& group, const Work& work, const Axis& axis) {
+    Array<float, Axis::kCount> values;
+    const Scales scales(group, work);
+    QUILT_UNROLL
+    for (int i = 0; i < Axis::kCount; ++i) {
+      values[i] = 1;
+      if constexpr (kExist) values[i] = static_cast<float>(scales.Load(scales.At(0), axis[i]));
+    }
+    return values;
+  }
+};
+
+}  // namespace quilt::detail

@@ -1,0 +1,98 @@
+// Reads the scales and zero points of int4 weights from global memory. Their type and block come with the group.
+#pragma once
+
+#include "quilt/problem/tile_lines.hpp"
+#include "quilt/tile/four_bit_decode.hpp"
+
+namespace quilt::detail {
+
+// Scales have at most kHalves times 16 bits. Every kind takes the same loads, because a branch would split a main loop.
+template <class Problem, int kHalves>
+class Int4ScaleView {
+  using T = typename Problem::Target;
+  using Decoder = FourBitDecoder<T, Problem::kBType, Problem::kAType>;
+
+ public:
+  static constexpr int kLoads = kHalves + 1;
+
+  // A register for each, because packing them would wait for the loads.
+  struct Scale {
+    Array<std::uint32_t, kHalves> halves;  // a scale of 16 bits fills them all
+    int zero_point;
+  };
+  struct Place {
+    const std::uint16_t* scales;
+    const std::int8_t* zero_points;
+  };
+
+  // With no zero points, bytes of the scales are read in their place and count for nothing.
+  QUILT_DEVICE Int4ScaleView(const Group& group, const Work& work)
+      : columns_(group, work),
+        shift_(static_cast<int>(std::bit_cast<std::uint32_t>(static_cast<float>(group.block_BQ.k)) >> 23) - 127),
+        type_(group.block_BQ.type),
+        addend_step_(group.bz_ptr != nullptr ? Decoder::kAddendStep : 0) {
+    const bool along_k = ScalesRunAlongK(group.block_BQ, group.layout_BQ, kBq);
+    column_stride_ = along_k ? static_cast<std::uint32_t>(group.stride_BQ) : 1;
+    k_stride_ = along_k ? 1 : static_cast<std::uint32_t>(group.stride_BQ);
+    corner_ = Advance({static_cast<const std::uint16_t*>(group.bq_ptr),
+                       static_cast<const std::int8_t*>(group.bz_ptr != nullptr ? group.bz_ptr : group.bq_ptr)},
+                      columns_.base, column_stride_);
+  }
+
+  QUILT_DEVICE Place At(int k) const { return Advance(corner_, k >> shift_, k_stride_); }
+
+  QUILT_DEVICE Scale Load(const Place& at, int column) const {
+    const Place place = Advance(at, columns_(column), column_stride_);
+    Scale scale{{T::LoadGlobal(place.scales)}, T::LoadGlobal(place.zero_points)};
+    if constexpr (kHalves == 2) scale.halves[1] = T::LoadGlobal(place.scales + (IsFloat32() ? 1 : 0));
+    return scale;
+  }
+
+  // The same for eight columns at a time, if the scales have 16 bits and lie as the packers leave them.
+  struct Eight {
+    Chunk scales;
+    Packed<8> zero_points;
+
+    constexpr Scale operator[](int i) const {
+      return {{scales[i / 2] >> i % 2 * 16}, static_cast<std::int8_t>(zero_points[i / 4] >> i % 4 * 8)};
+    }
+  };
+  QUILT_DEVICE bool HasEights() const {
+    const auto addresses =
+        reinterpret_cast<std::uintptr_t>(corner_.scales) / 2 | reinterpret_cast<std::uintptr_t>(corner_.zero_points);
+    return column_stride_ == 1 && (addresses | k_stride_) % 8 == 0 && columns_.ComeInRunsOf(8);
+  }
+  QUILT_DEVICE Eight LoadEight(const Place& at, int column) const {
+    const int first = columns_(column, 8);
+    return {T::LoadGlobal(reinterpret_cast<const Chunk*>(at.scales + first)),
+            T::LoadGlobal(reinterpret_cast<const Packed<8>*>(at.zero_points + first))};
+  }
+
+  QUILT_DEVICE float Value(const Scale& scale) const {
+    const auto value = std::bit_cast<float>(scale.halves[kHalves - 1] << 16 | (IsFloat32() ? scale.halves[0] : 0));
+    return type_ == DataType::kFp16 ? T::Widen(std::bit_cast<Fp16>(static_cast<std::uint16_t>(scale.halves[0])))
+                                    : value;
+  }
+  QUILT_DEVICE std::uint32_t Addends(const Scale& scale) const {
+    return Decoder::kPlainAddends + scale.zero_point * addend_step_;
+  }
+
+ private:
+  QUILT_DEVICE bool IsFloat32() const { return kHalves == 2 && type_ == DataType::kFloat32; }
+  QUILT_DEVICE Place Advance(const Place& from, std::uint32_t count, std::uint32_t stride) const {
+    const std::uint32_t bytes = stride * (IsFloat32() ? 4 : 2);
+    return {reinterpret_cast<const std::uint16_t*>(reinterpret_cast<const std::byte*>(from.scales) +
+                                                   std::uint64_t{count} * bytes),
+            from.zero_points + std::uint64_t{count} * stride};
+  }
+
+  TileLines<Problem, false> columns_;
+  int shift_;  // the block's logarithm
+  DataType type_;
+  std::uint32_t addend_step_;
+  std::uint32_t column_stride_;
+  std::uint32_t k_stride_;
+  Place corner_{};
+};
+
+}  // namespace quilt::detail

@@ -1,0 +1,195 @@
+// Where and how scales are applied. Those that vary along K multiply each block's fresh sum as it is added to the
+// accumulator, unless the matrix instruction applies them; final_scaling.hpp applies the others.
+#pragma once
+
+#include "quilt/quant/formats/int4.hpp"
+#include "quilt/quant/scale_view.hpp"
+
+namespace quilt::detail {
+
+constexpr bool IsSupportedScale(const ScaleBlock& block, Operand operand) {
+  if (!block.Exists()) return true;
+  const bool whole_k = block.k == ScaleBlock::kWhole;
+  return (whole_k || block.k == 32 || block.k == 64 || block.k == 128) &&
+         (block.rows == 1 || (block.rows == 128 && operand == kBq) || (block.rows == ScaleBlock::kWhole && whole_k)) &&
+         (IsWideFloat(block.type) || IsFloat8(block.type) || block.type == DataType::kE8m0);
+}
+
+constexpr bool SuitsMxInstruction(DataType type, const ScaleBlock& block) {
+  return (IsFloat8(type) || type == DataType::kFp4) && (!block.VariesAlongK() || block == QuantType::BQuantMx.b);
+}
+
+// A lane's factors along one axis of its sums, from a line of them in LDS.
+template <class T, class Axis, class Values>
+QUILT_DEVICE void FetchAlong(const Axis& axis, const float* line, Values& values) {
+  constexpr int kRun = Min(Axis::kAdjacent, 4);
+  QUILT_UNROLL
+  for (int i = 0; i < Axis::kCount; i += kRun) {
+    const auto run = T::LoadLds(reinterpret_cast<const Vector<float, kRun>*>(line + axis[i]));
+    QUILT_UNROLL
+    for (int j = 0; j < kRun; ++j) values[i + j] = run[j];
+  }
+}
+
+// To a pipeline this is an opaque parameter, `Numerics`, of the tile layer's classes.
+template <class GemmProblem, QuantType kQuant>
+struct Scaling {
+  using Problem = GemmProblem;
+  using T = typename Problem::Target;
+  using AScales = ScaleView<Problem, kQuant.a, kAq>;
+  // Zero points are needed at every step, so their scales travel with them even if they cover all of K.
+  static constexpr bool kZeroPoints = HasInt4Weights(Problem::kAType, Problem::kBType, kQuant.b);
+  using BScales = std::conditional_t<kZeroPoints, Int4ScaleView<Problem, SizeOf(kQuant.b.type) / 2>,
+                                     ScaleView<Problem, kQuant.b, kBq>>;
+
+  static constexpr bool kABlocks = kQuant.a.VariesAlongK();
+  static constexpr bool kBBlocks = kQuant.b.VariesAlongK() || kZeroPoints;
+  static constexpr bool kBlocks = kABlocks || kBBlocks;
+  // A scale of B that covers many columns is folded into the factors of the rows as they are staged.
+  static constexpr bool kFoldsB = kBBlocks && kQuant.b.rows > 1;
+  static constexpr bool kByRow = kABlocks || kFoldsB;
+  static constexpr bool kByColumn = kBBlocks && !kFoldsB;
+  static constexpr int kSharedColumns = Min(128, Problem::kTileN / (Problem::kOptions.gated ? 2 : 1));
+  static constexpr int kFoldedColumns = kFoldsB ? kSharedColumns : Problem::kTileN;
+  static constexpr int kFolds = CeilDiv(Problem::kTileN, kFoldedColumns);
+
+  // The elements along K that a wave takes of a step; those of them that share their factors; and the multiple at which
+  // K may be sliced.
+  static constexpr int kWaveDepth = Problem::kTileK / Problem::kWavesK;
+  static constexpr int kDepth =
+      Min(kWaveDepth, Min(kABlocks ? kQuant.a.k : ScaleBlock::kWhole, kBBlocks ? kQuant.b.k : ScaleBlock::kWhole));
+  static constexpr int kSliceUnit =
+      Max(Problem::kTileK, Max(kABlocks ? kQuant.a.k : 1, kQuant.b.VariesAlongK() ? kQuant.b.k : 1));
+
+  static constexpr bool kInInstruction = T::kHasMx && kBlocks && kWaveDepth >= 128 &&
+                                         SuitsMxInstruction(Problem::kAType, kQuant.a) &&
+                                         SuitsMxInstruction(Problem::kBType, kQuant.b);
+  static constexpr bool kPromotes = kBlocks && !kInInstruction;
+  // What a wave holds fragments for at once, and so the most that one instruction may span. Decoded weights take four
+  // times their room, so a block of them comes in several parts.
+  static constexpr bool kSplitsBlocks =
+      kBlocks && IsFourBit(Problem::kBType) && SizeOf(Problem::kAType) == 2 && kDepth > 32;
+  static constexpr int kPartDepth = kInInstruction ? 128 : kSplitsBlocks ? 32 : kDepth;
+
+  // Whether every block has its own float for each row, and at most one more factor for each fold.
+  static constexpr bool kFloatPerRow = kQuant.a.k == kDepth && kQuant.a.type == DataType::kFloat32 && !kByColumn;
+
+  static constexpr bool kMxColumns = !kByRow && kQuant.b == QuantType::BQuantMx.b;
+
+  using Product = AccumulatorOf<Problem::kWideType>;
+  using AccType = std::conditional_t<kBlocks, float, Product>;
+
+  QUILT_RULE(kKnownBlocks,
+             "scale blocks span 32, 64, 128 or all of K, 1 row of A, and 1 or 128 columns of B; "
+             "scales are floats of 8, 16 or 32 bits, or E8m0",
+             IsSupportedScale(kQuant.a, kAq) && IsSupportedScale(kQuant.b, kBq));
+  QUILT_RULE(kWholeBlocks,
+             "with scales for 128 columns of B, neither a block nor a wave's share may straddle them; "
+             "give each wave 16, 32, 64 or 128 columns, and if gated at most half of the block's",
+             kQuant.b.rows != 128 || (128 % kSharedColumns == 0 && Problem::kTileN % kSharedColumns == 0 &&
+                                      kSharedColumns % (Problem::kTileN / Problem::kWavesN) == 0 &&
+                                      (!Problem::kOptions.gated || Problem::kTileN / kSharedColumns % 2 == 0)));
+  QUILT_RULE(kFloatOutput, "scaled results are not integers; use a floating-point C",
+             Problem::kCType != DataType::kInt32 || !(kQuant.a.Exists() || kQuant.b.Exists()));
+
+  static constexpr bool kValid = kKnownBlocks && kWholeBlocks && kFloatOutput;
+
+  // The factors of kCount consecutive blocks, in LDS. The padding spreads the blocks over the banks.
+  template <int kCount, int kMultiple>
+  struct alignas(16) Table {
+    static constexpr int kPadding = kInInstruction || kCount == 2 ? 16 : kCount == 4 ? 8 : 4;
+    template <class Value, int kLength, int kLines>
+    using Lines = Array<Array<Value, RoundUp(kLength, kMultiple) + kPadding>, kLines>;
+
+    Lines<float, Problem::kTileM, kByRow ? kFolds * kCount : 0> by_row;
+    alignas(16) Lines<float, Problem::kTileN, kByColumn ? kCount : 0> by_column;
+    alignas(16) Lines<std::uint32_t, Problem::kTileN, kZeroPoints ? kCount : 0> addends;
+  };
+
+  // The addends for decoding one block of a lane's columns of the fragment of B that starts at `column`.
+  template <class Atom, class Scales>
+  QUILT_DEVICE static auto FetchAddends(const Scales& table, int block, int column, int lane) {
+    const std::uint32_t* const line = table.addends[block].data() + column;
+    if constexpr (Atom::kMovesMatrices) {
+      return Array<std::uint32_t, 2>{T::LoadLds(line + lane / 4), T::LoadLds(line + lane / 4 + 8)};
+    } else {
+      return Array<std::uint32_t, 1>{T::LoadLds(line + lane % 16)};
+    }
+  }
+
+  // What a lane gives the instruction that applies the scales of four blocks itself: an exponent for each fragment.
+  template <class Accumulator>
+  struct Exponents {
+    Array<int, Accumulator::Rows::kFragments> by_row;
+    Array<int, Accumulator::Columns::kFragments> by_column;
+
+    template <class Table, class Rows, class Columns>
+    QUILT_DEVICE void Fetch(const Table& table, int block, const Rows& rows, const Columns& columns) {
+      FetchExponents<kByRow>(table.by_row, block, rows, by_row);
+      FetchExponents<kByColumn>(table.by_column, block, columns, by_column);
+    }
+  };
+
+  // One block's factors for one lane's sums.
+  template <class Accumulator>
+  struct Scales {
+    using Rows = typename Accumulator::Rows;
+    using Columns = typename Accumulator::Columns;
+    Array<float, kByRow ? Rows::kCount : 0> by_row;
+    Array<float, kByColumn ? Columns::kCount : 0> by_column;
+
+    // The accumulator starts at `first_row` of the table.
+    template <int kCount, int kMultiple>
+    QUILT_DEVICE void Fetch(const Table<kCount, kMultiple>& table, int block, const Rows& rows, const Columns& columns,
+                            int first_row = 0) {
+      if constexpr (kByRow) {
+        const int fold = kFolds == 1 ? 0 : columns.origin / kFoldedColumns;
+        FetchAlong<T>(rows, table.by_row[fold * kCount + block].data() + first_row, by_row);
+      }
+      if constexpr (kByColumn) FetchAlong<T>(columns, table.by_column[block].data(), by_column);
+    }
+
+    // Adds the block's product for one fragment to the accumulator.
+    template <class Fragment>
+    QUILT_DEVICE void Promote(const Fragment& product, int row, int column, Accumulator& accumulator) const {
+      QUILT_ORDERED_MATH
+      QUILT_UNROLL
+      for (int index = 0; index < Rows::kPerFragment * Columns::kPerFragment; ++index) {
+        const int i = row * Rows::kPerFragment + index / Columns::kPerFragment;
+        const int j = column * Columns::kPerFragment + index % Columns::kPerFragment;
+        const auto term = static_cast<float>(product[Accumulator::Register(i, j)]);
+        float& sum = accumulator(i, j);
+        if constexpr (kByRow && kByColumn) {
+          sum = T::MultiplyAdd(term * by_column[j], by_row[i], sum);
+        } else if constexpr (kByColumn) {
+          sum = T::Apart(sum + term * by_column[j]);
+        } else if constexpr (kByRow) {
+          sum += term * by_row[i];
+        } else {
+          sum += term;
+        }
+      }
+    }
+  };
+
+  static constexpr bool kFinishesA = kQuant.a.Exists() && !kABlocks;
+  static constexpr bool kFinishesB = kQuant.b.Exists() && !kBBlocks;
+
+ private:
+  template <bool kExist, class Lines, class Axis, class Values>
+  QUILT_DEVICE static void FetchExponents(const Lines& lines, int block, const Axis& axis, Values& values) {
+    QUILT_UNROLL
+    for (int i = 0; i < Axis::kFragments; ++i) {
+      if constexpr (kExist) {
+        const float scale = T::LoadLds(&lines[block + axis.lane / 16][axis.Fragment(i) + axis.lane % 16]);
+        values[i] = std::bit_cast<int>(scale) >> 23;
+      } else {
+        // The chip reads a scale in a scalar register as a float, and ROCm 7.0 would put this constant in one
+        // (llvm/llvm-project#158117).
+        values[i] = T::Apart(127);
+      }
+    }
+  }
+};
+
+}  // namespace quilt::detail
