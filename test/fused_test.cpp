@@ -68,7 +68,7 @@ Subject Make() {
   constexpr FusedConfig kConfig = kFusedConfigs[kIndex];
   using T = TargetFor<kConfig.chip>;
   Subject subject;
-  if constexpr (kConfig.pipe != kSpecialized || T::kAsyncUnits) {
+  if constexpr (kConfig.pipe != kSpecialized || T::kHasTma) {
     using Problem =
         GemmProblem<T, ElementOf<Flavour(kConfig.a, T::kFnuz, false)>, ElementOf<Flavour(kConfig.b, T::kFnuz, false)>,
                     ElementOf<kConfig.c>, kConfig.shape, kConfig.options>;

@@ -11,7 +11,7 @@ namespace quilt::test {
 namespace {
 
 using Problem = GemmProblem<AnyTarget, Fp16, Fp16, float, TileShape{.block = {64, 64, 64}, .waves = {2, 2, 1}}>;
-using Pipeline = std::conditional_t<AnyTarget::kAsyncUnits, WarpSpecializedPipeline<Problem>, CompV3Pipeline<Problem>>;
+using Pipeline = std::conditional_t<AnyTarget::kHasTma, WarpSpecializedPipeline<Problem>, CompV3Pipeline<Problem>>;
 using Kernel = GemmKernel<TicketTilePartitioner<Problem>, Pipeline, CShuffleEpilogue<Problem>>;
 
 QUILT_GLOBAL(Kernel::kBlockSize)

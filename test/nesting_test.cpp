@@ -55,7 +55,7 @@ TYPED_TEST(Nesting, OnePrepareServesManyLaunches) {
 // Its planner learns of the last wave only after the first tile.
 template <class T>
 void TicketsOverStreamKWithAPlanner() {
-  if constexpr (T::kAsyncUnits) {
+  if constexpr (T::kHasTma) {
     using Hopper = GemmProblem<T, Fp16, Fp16, float, TileShape{{64, 64, 64}, {4, 1, 1}, TransposeC::kNo}>;
     using Partitioner =
         TicketTilePartitioner<Hopper, StreamKTilePartitioner<Hopper, GemmTile1DPartitioner<Hopper>, 64>>;

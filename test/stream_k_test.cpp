@@ -34,7 +34,7 @@ TEST(LastWave, PiecesCoverEachTileOnceInOrderEvenlyAndInSlotsOfTheirOwn) {
     for (int sharer = 0; sharer < workgroups; ++sharer) {
       double share = 0;
       for (int tile = wave.FirstTile(sharer); wave.Meets(sharer, tile); ++tile) {
-        detail::Work work{.depth = depth};
+        Work work{.depth = depth};
         wave.Cut(work, sharer, tile, kUnit);
         ASSERT_EQ(work.k, ends.at(tile));
         ASSERT_EQ(work.k % kUnit, 0);

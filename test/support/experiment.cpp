@@ -83,7 +83,7 @@ Operands MakeOperands(const GemmFormat& format, const Shape& shape, const Condit
   };
   const bool flip = conditions.transposed_scales;
   const HostTensor bq = padded(MakeBScales(format.quant, shape.k, shape.n, flip ? kRowMajor : kColumnMajor));
-  const bool zero_points = conditions.zero_points && detail::HasInt4Weights(format.a, format.b, format.quant.b);
+  const bool zero_points = conditions.zero_points && format.zero_points;
   Operands made{
       padded({format.a, shape.m, shape.k, format.options.a_layout}),
       padded({format.b, shape.k, shape.m == 0 && conditions.groups == kList ? 0 : shape.n, format.options.b_layout}),

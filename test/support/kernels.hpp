@@ -87,7 +87,7 @@ template <int kIndex>
 void RegisterConfig() {
   constexpr Config kConfig = kConfigs[kIndex];
   using T = TargetFor<kConfig.chip>;
-  if constexpr (kInThisPass<T> && (kConfig.pipe != kSpecialized || T::kAsyncUnits)) {
+  if constexpr (kInThisPass<T> && (kConfig.pipe != kSpecialized || T::kHasTma)) {
     Register<typename Compose<kIndex>::Kernel, kConfig.groups>(SubjectAt(kIndex), kConfig.pipe == kMem ? kConfig.stages
                                                                                   : kConfig.pipe == kSpecialized ? 8
                                                                                                                  : 3);
@@ -102,7 +102,7 @@ void RegisterPreset() {
   constexpr int kNarrow = kFirstPreset + kIndex - kFirstNarrowPreset;
   constexpr std::size_t kChip = kNarrow < 0 ? kIndex / 9 : kNarrow / 6;
   using T = TargetFor<kChip>;
-  if constexpr (kInThisPass<T> && kChip < std::tuple_size_v<Targets> && !T::kAsyncUnits) {
+  if constexpr (kInThisPass<T> && kChip < std::tuple_size_v<Targets> && !T::kHasTma) {
     using Tuned = std::tuple_element_t<
         (kNarrow < 0 ? kIndex / 3 % 3 : 3 + kNarrow / 2 % 3),
         std::tuple<TunedGemm<T, Fp8<T>, Fp8<T>, Bf16, QuantType::ABQuantGrouped>,

@@ -30,7 +30,7 @@ RandomCase DrawCase(const Subject& subject, int tiles, const Draw& draw) {
   conditions.transposed_scales = draw(0, 1) != 0;
   conditions.launch = {draw(0, 3) != 3, draw(0, 9)};
   conditions.seed = draw(1, 9999);
-  if (detail::HasInt4Weights(format.a, format.b, format.quant.b)) {
+  if (format.zero_points) {
     conditions.weight_scales = DrawWeightScales(format.quant.b, draw);
     conditions.zero_points = draw(0, 1) != 0;
   }

@@ -45,6 +45,7 @@ namespace detail {
 constexpr bool IsInteger(DataType type) { return type == DataType::kInt8 || type == DataType::kInt32; }
 constexpr bool IsFloat8(DataType type) { return type >= DataType::kFp8Ocp && type <= DataType::kBf8Fnuz; }
 constexpr bool IsFourBit(DataType type) { return type == DataType::kInt4 || type == DataType::kFp4; }
+constexpr bool IsWideFloat(DataType type) { return type == DataType::kFloat32 || SizeOf(type) == 2; }
 constexpr bool IsFnuz(DataType type) { return type == DataType::kFp8Fnuz || type == DataType::kBf8Fnuz; }
 
 constexpr int BitsOf(DataType type) { return IsFourBit(type) ? 4 : 8 * SizeOf(type); }
@@ -163,7 +164,8 @@ using Elements =
 
 template <class Element, class... All>
 constexpr DataType Identify(const std::tuple<All...>* /*all*/) {
-  static_assert((std::is_same_v<Element, All> || ...), "this is not one of Quilt's element types; see DataType");
+  static_assert((std::is_same_v<Element, All> || ...),
+                "this is neither an element type (see DataType) nor a weight format, which has a kStorage");
   int index = 0;
   static_cast<void>(((std::is_same_v<Element, All> || (++index, false)) || ...));
   return static_cast<DataType>(index);
@@ -178,5 +180,8 @@ using ElementOf = std::tuple_element_t<static_cast<std::size_t>(kType), detail::
 template <class Element>
 inline constexpr DataType kDataTypeOf =
     detail::Identify<std::remove_cv_t<Element>>(std::add_pointer_t<detail::Elements>{});
+template <class WeightFormat>
+  requires requires { WeightFormat::kStorage; }
+inline constexpr DataType kDataTypeOf<WeightFormat> = WeightFormat::kStorage;
 
 }  // namespace quilt

@@ -1,31 +1,15 @@
 // Default2DEpilogue: each lane stores its own sums. It needs no LDS and no barrier, but its stores are narrow.
 #pragma once
 
-#include "quilt/epilogue/operation.hpp"
+#include "quilt/epilogue/epilogue_base.hpp"
 #include "quilt/epilogue/output_tile.hpp"
 
 namespace quilt {
 
-template <class GemmProblem, class Operation = PassThrough>
-struct Default2DEpilogue {
-  using Problem = GemmProblem;
-  using Elementwise = detail::OperationTraits<Operation>;
-  static constexpr bool kValid = true;
-  static constexpr DataType kStoredType = Problem::kCType;
-  static constexpr DataType kBiasType = Problem::kCType;
-
-  // Nothing is left to do after Store.
-  template <int kOwnRows>
-  struct Staged {
-    static constexpr bool kByWaveGroup = false;
-    static constexpr int kLeastScratchBytes = 0;
-    static constexpr int ScratchBytes(int /*rows*/) { return 0; }
-  };
-
+template <class Problem, class Operation = PassThrough>
+struct Default2DEpilogue : EpilogueBase<Problem, Operation> {
   template <class Accumulator, class WaveGroup>
-  QUILT_DEVICE static void Store(const detail::Group& group, const detail::Work& work, Accumulator acc,
-                                 WaveGroup& /*waves*/) {
-    Elementwise::template Apply<Problem>(group, work, acc);
+  QUILT_DEVICE static void Store(const detail::Group& group, const Work& work, Accumulator acc, WaveGroup& /*waves*/) {
     const Output output = Output::Of(group, work);
     auto lines = Output::Orient(acc);
     constexpr int kRun = detail::Min(decltype(lines)::Columns::kAdjacent, Output::kChunkElements);

@@ -3,17 +3,15 @@
 #pragma once
 
 #include "quilt/epilogue/activations.hpp"
+#include "quilt/epilogue/epilogue_base.hpp"
 #include "quilt/epilogue/fused_rows.hpp"
-#include "quilt/epilogue/operation.hpp"
 
 namespace quilt {
 
 // Sums pass through LDS in the problem's type for C. `Stored` is E's: an 8-bit float gets a scale for each 1 x 128.
-template <class GemmProblem, class Stored = typename GemmProblem::CDataType, class Operation = PassThrough,
-          class Gate = GroupActivation, class Bias = typename GemmProblem::CDataType>
-struct FusedEpilogue {
-  using Problem = GemmProblem;
-  using Elementwise = detail::OperationTraits<Operation>;
+template <class Problem, class Stored = typename Problem::CDataType, class Operation = PassThrough,
+          class Gate = GroupActivation, class Bias = typename Problem::CDataType>
+struct FusedEpilogue : EpilogueBase<Problem, Operation> {
   static constexpr DataType kStoredType = kDataTypeOf<Stored>;
   static constexpr DataType kBiasType = kDataTypeOf<Bias>;
 
@@ -30,10 +28,8 @@ struct FusedEpilogue {
   using Staged = detail::FusedRows<Problem, kOwnRows, Stored, Gate, Bias>;
 
   template <class Accumulator, class WaveGroup>
-  QUILT_DEVICE static void Store(const detail::Group& group, const detail::Work& work, Accumulator acc,
-                                 WaveGroup& waves) {
+  QUILT_DEVICE static void Store(const detail::Group& group, const Work& work, Accumulator acc, WaveGroup& waves) {
     using Rows = Staged<WaveGroup::kRows>;
-    Elementwise::template Apply<Problem>(group, work, acc);
     Rows::Fill(acc, work.rows, waves,
                [&](int first, int rows) QUILT_LAMBDA { waves.Flush(group, work, Rows{{}, work.row + first, rows}); });
   }

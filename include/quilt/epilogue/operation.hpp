@@ -1,65 +1,82 @@
-// The elementwise operation that an epilogue applies before it rounds.
+// The elementwise operation that a kernel applies to its accumulator. IsOperation gives the forms that it may have.
 #pragma once
 
 #include "quilt/problem/tile_lines.hpp"
 
 namespace quilt {
 
-// An operation is a struct with one const call operator. Its first parameter is the finished sum: a float, or an
-// int32 if C is. Each further one is an element of the next of the group's `extras`, and gives that tensor's type:
-//   struct AddBias { QUILT_DEVICE float operator()(float sum, Bf16 bias) const { return sum + float(bias); } };
 struct PassThrough {};
+
+// This gives the types of the extra tensors to an operation whose call operator is a template, as CK Tile's are.
+template <class Operation, class... Ds>
+struct WithExtras {};
 
 namespace detail {
 
-template <class Operation, class Signature>
-struct Elementwise;
-
-template <class Operation, class Result, class Owner, class Sum, class... Extras>
-struct Elementwise<Operation, Result (Owner::*)(Sum, Extras...) const> {
-  static_assert(sizeof...(Extras) <= kMaxExtraTensors, "an operation takes at most four extra tensors");
-  static constexpr std::array<int, kMaxExtraTensors> ExtraBytes() {
-    return {SizeOf(kDataTypeOf<std::decay_t<Extras>>)...};
-  }
+// Result is void if the operation returns its result, and otherwise the type that it writes, or else Accumulated.
+struct Accumulated {};
+template <class Operation, class Result, class... Ds>
+struct Elementwise {
+  static_assert(sizeof...(Ds) <= kMaxExtraTensors, "an operation takes at most four extra tensors");
+  static constexpr std::array<int, kMaxExtraTensors> kExtraBytes = {SizeOf(kDataTypeOf<Ds>)...};
 
   template <class Problem, class Accumulator>
   QUILT_DEVICE static void Apply(const Group& group, const Work& work, Accumulator& acc) {
-    Apply<Problem>(group, work, acc, std::index_sequence_for<Extras...>{});
+    if constexpr (!std::is_same_v<Operation, PassThrough>)
+      Apply<Problem>(group, work, acc, std::index_sequence_for<Ds...>{});
   }
 
  private:
   template <class Problem, class Accumulator, std::size_t... kIndex>
   QUILT_DEVICE static void Apply(const Group& group, const Work& work, Accumulator& acc,
                                  std::index_sequence<kIndex...> /*indices*/) {
+    using T = typename Problem::Target;
+    using Value = typename Accumulator::Value;
     const TileLines<Problem, false> columns(group, work);
+    Operation operation{};
     acc.ForEach([&](int i, int j) QUILT_LAMBDA {
       [[maybe_unused]] const int m = work.row + Min(acc.rows[i], work.rows - 1);
       [[maybe_unused]] const int n = columns.base + columns(acc.columns[j]);
-      acc(i, j) = Operation{}(
-          acc(i, j), Load<typename Problem::Target, std::decay_t<Extras>>(std::get<kIndex>(group.extras), m, n)...);
+      if constexpr (std::is_void_v<Result>) {
+        acc(i, j) = operation(acc(i, j), Load<T, Ds>(std::get<kIndex>(group.extras), m, n)...);
+      } else {
+        std::conditional_t<std::is_same_v<Result, Accumulated>, Value, Result> e{};
+        operation(e, acc(i, j), Load<T, Ds>(std::get<kIndex>(group.extras), m, n)...);
+        acc(i, j) = static_cast<Value>(e);
+      }
     });
   }
-
   template <class T, class Element>
   QUILT_DEVICE static Element Load(const ExtraTensor& tensor, int m, int n) {
     return T::LoadGlobal(static_cast<const Element*>(tensor.ptr) + m * tensor.stride_m + n * tensor.stride_n);
   }
 };
 
-template <class Operation, class Result, class Owner, class... Parameters>
-struct Elementwise<Operation, Result (Owner::*)(Parameters...) const noexcept>
-    : Elementwise<Operation, Result (Owner::*)(Parameters...) const> {};
+// These overloads are never called. They read an operation's form from its call operator.
+template <class Result, class Owner, class... Parameters>
+auto Signature(Result (Owner::*)(Parameters...)) -> Result (*)(Parameters...);
+template <class Result, class Owner, class... Parameters>
+auto Signature(Result (Owner::*)(Parameters...) const) -> Result (*)(Parameters...);
+template <class Operation, class Result, class C, class... Ds>
+  requires std::is_convertible_v<Result, float> && std::is_arithmetic_v<std::decay_t<C>>
+Elementwise<Operation, void, std::decay_t<Ds>...> FormOf(Result (*)(C, Ds...));
+template <class Operation, class E, class C, class... Ds>
+  requires(!std::is_const_v<E> && std::is_arithmetic_v<std::decay_t<C>>)
+Elementwise<Operation, E, std::decay_t<Ds>...> FormOf(void (*)(E&, C, Ds...));
+template <class Operation>
+auto TraitsOf(Operation*) -> decltype(FormOf<Operation>(Signature(&Operation::operator())));
+template <class Operation, class... Ds>
+  requires std::is_void_v<std::invoke_result_t<Operation&, float&, const float&, const Ds&...>>
+Elementwise<Operation, Accumulated, Ds...> TraitsOf(WithExtras<Operation, Ds...>*);
+template <class Operation>
+  requires(!requires { &Operation::operator(); }) &&
+          std::is_void_v<std::invoke_result_t<Operation&, float&, const float&>>
+Elementwise<Operation, Accumulated> TraitsOf(const Operation*);
+Elementwise<PassThrough, void> TraitsOf(PassThrough*);
 
 template <class Operation>
-struct OperationTraits : Elementwise<Operation, decltype(&Operation::operator())> {};
-
-template <>
-struct OperationTraits<PassThrough> {
-  static constexpr std::array<int, kMaxExtraTensors> ExtraBytes() { return {}; }
-
-  template <class Problem, class Accumulator>
-  QUILT_DEVICE static void Apply(const Group& /*group*/, const Work& /*work*/, Accumulator& /*acc*/) {}
-};
+using OperationTraits = decltype(TraitsOf(std::add_pointer_t<Operation>{}));
 
 }  // namespace detail
+
 }  // namespace quilt

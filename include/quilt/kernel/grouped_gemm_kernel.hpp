@@ -2,14 +2,10 @@
 // multiplies any number of groups. Its host functions are in kernel_host.hpp, and launch.hpp starts it.
 #pragma once
 
+#include "quilt/kernel/composition.hpp"
 #include "quilt/kernel/kernel_host.hpp"
 #include "quilt/kernel/unused_rows.hpp"
-#include "quilt/partition/groups/descriptor_groups.hpp"
-#include "quilt/partition/groups/stacked_groups.hpp"
-#include "quilt/partition/slicing.hpp"
-#include "quilt/partition/walk.hpp"
 #include "quilt/quant/final_scaling.hpp"
-#include "quilt/quant/scaling.hpp"
 
 namespace quilt {
 namespace detail {
@@ -28,46 +24,25 @@ void StackEntry(QUILT_GRID_CONSTANT const typename Kernel::StackedKarg karg, voi
   Kernel{}(karg, workspace);
 }
 
-template <class Partitioner, class ThePipeline, class Epilogue, QuantType kQuant>
-struct Composition {
-  using Pipeline = ThePipeline;
-  using Problem = typename Pipeline::Problem;
-  using Numerics = Scaling<Problem, kQuant>;
-  QUILT_RULE(
-      kOneProblem, "the partitioner, the pipeline and the epilogue must be made from the same GemmProblem",
-      std::is_same_v<typename Partitioner::Problem, Problem>&& std::is_same_v<typename Epilogue::Problem, Problem>);
-  static constexpr bool kFused = Epilogue::template Staged<16>::kByWaveGroup;
-  QUILT_RULE(kCanGate, "a gated problem needs FusedEpilogue", kFused || !Problem::kOptions.gated);
-  QUILT_RULE(kCanStream, "StreamKTilePartitioner needs split_k on",
-             !StreamsK<Partitioner> || Problem::kOptions.split_k);
-  static constexpr bool kValid = Problem::kValid && Numerics::kValid && Pipeline::kValid && kOneProblem && kCanGate &&
-                                 kCanStream && Epilogue::kValid;
-  static constexpr GemmFormat kFormat = {Problem::kAType, Problem::kBType,    Epilogue::kStoredType,
-                                         kQuant,          Problem::kOptions,  Epilogue::Elementwise::ExtraBytes(),
-                                         kFused,          Epilogue::kBiasType};
-  static constexpr Tiling kTiling = {Problem::kShape.block,     Numerics::kSliceUnit,       Pipeline::kWaveGroups,
-                                     DrawsTickets<Partitioner>, StreamingOf<Partitioner>(), kPartialColumns<Problem>};
-};
-
 }  // namespace detail
 
 template <class TilePartitioner, class GemmPipeline, class EpiloguePipeline, QuantType kQuant>
 class QuantGroupedGemmKernel
     : public detail::KernelHost<detail::Composition<TilePartitioner, GemmPipeline, EpiloguePipeline, kQuant>> {
-  using T = typename GemmPipeline::Problem::Target;
   using Parts = detail::Composition<TilePartitioner, GemmPipeline, EpiloguePipeline, kQuant>;
+  using T = typename Parts::Problem::Target;
   using Numerics = typename Parts::Numerics;
-  using Roles = typename GemmPipeline::template Roles<Numerics, EpiloguePipeline>;
-  using Maps = typename GemmPipeline::Maps;
+  using Roles = typename Parts::Pipeline::template Roles<Numerics, typename Parts::Epilogue>;
+  using Maps = typename Parts::Pipeline::Maps;
 
   QUILT_RULE(kFitsLds,
              "this tile needs more LDS than the target has; use a smaller block, or a pipeline with one buffer",
              !Parts::kValid || sizeof(typename Roles::Lds) <= T::kLdsBytes);
 
  public:
-  using Partitioner = TilePartitioner;
-  using Pipeline = GemmPipeline;
-  using Epilogue = EpiloguePipeline;
+  using Partitioner = typename Parts::Partitioner;
+  using Pipeline = typename Parts::Pipeline;
+  using Epilogue = typename Parts::Epilogue;
   using Problem = typename Pipeline::Problem;
   using Target = T;
   static constexpr QuantType kQuantType = kQuant;
@@ -109,16 +84,18 @@ class QuantGroupedGemmKernel
     if constexpr (T::kCompiling && Parts::kValid && kFitsLds) {
       if (T::WorkgroupSize() != kBlockSize) T::Trap();
       const Groups groups(arguments...);
-      const auto finish = [&](const detail::Work& work, auto& acc, auto& waves) QUILT_LAMBDA {
+      const auto finish = [&](const Work& work, auto& acc, auto& waves) QUILT_LAMBDA {
         const detail::Group group = groups.View(work.group);
         if constexpr (Problem::kOptions.split_k) {
           if (!detail::CombineSlices<Partitioner>(groups, group, work, acc, waves)) return;
         }
-        Epilogue::Store(group, work, detail::FinalScaling<Numerics>::Apply(group, work, acc, waves), waves);
+        auto scaled = detail::FinalScaling<Numerics>::Apply(group, work, acc, waves);
+        Parts::Elementwise::template Apply<Problem>(group, work, scaled);
+        Epilogue::Store(group, work, scaled, waves);
       };
       Roles::WithRole(T::template Lds<typename Roles::Lds>(), groups, [&](auto& role) QUILT_LAMBDA {
         detail::Walk<Partitioner, Groups, Numerics::kSliceUnit> walk(groups, detail::Begin<Parts>(groups, role));
-        while (const detail::Work work = role.Follow(walk)) role.Process(groups, work, finish);
+        while (const Work work = role.Follow(walk)) role.Process(groups, work, finish);
       });
     } else if constexpr (Parts::kValid) {
       T::Trap();

@@ -15,6 +15,11 @@
 namespace quilt {
 namespace detail {
 
+template <class Weight>
+inline constexpr ScaleBlock kScalesOf = {};
+template <IsWeightFormat Weight>
+inline constexpr ScaleBlock kScalesOf<Weight> = Weight::kScales;
+
 // A layer has two products. With 8-bit weights, their A has 8 bits too.
 template <class T, class Element, class Weight, ScaleBlock kWeightScales>
 struct LayerProducts {
@@ -31,7 +36,7 @@ struct LayerProducts {
 //   an 8-bit float  {128, 128} for blocks, {1, kWhole} for channels, or {kWhole, kWhole} for tensors, of which w13 has
 //                   two for each expert. Activations are then quantized, with a scale for each 1 x 128.
 //   Int4, Fp4       as in docs/four_bit.md
-template <Target T, class Element, class Weight = Element, ScaleBlock kWeightScales = ScaleBlock{}>
+template <Target T, class Element, class Weight = Element, ScaleBlock kWeightScales = detail::kScalesOf<Weight>>
 class FusedMoe {
   static constexpr bool kFp8 = detail::IsFloat8(kDataTypeOf<Weight>);
   static constexpr bool kFourBit = detail::IsFourBit(kDataTypeOf<Weight>);

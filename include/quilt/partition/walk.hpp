@@ -33,7 +33,7 @@ class Walk {
     const bool first = id_ < 0;
     if (first) {
       id_ = FirstId();
-      if constexpr (StreamsK<Partitioner> && !T::kAsyncUnits) PlanLastWave(kMaxTiles);
+      if constexpr (StreamsK<Partitioner> && T::kScarceScalars) PlanLastWave(kMaxTiles);
     } else if (DrawsTickets<Partitioner> && groups_.counters() != nullptr && !Shares(LastWaveSoFar())) {
       ticket = waves.FromLeader([&] {
         T::AwaitPredecessor();
@@ -45,7 +45,7 @@ class Walk {
     }
 
     // In a shared last wave, the work of a group that gave its own k_batch goes whole to the first of its sharers.
-    if constexpr (StreamsK<Partitioner> && T::kAsyncUnits) {
+    if constexpr (StreamsK<Partitioner> && !T::kScarceScalars) {
       // A planner has time later, so its first tile waits only to learn whether its wave is the last.
       if (T::Uniform(last_.first_id) < 0) PlanLastWave(first ? T::WorkgroupCount() - 1 : kMaxTiles);
     }
@@ -96,7 +96,7 @@ class Walk {
     constexpr Streaming kStreaming = StreamingOf<Partitioner>();
     typename Groups::Cursor scout = cursor_;
     const GroupSpan end = Seek(scout, horizon);
-    if (T::kAsyncUnits && end.rows != 0) return;
+    if (!T::kScarceScalars && end.rows != 0) return;
     const LastWave last = LastWave::Of(end.first_id, T::WorkgroupCount(), kStreaming.max_workgroups,
                                        kStreaming.Pieces(end.depth, end.k_batch));
     // Opaque keeps these, and all that follows from them, out of the scalar registers that main loops need.
@@ -136,8 +136,8 @@ class Walk {
   const Groups& groups_;
   typename Groups::Cursor cursor_;
   int id_ = -1;
-  LastWave last_{T::kAsyncUnits ? -1 : 0};  // until it is planned
-  int tile_ = 0;                            // the next of the last wave's
+  LastWave last_{T::kScarceScalars ? 0 : -1};  // until it is planned
+  int tile_ = 0;                               // the next of the last wave's
 };
 
 }  // namespace quilt::detail

@@ -7,9 +7,8 @@
 namespace quilt {
 
 template <class Problem, Scheduler kScheduler = Scheduler::kIntrawave>
-struct CompV3Pipeline : detail::PipelineBase<Problem, CompV3Pipeline<Problem, kScheduler>> {
+struct CompV3Pipeline : PipelineBase<Problem, CompV3Pipeline<Problem, kScheduler>> {
   static constexpr std::string_view kName = "compv3";
-  static constexpr int kLdsBuffers = 1;
 
   template <class Source, class Mma, class Buffers>
   QUILT_DEVICE static void Run(const Source& source, Mma& mma, Buffers& buffers) {

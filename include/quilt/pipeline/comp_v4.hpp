@@ -7,7 +7,7 @@
 namespace quilt {
 
 template <class Problem, Scheduler kScheduler = Scheduler::kIntrawave>
-struct CompV4Pipeline : detail::PipelineBase<Problem, CompV4Pipeline<Problem, kScheduler>> {
+struct CompV4Pipeline : PipelineBase<Problem, CompV4Pipeline<Problem, kScheduler>> {
   static constexpr std::string_view kName = "compv4";
   static constexpr int kLdsBuffers = 2;
   static constexpr bool kMayGoDirect = true;

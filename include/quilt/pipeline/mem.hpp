@@ -20,10 +20,9 @@ constexpr int DefaultPrefetchStages() {
 
 template <class Problem, Scheduler kScheduler = Scheduler::kIntrawave,
           int kStages = detail::DefaultPrefetchStages<Problem>()>
-struct MemPipeline : detail::PipelineBase<Problem, MemPipeline<Problem, kScheduler, kStages>> {
+struct MemPipeline : PipelineBase<Problem, MemPipeline<Problem, kScheduler, kStages>> {
   QUILT_RULE(kValid, "MemPipeline takes 2 to 8 prefetch stages", kStages >= 2 && kStages <= 8);
   static constexpr std::string_view kName = "mem";
-  static constexpr int kLdsBuffers = 1;
 
   template <class Source, class Mma, class Buffers>
   QUILT_DEVICE static void Run(const Source& source, Mma& mma, Buffers& buffers) {

@@ -8,7 +8,7 @@
 namespace quilt {
 
 template <class Problem>
-struct PingPongPipeline : detail::PipelineBase<Problem, PingPongPipeline<Problem>> {
+struct PingPongPipeline : PipelineBase<Problem, PingPongPipeline<Problem>> {
   using T = typename Problem::Target;
   QUILT_RULE(kValid, "PingPongPipeline needs an even number of waves; 8 put one of each half on each SIMD",
              Problem::kWaves % 2 == 0);

@@ -6,7 +6,7 @@
 #include "quilt/tile/step_source.hpp"
 #include "quilt/tile/wave_tile.hpp"
 
-namespace quilt::detail {
+namespace quilt {
 
 // `Pipeline` gives kLdsBuffers and Run(source, mma, buffers). Run must synchronize before it first writes to LDS,
 // because the previous tile's epilogue may still be reading there.
@@ -15,6 +15,8 @@ struct PipelineBase {
   using Problem = GemmProblem;
   using T = typename Problem::Target;
   struct Maps {};
+  static constexpr std::string_view kName = "custom";
+  static constexpr int kLdsBuffers = 1;
   static constexpr bool kValid = true;
   static constexpr bool kStreams = true;
   static constexpr bool kMayGoDirect = false;  // writes may take a step to land, and Run calls source.Settle()
@@ -23,8 +25,8 @@ struct PipelineBase {
 
   template <class Numerics, class Epilogue>
   class Roles {
-    using Source = StepSource<Numerics, Pipeline::kMayGoDirect>;
-    using Buffers = Array<typename Source::Lds, Pipeline::kLdsBuffers>;
+    using Source = detail::StepSource<Numerics, Pipeline::kMayGoDirect>;
+    using Buffers = detail::Array<typename Source::Lds, Pipeline::kLdsBuffers>;
     using Staged = typename Epilogue::template Staged<Problem::kTileM>;
 
    public:
@@ -33,13 +35,12 @@ struct PipelineBase {
     static constexpr int kConsumerThreads = kThreads;
     static constexpr int kCount = 1;
     static constexpr int kRows = Problem::kTileM;
-    static constexpr bool kStagesScales = false;
-    static constexpr int kScratchBytes = Max(Max<int>(sizeof(Buffers), Staged::kLeastScratchBytes),
-                                             (Problem::kWavesK - 1) * Problem::kTileM * Problem::kTileN * 4);
+    static constexpr int kScratchBytes = detail::Max(detail::Max<int>(sizeof(Buffers), Staged::kLeastScratchBytes),
+                                                     (Problem::kWavesK - 1) * Problem::kTileM * Problem::kTileN * 4);
 
     union Lds {
       Buffers buffers;
-      alignas(128) Array<std::byte, kScratchBytes> scratch;
+      alignas(128) detail::Array<std::byte, kScratchBytes> scratch;
     };
 
     template <class Groups, class Body>
@@ -55,8 +56,8 @@ struct PipelineBase {
 
     template <class Groups, class Finish>
     QUILT_DEVICE void Process(const Groups& groups, const Work& work, Finish finish) {
-      const auto wave = WaveTile<Numerics>::Mine();
-      BlockMultiply<Numerics> mma(wave);
+      const auto wave = detail::WaveTile<Numerics>::Mine();
+      detail::BlockMultiply<Numerics> mma(wave);
       int k = 0;
       if constexpr (Pipeline::kStreams) {
         const Source source(groups.View(work.group), work, wave);
@@ -88,7 +89,7 @@ struct PipelineBase {
     }
 
     // Has what the team wrote to its scratch moved out.
-    QUILT_DEVICE void Flush(const Group& group, const Work& work, const Staged& staged) {
+    QUILT_DEVICE void Flush(const detail::Group& group, const Work& work, const Staged& staged) {
       T::SyncWorkgroup();
       staged.template Drain<kThreads>(group, work, lds_.scratch.data(), T::ThreadId());
     }
@@ -100,25 +101,26 @@ struct PipelineBase {
     template <class Acc>
     QUILT_DEVICE void SumAlongK(Acc& acc, int slice) {
       constexpr int kSliceThreads = kThreads / Problem::kWavesK;
-      SumKSlices<T, Problem::kWavesK, kSliceThreads>(acc, slice, T::ThreadId() % kSliceThreads, Scratch(),
-                                                     []() QUILT_LAMBDA { T::SyncWorkgroup(); });
+      detail::SumKSlices<T, Problem::kWavesK, kSliceThreads>(acc, slice, T::ThreadId() % kSliceThreads, Scratch(),
+                                                             []() QUILT_LAMBDA { T::SyncWorkgroup(); });
       if (slice == 0) return;
       acc.rows.origin = 2 * Problem::kTileM;
       acc.columns.origin = 2 * Problem::kTileN;
     }
 
     // It makes its own addresses, so that none stays in registers through the main loop.
-    QUILT_DEVICE void MultiplyLeftover(const Group& group, const Work& work, int k, BlockMultiply<Numerics>& mma) {
+    QUILT_DEVICE void MultiplyLeftover(const detail::Group& group, const Work& work, int k,
+                                       detail::BlockMultiply<Numerics>& mma) {
       typename Source::Stage stage{lds_.buffers.data()};
       T::SyncWorkgroup();
-      Source(group, work, WaveTile<Numerics>::Mine()).CopyCarefully(k, stage);
+      Source(group, work, detail::WaveTile<Numerics>::Mine()).CopyCarefully(k, stage);
       T::SyncWorkgroup();
       QUILT_UNROLL
-      for (int part = 0; part < BlockMultiply<Numerics>::kParts; ++part) mma.Multiply(mma.Fetch(stage, part));
+      for (int part = 0; part < detail::BlockMultiply<Numerics>::kParts; ++part) mma.Multiply(mma.Fetch(stage, part));
     }
 
     Lds& lds_;
   };
 };
 
-}  // namespace quilt::detail
+}  // namespace quilt

@@ -45,8 +45,7 @@ constexpr bool ScalesRunAlongK(const ScaleBlock& block, Layout layout, Operand o
 }
 
 constexpr ScaleBlock BScaleBlock(const GemmFormat& format, const Group& group) {
-  return HasInt4Weights(format.a, format.b, format.quant.b) && group.block_BQ.Exists() ? group.block_BQ
-                                                                                       : format.quant.b;
+  return format.zero_points && group.block_BQ.Exists() ? group.block_BQ : format.quant.b;
 }
 
 // Requantized results share a scale among this many columns.

@@ -15,6 +15,7 @@ struct GemmFormat {
   std::array<int, kMaxExtraTensors> extra_bytes{};  // an element's size for each extra tensor in use
   bool fused = false;                               // whether the epilogue reads a group's `fusion`
   DataType bias = DataType::kFloat32;
+  bool zero_points = false;  // a group may bring bz_ptr and its own block_BQ
 };
 
 }  // namespace quilt

@@ -76,9 +76,9 @@ inline Status CheckExtras(const GemmFormat& format, const Group& group, std::int
   return {};
 }
 
-inline Status CheckInt4Weights(const GemmFormat& format, const Group& group) {
+inline Status CheckZeroPoints(const GemmFormat& format, const Group& group) {
   const ScaleBlock block = group.block_BQ.Exists() ? group.block_BQ : format.quant.b;
-  if (!HasInt4Weights(format.a, format.b, format.quant.b)) {
+  if (!format.zero_points) {
     if (group.bz_ptr == nullptr && block == format.quant.b) return {};
     return Unsupported(group.bz_ptr != nullptr ? "bz_ptr" : "block_BQ",
                        " needs a 16-bit A, and an int4 B with float32, fp16 or bf16 scales for each column");
@@ -133,7 +133,7 @@ inline Status CheckOperands(const GemmFormat& format, const Group& group, std::i
   if (group.M == 0 || group.N == 0) return {};
   if (format.a == DataType::kInt8 && !format.quant.a.VariesAlongK() && !format.quant.b.VariesAlongK())
     QUILT_TRY(CheckRange("K of an int32 sum", group.K, 0, kMaxInt8Depth));
-  QUILT_TRY(CheckInt4Weights(format, group));
+  QUILT_TRY(CheckZeroPoints(format, group));
   QUILT_TRY(CheckFusion(format, group));
   QUILT_TRY(CheckIds(format, group.ids));
   for (const auto& [field, given, block] :

@@ -3,18 +3,7 @@
 
 #include "quilt/core/core.hpp"
 
-namespace quilt::detail {
-
-// Where a group lies among the work ids of a launch. A source of groups finds it for an id.
-struct GroupSpan {
-  int group = 0;
-  int first_id = 0;
-  int first_row = 0;  // of A and E, when groups share them
-  int rows = 0;  // 0 past the last id; first_id is then the number of ids, and depth and k_batch are the last group's
-  int columns = 0;
-  int depth = 0;
-  int k_batch = 1;
-};
+namespace quilt {
 
 struct alignas(16) Work {
   int group = 0;
@@ -33,6 +22,19 @@ struct alignas(16) Work {
   constexpr explicit operator bool() const { return rows != 0; }
 };
 
+namespace detail {
+
+// Where a group lies among the work ids of a launch. A source of groups finds it for an id.
+struct GroupSpan {
+  int group = 0;
+  int first_id = 0;
+  int first_row = 0;  // of A and E, when groups share them
+  int rows = 0;  // 0 past the last id; first_id is then the number of ids, and depth and k_batch are the last group's
+  int columns = 0;
+  int depth = 0;
+  int k_batch = 1;
+};
+
 // The words of the workspace that start each launch as zeros. Kernels leave them so.
 struct alignas(16) Counters {
   int ticket;
@@ -40,4 +42,5 @@ struct alignas(16) Counters {
   constexpr int* Arrivals() { return &(this + 1)->ticket; }
 };
 
-}  // namespace quilt::detail
+}  // namespace detail
+}  // namespace quilt

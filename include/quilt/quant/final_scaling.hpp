@@ -36,7 +36,7 @@ class FinalScaling {
     if constexpr (Scaling::kFinishesA || Scaling::kFinishesB) {
       if (group.K == 0) return result;  // then there may be no scales to read
       LaneScales<typename Acc::Rows, typename Acc::Columns> scales;
-      if constexpr (WaveGroup::kStagesScales) {
+      if constexpr (requires { requires WaveGroup::kStagesScales; }) {
         FetchAlong<T>(acc.rows, waves.StagedScales().by_row.data() + waves.first_row(), scales.by_row);
         FetchAlong<T>(acc.columns, waves.StagedScales().by_column.data(), scales.by_column);
       } else {

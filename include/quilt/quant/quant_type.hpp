@@ -59,15 +59,4 @@ constexpr std::string_view NameOf(const QuantType& quant) {
   return quant == QuantType::ABQuantGrouped ? "abquant" : "custom";
 }
 
-namespace detail {
-
-constexpr bool IsWideFloat(DataType type) { return type == DataType::kFloat32 || SizeOf(type) == 2; }
-
-// Whether B is int4 weights as checkpoints have them. Each group may then bring zero points and its own ScaleBlock.
-constexpr bool HasInt4Weights(DataType a, DataType b, const ScaleBlock& scales) {
-  return SizeOf(a) == 2 && b == DataType::kInt4 && scales.rows == 1 && IsWideFloat(scales.type);
-}
-
-}  // namespace detail
-
 }  // namespace quilt

@@ -2,7 +2,9 @@
 // accumulator, unless the matrix instruction applies them; final_scaling.hpp applies the others.
 #pragma once
 
+#include "quilt/quant/formats/fp8.hpp"
 #include "quilt/quant/formats/int4.hpp"
+#include "quilt/quant/formats/mxfp4.hpp"
 #include "quilt/quant/scale_view.hpp"
 
 namespace quilt::detail {
@@ -15,9 +17,18 @@ constexpr bool IsSupportedScale(const ScaleBlock& block, Operand operand) {
          (IsWideFloat(block.type) || IsFloat8(block.type) || block.type == DataType::kE8m0);
 }
 
-constexpr bool SuitsMxInstruction(DataType type, const ScaleBlock& block) {
-  return (IsFloat8(type) || type == DataType::kFp4) && (!block.VariesAlongK() || block == QuantType::BQuantMx.b);
+template <class Element>
+constexpr bool SuitsMxInstruction(const ScaleBlock& block) {
+  return requires { WeightFormatOf<Element>::kMxOperand; } && (!block.VariesAlongK() || block == QuantType::BQuantMx.b);
 }
+
+// B's format reads the scales itself if it has zero points.
+template <class Problem, ScaleBlock kBlock, class Format = WeightFormatOf<typename Problem::BDataType>>
+struct BScalesOf : std::type_identity<ScaleView<Problem, kBlock, kBq>> {};
+template <class Problem, ScaleBlock kBlock, class Format>
+  requires(Format::HasZeroPoints(Problem::kAType, kBlock))
+struct BScalesOf<Problem, kBlock, Format>
+    : std::type_identity<typename Format::template ScaleView<Problem, SizeOf(kBlock.type)>> {};
 
 // A lane's factors along one axis of its sums, from a line of them in LDS.
 template <class T, class Axis, class Values>
@@ -37,11 +48,9 @@ struct Scaling {
   using Problem = GemmProblem;
   using T = typename Problem::Target;
   using AScales = ScaleView<Problem, kQuant.a, kAq>;
-  // Zero points are needed at every step, so their scales travel with them even if they cover all of K.
-  static constexpr bool kZeroPoints = HasInt4Weights(Problem::kAType, Problem::kBType, kQuant.b);
-  using BScales = std::conditional_t<kZeroPoints, Int4ScaleView<Problem, SizeOf(kQuant.b.type) / 2>,
-                                     ScaleView<Problem, kQuant.b, kBq>>;
-
+  using BScales = typename BScalesOf<Problem, kQuant.b>::type;
+  // Every step needs the zero points, so their scales travel with them even if they cover all of K.
+  static constexpr bool kZeroPoints = requires { &BScales::Addends; };
   static constexpr bool kABlocks = kQuant.a.VariesAlongK();
   static constexpr bool kBBlocks = kQuant.b.VariesAlongK() || kZeroPoints;
   static constexpr bool kBlocks = kABlocks || kBBlocks;
@@ -62,8 +71,8 @@ struct Scaling {
       Max(Problem::kTileK, Max(kABlocks ? kQuant.a.k : 1, kQuant.b.VariesAlongK() ? kQuant.b.k : 1));
 
   static constexpr bool kInInstruction = T::kHasMx && kBlocks && kWaveDepth >= 128 &&
-                                         SuitsMxInstruction(Problem::kAType, kQuant.a) &&
-                                         SuitsMxInstruction(Problem::kBType, kQuant.b);
+                                         SuitsMxInstruction<typename Problem::ADataType>(kQuant.a) &&
+                                         SuitsMxInstruction<typename Problem::BDataType>(kQuant.b);
   static constexpr bool kPromotes = kBlocks && !kInInstruction;
   // What a wave holds fragments for at once, and so the most that one instruction may span. Decoded weights take four
   // times their room, so a block of them comes in several parts.

@@ -8,16 +8,19 @@ namespace quilt::detail {
 struct DefaultTraits {
   static constexpr int kXcds = 1;
   static constexpr LdsBanks kLdsBanks{};
-  static constexpr bool kUnalignedAccess = false;
-  static constexpr bool kHasBuffers = false;
-  static constexpr bool kCopiesToLds = false;  // 16 bytes a lane, past the registers
-  static constexpr bool kReadsTransposed = false;
-  static constexpr bool kAsyncUnits = false;  // TMA and WGMMA
+  static constexpr bool kUnalignedAccess = false;   // global accesses may have any alignment
+  static constexpr bool kHasBuffers = false;        // loads take a buffer resource and a 32-bit offset
+  static constexpr bool kCopiesToLds = false;       // a lane can copy 16 bytes to LDS, past the registers
+  static constexpr bool kCopiesWordsToLds = false;  // it can do so with 4 bytes, to any address
+  static constexpr bool kReadsTransposed = false;   // a read of LDS can transpose
+  static constexpr bool kScarceScalars = false;     // a main loop needs nearly all the scalar registers
+  static constexpr bool kHasTma = false;
+  static constexpr bool kHasWgmma = false;
   static constexpr bool kHasFp8 = true;
   static constexpr bool kFnuz = false;
   static constexpr bool kHasSparse = false;
-  static constexpr bool kHasMx = false;              // a matrix instruction that applies E8m0 scales and reads Fp4
-  static constexpr bool kPrefersTransposeC = false;  // whether that makes a lane's sums adjacent in a row of C
+  static constexpr bool kHasMx = false;              // a matrix instruction applies E8m0 scales and reads Fp4
+  static constexpr bool kPrefersTransposeC = false;  // TransposeC makes a lane's results adjacent in a row of C
 };
 
 // Hints to a compiler, and orderings that few chips need.

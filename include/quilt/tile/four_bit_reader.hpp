@@ -13,7 +13,9 @@ class FourBitReader {
   using Atom = typename Wave::Atom;
   using Tile = typename Wave::template Tile<kOperand>;
   using Axis = std::conditional_t<kOperand == kA, typename Wave::Rows, typename Wave::Columns>;
-  using Decoder = FourBitDecoder<T, Tile::kElementType, Wave::kLdsType>;
+  using Element =
+      std::conditional_t<kOperand == kA, typename Wave::Problem::ADataType, typename Wave::Problem::BDataType>;
+  using Decoder = FourBitDecoder<T, Element, Wave::kLdsType>;
   static constexpr int kShrink = 2 * SizeOf(Wave::kLdsType);
   // Four lanes that share a run all read the chunk that it is in, and that serves kServed fragments.
   static constexpr bool kShared = Atom::kMovesMatrices;

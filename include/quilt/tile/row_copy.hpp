@@ -69,7 +69,7 @@ class RowCopy {
 
   // It may only start copies, for which the caller waits.
   QUILT_DEVICE void CopyCarefully(int k, Tile& tile) const {
-    if constexpr (T::kAsyncUnits && Global::kType == Tile::kElementType) {
+    if constexpr (T::kCopiesWordsToLds && Global::kType == Tile::kElementType) {
       if (InWords() && (global_.end_k | global_.skipped) % kWordElements == 0) return StartWords(k, tile);
     }
     QUILT_NO_UNROLL

@@ -102,7 +102,7 @@ class StepSource {
       b_.CopyCarefully(k, stage.lds->b);
     }
     if constexpr (Scaling::kBlocks) scales_.Write(scales_.Load(k), stage.lds->scales);
-    if constexpr (T::kAsyncUnits) T::AwaitCopies();
+    if constexpr (T::kCopiesWordsToLds) T::AwaitCopies();
   }
 
  private:

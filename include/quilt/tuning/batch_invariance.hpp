@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "quilt/problem/validate.hpp"
-#include "quilt/tuning/presets.hpp"
+#include "quilt/tuning/preset.hpp"
 
 namespace quilt::detail {
 

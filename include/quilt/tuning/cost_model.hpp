@@ -5,7 +5,7 @@
 #include <span>
 
 #include "quilt/partition/last_wave.hpp"
-#include "quilt/tuning/presets.hpp"
+#include "quilt/tuning/preset.hpp"
 
 namespace quilt::detail {
 
@@ -51,30 +51,6 @@ inline Workload WorkloadOf(std::span<const Group> groups, std::int64_t /*expecte
   return mean;
 }
 
-// These rules were read off timings of every preset on generated workloads; docs/performance.md gives the seeds.
-inline std::string_view HopperChoice(const GemmFormat& format, const Workload& work, int compute_units) {
-  if (IsFourBit(format.a) || IsFourBit(format.b))
-    return work.rows < (format.b == DataType::kInt4 ? 25 : 17) ? "decode" : "prefill";
-  const auto rounds_of = [&](int m, int n) { return work.Tiles(m, n) / compute_units; };
-  const double across = std::ceil(work.columns / 128);
-  const double rounds = rounds_of(128, 128);
-  const double steps = work.Steps(format);
-  // A tile takes half a microsecond however short it is, and with many rows of 8 bits the wide one has the faster loop.
-  const bool has_wide = SizeOf(format.a) == 1;
-  const bool fills_wide = std::fmod(across, 2) == 0 || across > 16;
-  if (has_wide && rounds > 4 && (steps <= 1 || (fills_wide && work.rows >= (steps <= 8 ? 192 : 320)))) return "wide";
-  if (rounds_of(64, 64) < 0.25 && steps >= 48 && work.k_batch == 0) return "skinny";
-  // If one round is enough, the smallest tiles that keep it so use most of the chip.
-  if (rounds_of(64, 64) <= 1) return "small";
-  if (rounds_of(64, 128) <= 1) return "flat";
-  if (rounds > 2 && steps <= 4) return "batch";
-  // With few rows a launch is bound by reading B, and narrow tiles end more evenly.
-  if (work.rows <= 80) return work.rows <= 32 || rounds < 2 ? "small" : "decode";
-  // Tiles of twice the size are faster, if they need only half the rounds.
-  if (work.even && std::fmod(std::ceil(rounds), 2) == 0 && work.rows > 160) return has_wide ? "wide" : "prefill";
-  return rounds < 6 ? "batch" : "prefill";
-}
-
 // A ticket takes longer than the shortest tiles.
 inline bool TicketsPay(const GemmFormat& format, const Workload& work) {
   return work.Steps(format) > 2 || work.rows > 64;
@@ -83,27 +59,22 @@ inline bool TicketsPay(const GemmFormat& format, const Workload& work) {
 // In cycles. Tiles go round the compute units, and each step's arithmetic and loads mostly hide each other.
 template <class T>
 double Cost(const Preset& preset, const GemmFormat& format, const Workload& work, int compute_units) {
-  if constexpr (T::kAsyncUnits) {
-    if (preset.name == HopperChoice(format, work, compute_units)) return 0;
-    return preset.name == "prefill" ? 1 : preset.name == "general" ? 3 : 2;
-  } else {
-    constexpr double kBytesACycle = 32;
-    constexpr double kLatency = 2000;
-    const double m = preset.shape.block.m;
-    const double n = preset.shape.block.n;
-    // Uneven groups leave their last tile half empty.
-    const double tiles_down = work.even ? std::ceil(work.rows / m) : Max(work.rows / m + 0.5, 1.0);
-    const double tiles = work.groups * tiles_down * std::ceil(work.columns / n);
-    const double pieces =
-        preset.split_k && work.k_batch == 0 ? Max(std::floor(work.depth / kDefaultStreamDepth), 1.0) : 1;
-    const double slices = Max(work.k_batch, 1.0);
-    const double rate = T::kMatrixRate * (SizeOf(format.a) == 1 && T::kHasFp8 ? 2 : 1);
-    const double loads = (Min(m, work.rows) * BitsOf(format.a) + n * BitsOf(format.b)) / 8 / kBytesACycle;
-    const double loop = work.depth / slices * std::hypot(m * n / rate, loads);
-    const double ends = m * n * SizeOf(format.c) / kBytesACycle + kLatency;
-    const double rounds = tiles * slices / compute_units;
-    return std::ceil(rounds * pieces) / pieces * loop + std::ceil(rounds) * ends;
-  }
+  constexpr double kBytesACycle = 32;
+  constexpr double kLatency = 2000;
+  const double m = preset.shape.block.m;
+  const double n = preset.shape.block.n;
+  // Uneven groups leave their last tile half empty.
+  const double tiles_down = work.even ? std::ceil(work.rows / m) : Max(work.rows / m + 0.5, 1.0);
+  const double tiles = work.groups * tiles_down * std::ceil(work.columns / n);
+  const double pieces =
+      preset.split_k && work.k_batch == 0 ? Max(std::floor(work.depth / kDefaultStreamDepth), 1.0) : 1;
+  const double slices = Max(work.k_batch, 1.0);
+  const double rate = T::kMatrixRate * (SizeOf(format.a) == 1 && T::kHasFp8 ? 2 : 1);
+  const double loads = (Min(m, work.rows) * BitsOf(format.a) + n * BitsOf(format.b)) / 8 / kBytesACycle;
+  const double loop = work.depth / slices * std::hypot(m * n / rate, loads);
+  const double ends = m * n * SizeOf(format.c) / kBytesACycle + kLatency;
+  const double rounds = tiles * slices / compute_units;
+  return std::ceil(rounds * pieces) / pieces * loop + std::ceil(rounds) * ends;
 }
 
 }  // namespace quilt::detail

@@ -1,8 +1,6 @@
 // Composes the kernel that a Preset describes.
 #pragma once
 
-#include <tuple>
-
 #include "quilt/epilogue/cshuffle.hpp"
 #include "quilt/epilogue/fused.hpp"
 #include "quilt/kernel/grouped_gemm_kernel.hpp"
@@ -14,28 +12,39 @@
 #include "quilt/pipeline/mem.hpp"
 #include "quilt/pipeline/ping_pong.hpp"
 #include "quilt/pipeline/sm90/warp_specialized.hpp"
-#include "quilt/tuning/presets.hpp"
+#include "quilt/tuning/cdna.hpp"
+#include "quilt/tuning/hopper.hpp"
+#include "quilt/tuning/rdna.hpp"
 
 namespace quilt::detail {
+
+template <class T, class A, class B, QuantType kQuant, bool kGated>
+constexpr auto NamedPresets() {
+  constexpr Presets kAll = PresetsFor<T>(
+      GemmFormat{kDataTypeOf<A>, kDataTypeOf<B>, DataType::kFloat32, kQuant, GemmOptions{.gated = kGated}});
+  std::array<Preset, CountNamed(kAll)> named;
+  for (std::size_t i = 0; i < named.size(); ++i) named[i] = kAll[i];
+  return named;
+}
 
 template <class Pipeline>
 struct PresetPartitioner {
   using Problem = typename Pipeline::Problem;
-  using T = typename Problem::Target;
+  static constexpr bool kHopper = Problem::Target::kFamily == Family::kHopper;
   // Tickets pay where a tile's time follows its rows. Elsewhere all tiles take the same, and dies matter more.
   // A band of A must stay in L2 while B streams past it.
   static constexpr int kBand =
       Max((Problem::kTileN > 128 ? 2048 : 1024) / SizeOf(Problem::kAType) / Problem::kTileM, 1);
-  using Order = std::conditional_t<T::kAsyncUnits, GemmSpatiallyLocalTilePartitioner<Problem, 1, kBand>,
+  using Order = std::conditional_t<kHopper, GemmSpatiallyLocalTilePartitioner<Problem, 1, kBand>,
                                    DieLocalTilePartitioner<Problem>>;
   // Every sharer adds to the workspace. A whole Hopper chip has 144 compute units, and a large tile takes all of one.
-  static constexpr bool kAlone = T::kAsyncUnits && (Pipeline::kName == "specialized" || Problem::kTileM >= 128);
+  static constexpr bool kAlone = kHopper && (Pipeline::kName == "specialized" || Problem::kTileM >= 128);
   static constexpr int kMaxWorkgroups = kAlone                          ? 144
                                         : Pipeline::kName == "stepwise" ? 144 * Problem::kShape.resident
                                                                         : kDefaultStreamWorkgroups<Problem>;
   using Type = std::conditional_t<Problem::kOptions.split_k,
                                   StreamKTilePartitioner<Problem, Order, kDefaultStreamDepth, kMaxWorkgroups>,
-                                  std::conditional_t<T::kAsyncUnits, TicketTilePartitioner<Problem, Order>, Order>>;
+                                  std::conditional_t<kHopper, TicketTilePartitioner<Problem, Order>, Order>>;
 };
 
 // A layer keeps gates, ups and experts' results in this type. They may be out of fp16's range when its result is not.

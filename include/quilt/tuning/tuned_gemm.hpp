@@ -3,9 +3,7 @@
 
 #include "quilt/kernel/launch.hpp"
 #include "quilt/tuning/batch_invariance.hpp"
-#include "quilt/tuning/cost_model.hpp"
 #include "quilt/tuning/preset_parts.hpp"
-#include "quilt/tuning/presets.hpp"
 
 namespace quilt {
 

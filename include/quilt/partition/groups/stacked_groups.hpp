@@ -27,7 +27,7 @@ template <class T, class Maps>
 class StackedGroups {
   using Blocks = BlockReader<T>;
   // NVIDIA reads a kernel's arguments in place, so there they take no registers.
-  static constexpr bool kParks = !T::kAsyncUnits;
+  static constexpr bool kParks = T::kScarceScalars;
 
  public:
   static constexpr bool kMapsInGlobalMemory = false;

@@ -10,7 +10,6 @@ namespace quilt::detail {
 template <class Problem>
 struct StepwisePipeline : PipelineBase<Problem, StepwisePipeline<Problem>> {
   static constexpr std::string_view kName = "stepwise";
-  static constexpr int kLdsBuffers = 1;
   static constexpr bool kStreams = false;
 };
 

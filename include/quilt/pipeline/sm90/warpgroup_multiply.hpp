@@ -19,7 +19,7 @@ class WarpgroupMultiply {
   using Atom = typename T::template Atom<Problem::kAType, Scaling::kDepth>;
   using Shares = WarpgroupShares<Problem>;
   using Batch = typename ScaleLoader<Scaling>::Batch;
-  using Decoder = FourBitDecoder<T, Problem::kBType, Problem::kAType>;
+  using Decoder = FourBitDecoder<T, typename Problem::BDataType, Problem::kAType>;
   static constexpr bool kDecodes = IsFourBit(Problem::kBType);
   static constexpr int kSlab = 64;
   static constexpr int kBRowBytes = TensorMaps<Problem>::kBRowBytes;

@@ -1,9 +1,11 @@
-// Widens 8-bit floats in registers, for instructions that cannot read them. Every value survives exactly.
+// FP8 weights are any 8-bit floats. They are widened exactly, in registers, for instructions that cannot read them.
 #pragma once
 
-#include "quilt/core/core.hpp"
+#include "quilt/quant/quant_type.hpp"
+#include "quilt/quant/weight_format.hpp"
 
-namespace quilt::detail {
+namespace quilt {
+namespace detail {
 
 // Four e4m3 values at a time. Their fields are moved to fp16's, and a multiplication corrects the bias.
 template <class T, bool kFnuz>
@@ -50,4 +52,18 @@ QUILT_DEVICE auto Decode(const Vector<std::uint32_t, kWords>& packed) {
   }
 }
 
-}  // namespace quilt::detail
+}  // namespace detail
+
+template <class Element>
+struct Fp8Weights {
+  static constexpr DataType kStorage = kDataTypeOf<Element>;
+  static constexpr ScaleBlock kScales = QuantType::ABQuantGrouped.b;
+  static constexpr float Value(unsigned code) { return detail::DecodeFloat(detail::FormatOf(kStorage), code); }
+  static constexpr bool kMxOperand = true;
+};
+
+template <DataType kType>
+  requires(detail::IsFloat8(kType))
+struct detail::WeightFormatFor<detail::SmallFloat<kType>> : std::type_identity<Fp8Weights<ElementOf<kType>>> {};
+
+}  // namespace quilt

@@ -1,16 +1,36 @@
-// Reads the scales and zero points of int4 weights from global memory. Their type and block come with the group.
+// Int4 weights, as GPTQ and AWQ make them, have a float scale and an optional zero point for each block of a column.
 #pragma once
 
 #include "quilt/problem/tile_lines.hpp"
-#include "quilt/tile/four_bit_decode.hpp"
+#include "quilt/quant/weight_format.hpp"
 
-namespace quilt::detail {
+namespace quilt {
+namespace detail {
+
+// A code goes into the mantissa of a large number, and an addend takes that number away together with the zero point.
+// In fp16 the odd code stays where it is, and so counts 16 times.
+template <class T, DataType kTo>
+struct Int4Decoder {
+  using Wide = ElementOf<kTo>;
+  static constexpr bool kFp16 = kTo == DataType::kFp16;
+  static constexpr std::uint32_t kPlainAddends = kFp16 ? PairOf<Wide>(-1032, -72) : PairOf<Wide>(-136, -136);
+  static constexpr std::uint32_t kAddendStep = kFp16 ? 0x00100001 : 0x00010001;  // a zero point of 1 adds this
+
+  QUILT_DEVICE static std::uint32_t Word(std::uint32_t low, std::uint32_t /*high*/, unsigned index,
+                                         std::uint32_t addends) {
+    constexpr std::uint32_t kFactors = PairOf<Wide>(1, kFp16 ? 1.0F / 16 : 1);
+    const std::uint32_t large =
+        kFp16 ? T::template MaskInto<0x00F0000F>(T::PickBytes(low, 0, index * 0x101 + 0x4040), 0x64006400)
+              : T::template MaskInto<0x000F000F>(T::PickBytes(low, 0, index + 0x4440) * 0x1001, 0x43004300);
+    return T::template MultiplyAddHalves<Wide>(large, kFactors, addends);
+  }
+};
 
 // Scales have at most kHalves times 16 bits. Every kind takes the same loads, because a branch would split a main loop.
 template <class Problem, int kHalves>
 class Int4ScaleView {
   using T = typename Problem::Target;
-  using Decoder = FourBitDecoder<T, Problem::kBType, Problem::kAType>;
+  using Decoder = Int4Decoder<T, Problem::kAType>;
 
  public:
   static constexpr int kLoads = kHalves + 1;
@@ -95,4 +115,23 @@ class Int4ScaleView {
   Place corner_{};
 };
 
-}  // namespace quilt::detail
+}  // namespace detail
+
+struct Int4Weights {
+  static constexpr DataType kStorage = DataType::kInt4;
+  static constexpr ScaleBlock kScales = {1, 128, DataType::kFp16};
+  static constexpr float Value(unsigned code) { return detail::DecodeNibble(kStorage, code); }
+  template <class T, DataType kTo>
+  using Decoder = detail::Int4Decoder<T, kTo>;
+  // Only the decoder to 16 bits subtracts zero points.
+  static constexpr bool HasZeroPoints(DataType a, const ScaleBlock& scales) {
+    return SizeOf(a) == 2 && scales.rows == 1 && detail::IsWideFloat(scales.type);
+  }
+  template <class Problem, int kScaleBytes>
+  using ScaleView = detail::Int4ScaleView<Problem, kScaleBytes / 2>;
+};
+
+template <>
+struct detail::WeightFormatFor<Int4> : std::type_identity<Int4Weights> {};
+
+}  // namespace quilt

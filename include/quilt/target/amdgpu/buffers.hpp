@@ -50,7 +50,7 @@ struct AmdBuffers {
 
  private:
   QUILT_DEVICE static BufferResource Resource(const std::byte* base, bool live) {
-    constexpr std::uint32_t kRawWords = Chip::kWaveSize == 64 ? 0x00020000 : 0x31004000;  // CDNA, RDNA
+    constexpr std::uint32_t kRawWords = Chip::kFamily == Family::kCdna ? 0x00020000 : 0x31004000;
     const auto address = reinterpret_cast<std::uintptr_t>(base);
     return {static_cast<std::uint32_t>(address), static_cast<std::uint32_t>(address >> 32) & 0xFFFF,
             live ? static_cast<std::uint32_t>(kBufferBytes) : 0, kRawWords};

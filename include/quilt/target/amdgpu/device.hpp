@@ -55,11 +55,11 @@ struct AmdDevice : AmdArithmetic, AmdMatrixUnit {
 
   QUILT_DEVICE static void AwaitLds() {
     constexpr int kNoLdsLeft = 0xC07F;
-    if constexpr (kLanes == 64) __builtin_amdgcn_s_waitcnt(kNoLdsLeft);
+    if constexpr (Chip::kFamily == Family::kCdna) __builtin_amdgcn_s_waitcnt(kNoLdsLeft);
   }
   // It orders only LDS, so that loads from global memory stay in flight across it.
   QUILT_DEVICE static void SyncWorkgroup() {
-    if constexpr (kLanes == 64) {  // A fence would also wait for copies to LDS.
+    if constexpr (Chip::kFamily == Family::kCdna) {  // A fence would also wait for copies to LDS.
       __builtin_amdgcn_fence(__ATOMIC_RELEASE, "singlethread");
       AwaitLds();
       __builtin_amdgcn_s_barrier();

@@ -15,15 +15,23 @@ struct AmdTraits : DefaultTraits {
   static constexpr int kMaxArgumentBytes = 3584;  // the runtime keeps some of the 4 KiB for itself
   static constexpr bool kUnalignedAccess = true;
   static constexpr bool kHasBuffers = true;
+  static constexpr bool kScarceScalars = true;
   static constexpr bool kPrefersTransposeC = true;
+};
+struct CdnaTraits : AmdTraits {
+  static constexpr Family kFamily = Family::kCdna;
+  static constexpr int kWaveSize = 64;
+};
+struct RdnaTraits : AmdTraits {
+  static constexpr Family kFamily = Family::kRdna;
+  static constexpr int kWaveSize = 32;
 };
 
 // kMatrixRate is the 16-bit multiply-adds of a compute unit in a cycle; a unit of RDNA is a workgroup processor.
 // Atom is the deepest instruction that kDepth elements fill.
 
-struct Gfx90aTraits : AmdTraits {
+struct Gfx90aTraits : CdnaTraits {
   static constexpr std::string_view kName = "gfx90a";
-  static constexpr int kWaveSize = 64;
   static constexpr int kMatrixRate = 512;
   static constexpr LdsBanks kLdsBanks = {32, {0, 1, 2, 3, 1, 0, 3, 2}};
   static constexpr bool kHasFp8 = false;
@@ -31,9 +39,8 @@ struct Gfx90aTraits : AmdTraits {
   using Atom = Cdna2Atom<kType>;
 };
 
-struct Gfx942Traits : AmdTraits {
+struct Gfx942Traits : CdnaTraits {
   static constexpr std::string_view kName = "gfx942";
-  static constexpr int kWaveSize = 64;
   static constexpr int kXcds = 8;
   static constexpr int kMatrixRate = 1024;
   static constexpr LdsBanks kLdsBanks = Gfx90aTraits::kLdsBanks;
@@ -43,9 +50,8 @@ struct Gfx942Traits : AmdTraits {
   using Atom = Cdna3Atom<kType>;
 };
 
-struct Gfx950Traits : AmdTraits {
+struct Gfx950Traits : CdnaTraits {
   static constexpr std::string_view kName = "gfx950";
-  static constexpr int kWaveSize = 64;
   static constexpr int kXcds = 8;
   static constexpr int kMatrixRate = 2048;
   static constexpr int kLdsBytes = 160 * 1024;
@@ -58,18 +64,16 @@ struct Gfx950Traits : AmdTraits {
   using Atom = std::conditional_t<(kDepth >= Cdna4Atom<kType>::kDepth), Cdna4Atom<kType>, Cdna3Atom<kType>>;
 };
 
-struct Gfx1100Traits : AmdTraits {
+struct Gfx1100Traits : RdnaTraits {
   static constexpr std::string_view kName = "gfx1100";
-  static constexpr int kWaveSize = 32;
   static constexpr int kMatrixRate = 512;
   static constexpr bool kHasFp8 = false;
   template <DataType kType, int kDepth>
   using Atom = Rdna3Atom<kType>;
 };
 
-struct Gfx1201Traits : AmdTraits {
+struct Gfx1201Traits : RdnaTraits {
   static constexpr std::string_view kName = "gfx1201";
-  static constexpr int kWaveSize = 32;
   static constexpr int kMatrixRate = 1024;
   template <DataType kType, int kDepth>
   using Atom = Rdna4Atom<kType>;

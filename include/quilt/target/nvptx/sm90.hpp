@@ -13,11 +13,14 @@ namespace detail {
 
 struct Sm90Traits : DefaultTraits {
   static constexpr std::string_view kName = "sm_90a";
+  static constexpr Family kFamily = Family::kHopper;
   static constexpr int kWaveSize = 32;
   static constexpr int kLdsBytes = 227 * 1024;
   static constexpr int kMaxArgumentBytes = 32000;
   static constexpr bool kCopiesToLds = true;
-  static constexpr bool kAsyncUnits = true;
+  static constexpr bool kCopiesWordsToLds = true;
+  static constexpr bool kHasTma = true;
+  static constexpr bool kHasWgmma = true;
   template <DataType kType, int kDepth>
   using Atom = PtxAtom<kType>;
 };

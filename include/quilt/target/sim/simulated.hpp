@@ -15,9 +15,10 @@ namespace quilt {
 
 // Its device memory is host memory, and its launches end before they return.
 template <Target T>
-struct Simulated : T::Traits,
-                   std::conditional_t<T::kAsyncUnits, detail::sim::HopperDevice<typename T::Traits>,
-                                      detail::sim::AmdDevice<typename T::Traits>> {
+struct Simulated
+    : T::Traits,
+      std::conditional_t<T::kFamily == detail::Family::kHopper, detail::sim::HopperDevice<typename T::Traits>,
+                         detail::sim::AmdDevice<typename T::Traits>> {
   using Traits = typename T::Traits;
   using Stream = void*;
   using Permit = detail::sim::Permit;

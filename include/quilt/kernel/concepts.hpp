@@ -1,0 +1,52 @@
+// A kernel is a partitioner, a pipeline and an epilogue, all made from one GemmProblem. These concepts say what each
+// must have, and what an operation and a weight format must. docs/own_parts.md has an example of each.
+#pragma once
+
+#include <concepts>
+
+#include "quilt/epilogue/epilogue_base.hpp"
+#include "quilt/partition/tile_partitioners.hpp"
+#include "quilt/pipeline/pipeline_base.hpp"
+#include "quilt/quant/scaling.hpp"
+
+namespace quilt {
+
+// A partitioner orders the tiles of one group. It derives from TileGrid<Problem>, and maps ids one-to-one to tiles.
+template <class Part>
+concept IsPartitioner = requires(int id) {
+  typename Part::Problem;
+  { Part(id, id).GetOutputTileIndex(id) } -> std::convertible_to<TileIndex>;
+  Part::FirstId(id, id) + Part::GridSize(id, id);
+};
+
+// A pipeline is the loop over K. It derives from PipelineBase<Problem, Itself>, which describes Run's arguments.
+template <class Part>
+concept IsPipeline = requires {
+  typename Part::Maps;
+} && (!requires { requires Part::kStreams; } || requires(PassThrough& any) { Part::Run(any, any, any); });
+
+// An epilogue takes a finished tile to memory. It derives from EpilogueBase<Problem, Operation>. In Store, a lane holds
+// acc(i, j) for row acc.rows[i] and column acc.columns[j] of the tile, and acc.ForEach(visit) calls visit(i, j).
+template <class Part>
+concept IsEpilogue = requires(const QuantGroupedGemmHostArgs& group, const Work& work, PassThrough& any) {
+  typename Part::Operation;
+  Part::Store(group, work, any, any);
+};
+
+// An operation has one call operator, in either of two forms. `c` is the scaled result, a float or an int32, and the
+// Ds are elements of the group's `extras`. Its members, if it has any, come from the group's `operation`.
+//   float operator()(float c, Ds... ds) const;
+//   void operator()(E& e, const C& c, const Ds&... ds) const;
+template <class Part>
+concept IsOperation = requires { typename detail::OperationTraits<Part>; };
+
+// A weight format stands for B's type. kStorage gives the width of its codes, kScales the scales of its checkpoints,
+// and Value(code) what each code means. A format of your own has four bits, and values that A's type holds exactly.
+template <class Format>
+concept IsWeightFormat = requires {
+  { Format::kScales } -> std::convertible_to<ScaleBlock>;
+  { Format::Value(0U) } -> std::convertible_to<float>;
+  requires detail::IsFourBit(Format::kStorage) || std::same_as<Format, Fp8Weights<ElementOf<Format::kStorage>>>;
+};
+
+}  // namespace quilt

@@ -1,0 +1,75 @@
+// MXFP4 weights are e2m1 values with a power-of-two scale for every 32.
+#pragma once
+
+#include "quilt/quant/quant_type.hpp"
+#include "quilt/quant/weight_format.hpp"
+
+namespace quilt {
+namespace detail {
+
+template <class T, class Format, DataType kTo>
+class Fp4Decoder : public TableDecoder<T, Format, kTo> {
+  using Table = TableDecoder<T, Format, kTo>;
+  using Wide = ElementOf<kTo>;
+  static constexpr bool kFp16 = kTo == DataType::kFp16;
+
+ public:
+  // The whole wave constructs it. An instruction holds only one constant, and ptxas would remake the others each time.
+  QUILT_DEVICE Fp4Decoder() {
+    const int zero = T::Opaque(T::LaneId()) / T::kWaveSize;
+    positives_ = zero + 0x0F0E0D0C;
+    negatives_ = zero + 0x090A0B0C;
+    large_ = zero + (kFp16 ? 0x64 : 0x43);
+  }
+  QUILT_DEVICE static std::uint32_t Word(std::uint32_t low, std::uint32_t /*high*/, unsigned index,
+                                         std::uint32_t /*addends*/) {
+    if constexpr (T::kHasMx) {
+      return T::template WidenFp4<Wide>(low, index);
+    } else {
+      return Words(index < 2 ? low : low >> 16)[index % 2];
+    }
+  }
+  // Looks up both bytes of each of the four lowest nibbles. With no floating-point arithmetic, no flag can flush 0.5,
+  // which is e2m1's subnormal.
+  QUILT_DEVICE static Packed<8> Words(std::uint32_t nibbles) {
+    constexpr Array<std::uint32_t, 4> kTable = {Table::Bytes(0, 0), Table::Bytes(4, 0), Table::Bytes(0, 1),
+                                                Table::Bytes(4, 1)};
+    const std::uint32_t signs = T::template PermuteBytes<0, 4, 1, 5>(nibbles << 4, nibbles) & 0x80808080;
+    const std::uint32_t low = kFp16 ? 0 : T::PickBytes(kTable[0], kTable[1], nibbles & 0x7777);
+    const std::uint32_t high = T::PickBytes(kTable[2], kTable[3], nibbles & 0x7777) | signs;
+    return {{T::template PermuteBytes<0, 4, 1, 5>(low, high), T::template PermuteBytes<2, 6, 3, 7>(low, high)}};
+  }
+
+  // The same in fewer instructions, where a pick can give zero. A table for each sign gives 12 plus twice the value,
+  // which goes into the mantissa of a large number.
+  QUILT_DEVICE Packed<8> Pairs(std::uint32_t nibbles) const {
+    constexpr std::uint32_t kHalves = PairOf<Wide>(0.5F, 0.5F);
+    constexpr std::uint32_t kAddends = kFp16 ? PairOf<Wide>(-518, -518) : PairOf<Wide>(-70, -70);
+    const std::uint32_t bytes =
+        T::PickOrZero(positives_, 0x18141210, nibbles) + T::PickOrZero(negatives_, 0x00040608, nibbles ^ 0x8888);
+    return {
+        {T::template MultiplyAddHalves<Wide>(T::template PermuteBytes<0, 4, 1, 4>(bytes, large_), kHalves, kAddends),
+         T::template MultiplyAddHalves<Wide>(T::template PermuteBytes<2, 4, 3, 4>(bytes, large_), kHalves, kAddends)}};
+  }
+
+ private:
+  std::uint32_t positives_;
+  std::uint32_t negatives_;
+  std::uint32_t large_;
+};
+
+}  // namespace detail
+
+struct Mxfp4Weights {
+  static constexpr DataType kStorage = DataType::kFp4;
+  static constexpr ScaleBlock kScales = QuantType::BQuantMx.b;
+  static constexpr float Value(unsigned code) { return detail::DecodeNibble(kStorage, code); }
+  static constexpr bool kMxOperand = true;  // gfx950's matrix instruction reads it as it is stored
+  template <class T, DataType kTo>
+  using Decoder = detail::Fp4Decoder<T, Mxfp4Weights, kTo>;
+};
+
+template <>
+struct detail::WeightFormatFor<Fp4> : std::type_identity<Mxfp4Weights> {};
+
+}  // namespace quilt

@@ -1,0 +1,75 @@
+// The presets of sm_90a, and the rules that choose among them.
+#pragma once
+
+#include "quilt/tuning/cost_model.hpp"
+
+namespace quilt::detail {
+
+// The last takes what the warp-specialised ones refuse. It has more waves for the heavier decoding of FP4.
+constexpr Presets HopperFourBitPresets(const GemmFormat& format) {
+  constexpr TileShape kThin = {{16, 128, 128}, {1, 4, 1}, TransposeC::kYes, 3};
+  const Preset prefill{"prefill", IsFourBit(format.a) ? "compv3" : "specialized", {{128, 128, 128}, {2, 4, 1}}};
+  if (format.b != DataType::kInt4) return {{prefill, {"decode", "compv4", kThin}}};
+  return {{prefill, {"decode", "specialized", {{32, 128, 128}, {1, 8, 1}}}, {"general", "compv4", kThin}}};
+}
+
+// A warp-specialised tile is only as high as its rows, so one serves most groups. The general one takes what those
+// refuse; it cannot stream that, so several small workgroups hide each other's waits.
+template <class T>
+  requires(T::kFamily == Family::kHopper)
+constexpr Presets PresetsFor(const GemmFormat& format) {
+  if (IsFourBit(format.a) || IsFourBit(format.b)) return HopperFourBitPresets(format);
+  const int k = 128 / SizeOf(format.a);
+  if (format.options.gated) {
+    return {{{"prefill", "specialized", {{128, 256, k}, {4, 2, 1}}, false},
+             {"general", "compv3", {{32, 256, k / 2}, {1, 8, 1}}, false}}};
+  }
+  if (format.a != format.b) {
+    return {{{"prefill", "compv4", {{128, 128, k}, {4, 2, 1}}},
+             {"decode", "mem", {{16, 64, 2 * k}, {1, 4, 1}}},
+             {"general", "compv3", {{128, 128, k}, {4, 2, 1}}}}};
+  }
+  Presets presets = {{{"prefill", "specialized", {{256, 128, k}, {4, 2, 1}}, false},
+                      {"batch", "specialized", {{128, 128, k}, {4, 2, 1}}, false},
+                      {"decode", "specialized", {{256, 64, k}, {4, 2, 1}}, false},
+                      {"skinny", "specialized", {{128, 128, k}, {4, 2, 1}}},
+                      {"general", "stepwise", {{32, 128, k}, {1, 4, 1}, TransposeC::kAuto, 4}}}};
+  std::size_t next = 5;
+  if (SizeOf(format.a) == 1) presets[next++] = {"wide", "specialized", {{128, 256, k}, {4, 2, 1}}, false};
+  presets[next++] = {"small", "specialized", {{64, 64, k}, {4, 1, 1}}, false};
+  presets[next] = {"flat", "specialized", {{64, 128, k}, {4, 1, 1}}, false};
+  return presets;
+}
+
+// These rules were read off timings of every preset on generated workloads; docs/performance.md gives the seeds.
+inline std::string_view HopperChoice(const GemmFormat& format, const Workload& work, int compute_units) {
+  if (IsFourBit(format.a) || IsFourBit(format.b))
+    return work.rows < (format.b == DataType::kInt4 ? 25 : 17) ? "decode" : "prefill";
+  const auto rounds_of = [&](int m, int n) { return work.Tiles(m, n) / compute_units; };
+  const double across = std::ceil(work.columns / 128);
+  const double rounds = rounds_of(128, 128);
+  const double steps = work.Steps(format);
+  // A tile takes half a microsecond however short it is, and with many rows of 8 bits the wide one has the faster loop.
+  const bool has_wide = SizeOf(format.a) == 1;
+  const bool fills_wide = std::fmod(across, 2) == 0 || across > 16;
+  if (has_wide && rounds > 4 && (steps <= 1 || (fills_wide && work.rows >= (steps <= 8 ? 192 : 320)))) return "wide";
+  if (rounds_of(64, 64) < 0.25 && steps >= 48 && work.k_batch == 0) return "skinny";
+  // If one round is enough, the smallest tiles that keep it so use most of the chip.
+  if (rounds_of(64, 64) <= 1) return "small";
+  if (rounds_of(64, 128) <= 1) return "flat";
+  if (rounds > 2 && steps <= 4) return "batch";
+  // With few rows a launch is bound by reading B, and narrow tiles end more evenly.
+  if (work.rows <= 80) return work.rows <= 32 || rounds < 2 ? "small" : "decode";
+  // Tiles of twice the size are faster, if they need only half the rounds.
+  if (work.even && std::fmod(std::ceil(rounds), 2) == 0 && work.rows > 160) return has_wide ? "wide" : "prefill";
+  return rounds < 6 ? "batch" : "prefill";
+}
+
+template <class T>
+  requires(T::kFamily == Family::kHopper)
+double Cost(const Preset& preset, const GemmFormat& format, const Workload& work, int compute_units) {
+  if (preset.name == HopperChoice(format, work, compute_units)) return 0;
+  return preset.name == "prefill" ? 1 : preset.name == "general" ? 3 : 2;
+}
+
+}  // namespace quilt::detail

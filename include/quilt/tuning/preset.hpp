@@ -1,0 +1,33 @@
+// A Preset names one of the kernels that TunedGemm chooses among. Each family of chips has a file of them.
+#pragma once
+
+#include <algorithm>
+
+#include "quilt/problem/footprint.hpp"
+
+namespace quilt {
+
+struct Preset {
+  std::string_view name;
+  std::string_view pipeline;  // its kName
+  TileShape shape;
+  bool split_k = true;  // it then takes a k_batch, and has a StreamKTilePartitioner for groups that give none
+};
+
+namespace detail {
+
+// The last ones may be unnamed and unused. A gated tile has 256 columns, to make the 128 results that share a scale.
+using Presets = std::array<Preset, 8>;
+
+// Four-bit and MX operands have presets whose waves lie side by side, so that each value of B is decoded once.
+constexpr bool HasNarrowOperands(const GemmFormat& format) {
+  return IsFourBit(format.a) || IsFourBit(format.b) ||
+         (format.quant.b.type == DataType::kE8m0 && !format.options.gated);
+}
+
+constexpr std::size_t CountNamed(const Presets& presets) {
+  return std::count_if(presets.begin(), presets.end(), [](const Preset& preset) { return !preset.name.empty(); });
+}
+
+}  // namespace detail
+}  // namespace quilt
