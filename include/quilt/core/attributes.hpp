@@ -1,11 +1,11 @@
-// The annotations that let one function be device code under a GPU compiler and ordinary C++ for the simulator.
+// These annotations let one function be device code under a GPU compiler, and ordinary C++ for the simulator.
 #pragma once
 
 #if defined(__HIP__) || defined(__CUDACC__)
 #define QUILT_GPU_COMPILER 1
 // Marks a function that kernels call. It is always inlined, so that tiles stay in registers.
 #define QUILT_DEVICE __attribute__((device, always_inline)) inline
-// The same for a lambda; it goes after the parameter list.
+// This does the same for a lambda, and goes after its parameter list.
 #define QUILT_LAMBDA __attribute__((always_inline))
 #define QUILT_UNROLL _Pragma("unroll")
 #define QUILT_NO_UNROLL _Pragma("unroll 1")

@@ -1,4 +1,4 @@
-// The vocabulary of every other layer: all of core/, and the standard headers that nearly every file needs.
+// Every other layer includes this, for all of core/ and the standard headers that nearly every file needs.
 #pragma once
 
 #include <array>

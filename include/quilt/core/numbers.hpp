@@ -1,4 +1,4 @@
-// The element types, with exact conversions to float and correctly rounded conversions from it.
+// This file has the element types, with exact conversions to float and correctly rounded conversions from it.
 #pragma once
 
 #include <array>
@@ -28,7 +28,7 @@ enum class DataType : std::uint8_t {
   kE8m0,  // a scale of 2^(byte - 127); 255 is NaN
 };
 
-// In bytes. Four-bit values come two to a byte, and their strides count those bytes.
+// The size is in bytes. Four-bit values come two to a byte, and their strides count those bytes.
 constexpr int SizeOf(DataType type) {
   if (type == DataType::kFloat32 || type == DataType::kInt32) return 4;
   return type == DataType::kFp16 || type == DataType::kBf16 ? 2 : 1;
@@ -62,7 +62,7 @@ constexpr float DecodeNibble(DataType type, unsigned nibble) {
   return nibble < 8 ? halves / 2 : -halves / 2;
 }
 
-// A binary floating-point format. Codes are magnitudes, without the sign bit.
+// The codes of a floating-point format are magnitudes, without the sign bit.
 struct FloatFormat {
   int mantissa_bits;
   int bias;
@@ -142,11 +142,11 @@ using Fp8Fnuz = detail::SmallFloat<DataType::kFp8Fnuz>;
 using Bf8Ocp = detail::SmallFloat<DataType::kBf8Ocp>;
 using Bf8Fnuz = detail::SmallFloat<DataType::kBf8Fnuz>;
 
-// Two neighbours along K in a byte of `bits`, the even one in the low four.
+// A byte of `bits` holds two neighbours along K, with the even one in its low half.
 using Int4 = detail::FourBitPair<DataType::kInt4>;
 using Fp4 = detail::FourBitPair<DataType::kFp4>;
 
-// The scale of the MX formats.
+// The MX formats have this scale.
 struct E8m0 {
   std::uint8_t bits;
 
@@ -158,7 +158,7 @@ struct E8m0 {
 
 namespace detail {
 
-// In the order of DataType.
+// These are in the order of DataType.
 using Elements =
     std::tuple<float, Fp16, Bf16, Fp8Ocp, Fp8Fnuz, Bf8Ocp, Bf8Fnuz, std::int8_t, std::int32_t, Int4, Fp4, E8m0>;
 
@@ -173,7 +173,7 @@ constexpr DataType Identify(const std::tuple<All...>* /*all*/) {
 
 }  // namespace detail
 
-// The C++ type of a DataType, and the reverse.
+// These give the C++ type of a DataType, and the reverse.
 template <DataType kType>
 using ElementOf = std::tuple_element_t<static_cast<std::size_t>(kType), detail::Elements>;
 

@@ -1,4 +1,4 @@
-// Rules that a kernel's parts must meet at compile time.
+// QUILT_RULE states a rule that a kernel's parts must meet at compile time.
 #pragma once
 
 #include <type_traits>

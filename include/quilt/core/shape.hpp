@@ -1,4 +1,4 @@
-// Sizes and layouts of matrices and tiles.
+// These types give the sizes and layouts of matrices and tiles.
 #pragma once
 
 #include <cstdint>
@@ -7,19 +7,19 @@ namespace quilt {
 
 enum class Layout : std::uint8_t { kRowMajor, kColumnMajor };
 
-// Three sizes of C[m, n] = A[m, k] B[k, n].
+// An Extent has the three sizes of C[m, n] = A[m, k] B[k, n].
 struct Extent {
   int m = 1;
   int n = 1;
   int k = 1;
 };
 
-// Whether B takes the matrix instruction's first slot. It changes speed, never results.
+// This says whether B takes the matrix instruction's first slot. It changes speed, never results.
 enum class TransposeC : std::uint8_t { kAuto, kNo, kYes };
 
 struct TileShape {
   Extent block;  // the elements that a workgroup multiplies in one step
-  Extent waves;  // the grid of waves that shares them; those along K add up their sums through LDS
+  Extent waves;  // the grid of waves that shares them; those along K add up through LDS
   TransposeC transpose_c = TransposeC::kAuto;
   int resident = 0;  // the workgroups that a compute unit must have registers for; 0 leaves it to the compiler
 };
@@ -39,7 +39,7 @@ constexpr Integer RoundUp(Integer value, int multiple) {
 // Device code cannot call std::bit_ceil, for the reason that it cannot index a std::array: see Array.
 constexpr unsigned BitCeil(unsigned value) { return value <= 1 ? 1 : 2 * BitCeil((value + 1) / 2); }
 
-// By value, unlike std::min and std::max: device code cannot refer to a static constexpr member.
+// These take values, unlike std::min and std::max, because device code cannot refer to a static constexpr member.
 template <class Integer>
 constexpr Integer Min(Integer a, Integer b) {
   return b < a ? b : a;

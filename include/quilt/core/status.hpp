@@ -1,4 +1,4 @@
-// Status, the result of every call that can be refused.
+// Status is the result of every call that can be refused.
 #pragma once
 
 #include <concepts>
@@ -23,13 +23,13 @@ enum class StatusCode : std::uint8_t {
   kMismatch,         // a result is further from the reference than rounding explains
 };
 
-// True on success. Otherwise message() names the group, the field and the rule.
+// A Status is true on success. Otherwise message() names the group, the field and the rule.
 class QUILT_NODISCARD Status {
  public:
   Status() = default;
   Status(StatusCode code, std::string message) : code_(code), message_(std::move(message)) {}
 
-  // Implicit, because it stands where CK Tile has a bool.
+  // It is implicit, because it stands where CK Tile has a bool.
   operator bool() const { return code_ == StatusCode::kOk; }  // NOLINT(google-explicit-constructor)
   StatusCode code() const { return code_; }
   const std::string& message() const { return message_; }
@@ -46,8 +46,8 @@ class QUILT_NODISCARD Status {
 
 namespace detail {
 
-// Text or a whole number. Messages are built from these and not by streams, which would add seconds to every
-// compilation that launches a kernel.
+// Messages are built from text and whole numbers, and not by streams, which would add seconds to every compilation that
+// launches a kernel.
 struct MessagePart {
   // NOLINTBEGIN(google-explicit-constructor)
   MessagePart(std::string_view part) : text(part) {}

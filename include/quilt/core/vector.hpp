@@ -1,4 +1,4 @@
-// Arrays for device code, and the vectors that one lane moves with one instruction.
+// Device code keeps values in an Array, and a lane moves a Vector with one instruction.
 #pragma once
 
 #include <cstddef>
@@ -32,11 +32,11 @@ struct Array<Value, 0> {
 template <class Value, int kCount>
 struct alignas(sizeof(Value) * kCount < 16 ? sizeof(Value) * kCount : 16) Vector : Array<Value, kCount> {};
 
-// Elements of any type, packed as they are in memory.
+// Packed holds elements of any type as they are in memory.
 template <int kBytes>
 using Packed = Vector<std::uint32_t, kBytes / 4>;
 
-// The widest access of every target.
+// A chunk is the widest access that every target has.
 inline constexpr int kChunkBytes = 16;
 using Chunk = Packed<kChunkBytes>;
 

@@ -1,4 +1,4 @@
-// The gated activations that a group can name.
+// These are the gated activations that a group can name.
 #pragma once
 
 #include <numbers>
@@ -7,7 +7,7 @@
 
 namespace quilt {
 
-// The default gate of FusedEpilogue: the group's fusion.activation. Your own has a call operator from two floats.
+// By default FusedEpilogue applies the group's fusion.activation. A gate of your own is a functor of (gate, up).
 struct GroupActivation {};
 
 namespace detail {
@@ -36,7 +36,7 @@ struct Gate {
     return T::Reciprocal(1 + T::Exp2(-kLog2E * slope * x));
   }
 
-  // Abramowitz and Stegun's formula 7.1.26 for erf, which is within 1.5e-7.
+  // This is Abramowitz and Stegun's formula 7.1.26 for erf, which is within 1.5e-7.
   QUILT_DEVICE static float Phi(float x) {
     QUILT_ORDERED_MATH
     const float t = T::Reciprocal(1 + 0.3275911F * 0.70710678F * Max(x, -x));

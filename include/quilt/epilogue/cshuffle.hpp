@@ -1,4 +1,4 @@
-// CShuffleEpilogue: passes the tile through LDS, so that its stores are wide and contiguous.
+// CShuffleEpilogue passes the tile through LDS, so that its stores are wide and contiguous.
 #pragma once
 
 #include "quilt/epilogue/epilogue_base.hpp"

@@ -1,4 +1,4 @@
-// Default2DEpilogue: each lane stores its own sums. It needs no LDS and no barrier, but its stores are narrow.
+// In Default2DEpilogue each lane stores its own results. It needs no LDS and no barrier, but its stores are narrow.
 #pragma once
 
 #include "quilt/epilogue/epilogue_base.hpp"

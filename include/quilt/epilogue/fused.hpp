@@ -1,5 +1,6 @@
-// FusedEpilogue: what a mixture-of-experts layer does between and after its products. After the elementwise operation
-// it adds a bias, gates, weighs each row, requantizes, and scatters the rows; a group's `fusion` and `ids` say which.
+// FusedEpilogue does what a mixture-of-experts layer does between and after its products. After the elementwise
+// operation it adds a bias, gates, weighs each row, requantizes, and scatters the rows; a group's `fusion` and `ids`
+// say which.
 #pragma once
 
 #include "quilt/epilogue/activations.hpp"
@@ -8,7 +9,7 @@
 
 namespace quilt {
 
-// Sums pass through LDS in the problem's type for C. `Stored` is E's: an 8-bit float gets a scale for each 1 x 128.
+// Results pass through LDS in the problem's type for C. `Stored` is E's: an 8-bit float gets a scale for each 1 x 128.
 template <class Problem, class Stored = typename Problem::CDataType, class Operation = PassThrough,
           class Gate = GroupActivation, class Bias = typename Problem::CDataType>
 struct FusedEpilogue : EpilogueBase<Problem, Operation> {

@@ -1,4 +1,4 @@
-// Rows of sums that wait in LDS, and what FusedEpilogue does to them on their way out.
+// FusedEpilogue stages its rows in LDS. This file applies the bias, gate, weight and quantization as they leave.
 #pragma once
 
 #include "quilt/epilogue/activations.hpp"
@@ -41,7 +41,7 @@ struct FusedRows : StagedLines<Problem, kOwnRows> {
   using Input = typename Problem::CDataType;
   using Inputs = RowRun<T, Input>;
   using Results = RowRun<T, Stored>;
-  static constexpr int kInputs = Problem::kOptions.gated ? 2 : 1;  // sums for each output
+  static constexpr int kInputs = Problem::kOptions.gated ? 2 : 1;  // an output is made of this many
   static constexpr int kOutputs = Problem::kTileN / kInputs;
 
   class Lane {
@@ -121,7 +121,7 @@ struct FusedRows : StagedLines<Problem, kOwnRows> {
     int output_;  // in the whole row
     int count_;
     int absent_;                  // of its first outputs, for want of columns in B
-    Array<int, kInputs> starts_;  // its runs of sums in the tile
+    Array<int, kInputs> starts_;  // where its inputs start in the tile
     Array<Floats, kInputs> bias_{};
   };
 };

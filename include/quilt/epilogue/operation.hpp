@@ -1,4 +1,4 @@
-// The elementwise operation that a kernel applies to its accumulator. IsOperation gives the forms that it may have.
+// A kernel applies an elementwise operation to its accumulator. IsOperation gives the forms that it may have.
 #pragma once
 
 #include "quilt/problem/tile_lines.hpp"

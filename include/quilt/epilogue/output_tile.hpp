@@ -1,4 +1,4 @@
-// A tile of C in global memory, seen as contiguous lines, and the rounding of sums for it.
+// OutputTile addresses a tile of C in global memory as contiguous lines, and rounds results for it.
 #pragma once
 
 #include "quilt/problem/gemm_problem.hpp"
@@ -28,7 +28,7 @@ struct OutputTile {
     }
   }
 
-  // The accumulator, with lines for rows.
+  // Returns the accumulator with lines for its rows.
   template <class Accumulator>
   QUILT_DEVICE static auto Orient(const Accumulator& acc) {
     if constexpr (kRowMajor) {
@@ -56,7 +56,7 @@ struct OutputTile {
     }
   }
 
-  // Whether lines divide into runs of kCount elements that can be stored at once.
+  // Returns whether lines divide into runs of kCount elements that can be stored at once.
   template <int kCount>
   QUILT_DEVICE bool HasRunsOf() const {
     return Problem::kOptions.store == StoreMode::kSet && length % kCount == 0 &&

@@ -1,4 +1,4 @@
-// Lines of C in LDS: where they lie, and how sums get there.
+// StagedLines rounds an accumulator into lines of C in LDS.
 #pragma once
 
 #include "quilt/epilogue/output_tile.hpp"
@@ -6,7 +6,7 @@
 
 namespace quilt::detail {
 
-// They lie in swizzled boxes of 16 lines by 128 bytes, which is free of bank conflicts and is what TMA reads.
+// The lines lie in swizzled tiles of 16 lines by 128 bytes, which is free of bank conflicts and is what TMA reads.
 template <class Problem, int kOwnRows>
 struct StagedLines {
   using T = typename Problem::Target;
@@ -23,7 +23,7 @@ struct StagedLines {
     return static_cast<int>(line / 16 * 16 * kPitch + byte / 128 * 16 * 128) + Swizzle<128>(line % 16, byte % 128);
   }
 
-  // A tile that is larger than the team's scratch goes through it in bands, with flush(first line, lines) after each.
+  // A tile that is larger than the scratch goes through it in bands, with flush(first line, lines) after each.
   template <class Accumulator, class WaveGroup, class Flush>
   QUILT_DEVICE static void Fill(Accumulator acc, int lines, WaveGroup& waves, Flush flush) {
     constexpr int kBand = Min(kLines, WaveGroup::kScratchBytes / kPitch / 16 * 16);

@@ -1,4 +1,4 @@
-// Lines of C that wait in LDS, and their way out to global memory.
+// StagedOutput moves lines of C from LDS to global memory.
 #pragma once
 
 #include "quilt/epilogue/output_tile.hpp"

@@ -10,7 +10,8 @@
 
 namespace quilt {
 
-// What the tensors may leave unsaid. A reader refuses them if they have two readings and these do not choose one.
+// These options say what the tensors may not. A reader refuses them if they have two readings and these do not choose
+// one.
 struct CheckpointOptions {
   std::span<const std::int32_t> g_idx{};  // each k's row of scales, for act-order
   std::int64_t group_size = 0;            // -1 for all of K; 0 leaves it to the shapes

@@ -1,4 +1,4 @@
-// OcpToFnuz: takes an FP8 checkpoint to the flavour that gfx942 reads, with no rounding.
+// OcpToFnuz takes an FP8 checkpoint to the flavour that gfx942 reads, with no rounding.
 #pragma once
 
 #include <cmath>

@@ -1,4 +1,4 @@
-// DeviceBuffer: memory on a target's device, freed with its owner.
+// DeviceBuffer owns memory on a target's device.
 #pragma once
 
 #include <span>
@@ -9,8 +9,8 @@
 
 namespace quilt {
 
-// A convenience for examples and tests: its copies block, and it throws std::runtime_error if the runtime fails.
-// The simulator knows its exact bounds.
+// It is meant for examples and tests. Its copies block, and it throws std::runtime_error if the runtime fails. The
+// simulator knows its exact bounds.
 template <Target T>
 class DeviceBuffer {
  public:
@@ -28,7 +28,7 @@ class DeviceBuffer {
     if (data_ != nullptr) static_cast<void>(T::Free(data_));
   }
 
-  // A copy of any contiguous range, such as a std::vector or a HostTensor.
+  // Copies any contiguous range, such as a std::vector or a HostTensor.
   template <class Range>
     requires requires(const Range& range) { std::span(range); }
   explicit DeviceBuffer(const Range& host) : DeviceBuffer(std::span(host).size_bytes()) {

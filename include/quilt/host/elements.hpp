@@ -28,7 +28,7 @@ inline double ReadElement(DataType type, const void* data, std::int64_t index) {
                      SizeOf(type) == 1 ? ReadAs<std::uint8_t>(data, index) : ReadAs<std::uint16_t>(data, index));
 }
 
-// The nearest, and of two the even one. These formats have no NaN, which becomes zero.
+// Rounds to nearest, ties to even. These formats have no NaN, which becomes zero.
 inline std::uint32_t EncodeNibble(DataType type, double value) {
   if (type == DataType::kInt4)
     return static_cast<std::uint32_t>(IsNan(value) ? 8 : std::lrint(Max(-8.0, Min(value, 7.0))) + 8);

@@ -1,4 +1,4 @@
-// FourBitWeights: one expert's int4 or MXFP4 weights, laid out for the kernels. checkpoints.hpp makes them.
+// FourBitWeights holds one expert's int4 or MXFP4 weights, laid out for the kernels. checkpoints.hpp makes them.
 #pragma once
 
 #include <algorithm>
@@ -16,11 +16,11 @@ struct FourBitWeights {
   HostTensor scales;       // for bq_ptr: one row for each block
   HostTensor zero_points;  // for bz_ptr; empty if there are none
   ScaleBlock block;
-  // Empty unless K had to be sorted into blocks. Row k of `values` then goes with column order[k] of A, or with zero if
-  // that is -1, and ReorderA prepares such an A.
+  // This is empty unless K had to be sorted into blocks. Row k of `values` then goes with column order[k] of A, or with
+  // zero if that is -1, and ReorderA prepares such an A.
   std::vector<std::int32_t> order;
 
-  // The group, with N, K and all that describes B filled in. Its pointers stay as they are. Throws
+  // Returns the group, with N, K and all that describes B filled in. Its pointers stay as they are. Throws
   // std::invalid_argument if there is an order, unless the caller says that A comes from ReorderA.
   QuantGroupedGemmHostArgs Describe(QuantGroupedGemmHostArgs group, bool a_is_reordered = false) const {
     if (!order.empty() && !a_is_reordered)
@@ -34,7 +34,7 @@ struct FourBitWeights {
     return group;
   }
 
-  // The checkpoint's K x N weights in float32, for checking results.
+  // Returns the checkpoint's K x N weights in float32, for checking results.
   HostTensor Dequantize() const {
     HostTensor weights(DataType::kFloat32, values.rows() - std::ranges::count(order, -1), values.columns(),
                        Layout::kColumnMajor);
@@ -55,7 +55,7 @@ inline HostTensor FourBitColumns(DataType type, std::int64_t k, std::int64_t n) 
   return {type, k, n, Layout::kColumnMajor, RoundUp(BytesOf(type, k), kChunkBytes)};
 }
 
-// Where the elements along K go, and which of the checkpoint's rows of scales each block takes.
+// A Blocking says where each element along K goes, and which of the checkpoint's rows of scales each block takes.
 struct Blocking {
   int depth = 0;
   std::vector<std::int32_t> order;

@@ -1,4 +1,4 @@
-// HostTensor: a matrix on the host, of any element type, layout and stride, for tests and examples.
+// HostTensor is a matrix on the host, of any element type, layout and stride, for tests and examples.
 #pragma once
 
 #include <cmath>
@@ -10,7 +10,7 @@
 #include "quilt/problem/validate.hpp"
 
 namespace quilt {
-// The packed stride of a matrix.
+// Returns the packed stride of a matrix.
 constexpr std::int64_t DefaultStride(std::int64_t rows, std::int64_t columns, Layout layout) {
   return layout == Layout::kRowMajor ? columns : rows;
 }
@@ -81,7 +81,7 @@ class HostTensor {
     return Fill([&](std::int64_t row, std::int64_t column) { return low + (high - low) * Draw(seed, row, column); });
   }
 
-  // From `low` to `high`, both included.
+  // The range includes both `low` and `high`.
   HostTensor& FillIntegers(int low, int high, std::uint32_t seed) {
     return Fill([&](std::int64_t row, std::int64_t column) {
       return low + std::floor((high - low + 1.0) * Draw(seed, row, column));
@@ -89,7 +89,7 @@ class HostTensor {
   }
 
  private:
-  // In [0, 1), from a hash of the seed and the place.
+  // Hashes the seed and the place to a number in [0, 1).
   double Draw(std::uint64_t seed, std::int64_t row, std::int64_t column) const {
     std::uint64_t bits = (seed << 40) + row * columns_ + column + 1;
     for (int round = 0; round < 3; ++round) {

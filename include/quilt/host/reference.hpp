@@ -1,4 +1,4 @@
-// ReferenceGemm: the product in double precision, and how far from it a correct kernel may be.
+// ReferenceGemm computes the product in double precision, and how far from it a correct kernel may be.
 #pragma once
 
 #include <cmath>
@@ -10,7 +10,7 @@
 
 namespace quilt {
 
-// What bears on a kernel's rounding, besides K and the types.
+// Besides K and the types, these affect a kernel's rounding.
 struct Summation {
   std::int64_t k_batch = 1;
   bool short_fp8_sums = false;  // true for 8-bit floats in WarpSpecializedPipeline
@@ -64,7 +64,7 @@ class ReferenceGemm {
 
   double operator()(std::int64_t m, std::int64_t n) const { return values_[m * columns_ + n]; }
 
-  // The most by which a correct element of type `c` differs from the reference.
+  // Returns the most by which a correct element of type `c` differs from the reference.
   double Bound(std::int64_t m, std::int64_t n, DataType c) const {
     const double before_rounding = bounds_[m * columns_ + n];
     if (c == DataType::kInt32) return before_rounding;
@@ -120,7 +120,7 @@ class ReferenceGemm {
   std::vector<double> bounds_;
 };
 
-// Tensors of the right shape for the scales of an M x K operand A, and of a K x N operand B.
+// These return tensors of the right shape for the scales of an M x K operand A, and of a K x N operand B.
 inline HostTensor MakeAScales(const QuantType& quant, std::int64_t m, std::int64_t k, Layout layout = Layout::kRowMajor,
                               std::int64_t stride = 0) {
   if (!quant.a.Exists()) return {};

@@ -1,5 +1,5 @@
-// QuantGroupedGemmKernel: a partitioner, a pipeline and an epilogue, composed into one persistent kernel that
-// multiplies any number of groups. Its host functions are in kernel_host.hpp, and launch.hpp starts it.
+// QuantGroupedGemmKernel composes a partitioner, a pipeline and an epilogue into one persistent kernel, which
+// multiplies any number of groups. concepts.hpp describes the parts, and launch.hpp starts the kernel.
 #pragma once
 
 #include "quilt/kernel/composition.hpp"
@@ -57,8 +57,8 @@ class QuantGroupedGemmKernel
   // The kernel declares its own LDS, so launch it with no dynamic shared memory.
   static constexpr std::size_t GetSmemSize() { return sizeof(typename Roles::Lds); }
 
-  // The most workgroups that the current device runs at once, or 0 if it is not this kernel's target.
-  // A template, so that only those who ask compile the entry point that it measures.
+  // Returns the most workgroups that the current device runs at once, or 0 if it is not this kernel's target. It is a
+  // template so that only its callers compile the entry point that it measures.
   template <class Kernel = QuantGroupedGemmKernel>
   static int MaxOccupancyGridSize(typename T::Stream /*stream*/ = {}) {
     int workgroups = 0;
@@ -103,7 +103,7 @@ class QuantGroupedGemmKernel
   }
 };
 
-// One plain or batched GEMM with no scales: the same kernel, launched with GemmHostArgs.
+// The same kernel does one plain or batched GEMM with no scales, when it is launched with GemmHostArgs.
 template <class TilePartitioner, class GemmPipeline, class EpiloguePipeline>
 using GemmKernel = QuantGroupedGemmKernel<TilePartitioner, GemmPipeline, EpiloguePipeline, QuantType::NoQuant>;
 

@@ -1,4 +1,4 @@
-// The host side of QuantGroupedGemmKernel: checking arguments, sizing a launch and building the kernel's arguments.
+// The host side of QuantGroupedGemmKernel checks arguments, sizes a launch and builds the kernel's arguments.
 #pragma once
 
 #include <span>
@@ -24,18 +24,18 @@ class KernelHost {
 
  public:
   static constexpr GemmFormat kFormat = Composition::kFormat;
-  // QuantGemmTransKernelArg, or for the warp-specialised pipeline a class derived from it.
+  // This is QuantGemmTransKernelArg, or for the warp-specialised pipeline a class derived from it.
   using Karg = Descriptor<Maps>;
   using StackedKarg = Stack<Maps>;
 
   static std::size_t GetWorkSpaceSize(GroupList groups) { return PlanOrNothing(groups).Bytes(); }
   static std::size_t GetWorkSpaceSize(const StackedGemmHostArgs& stack) { return PlanOrNothing(stack).Bytes(); }
-  // Enough for any list of this many groups whose k_batch is 1.
+  // This is enough for any list of this many groups whose k_batch is 1.
   static std::size_t GetWorkSpaceSize(std::size_t group_count) {
     return group_count * sizeof(Karg) + (kTiling.draws_tickets ? sizeof(Counters) : 0);
   }
 
-  // The number of tiles times their slices of K; for a stack, the most that it can have.
+  // Returns the number of tiles times their slices of K; for a stack, the most that it can have.
   static int GridSize(GroupList groups) { return PlanOrNothing(groups).ids(); }
   static int GridSize(const StackedGemmHostArgs& stack) { return PlanOrNothing(stack).ids(); }
 
@@ -63,7 +63,7 @@ class KernelHost {
     return CheckFit(stack.gemm, GroupStridesOf(kFormat, stack));
   }
 
-  // One descriptor for each group, to be copied to the start of the workspace, with zeros after them.
+  // Returns one descriptor for each group, to be copied to the start of the workspace, with zeros after them.
   // Unsupported groups give descriptors that IsSupportedArgument refuses, and on which the kernel traps.
   static std::vector<Karg> MakeKargs(GroupList groups) {
     std::vector<Karg> kargs(groups.size());
@@ -76,7 +76,7 @@ class KernelHost {
     for (g = 0; g < groups.size(); ++g) static_cast<QuantGemmTransKernelArg&>(kargs[g]) = {groups[g], 0, 0, -1};
     return kargs;
   }
-  // To be passed to the kernel by value. An unsupported stack gives one on which the kernel traps.
+  // The kernel takes the result by value. An unsupported stack gives one on which the kernel traps.
   static StackedKarg MakeKargs(const StackedGemmHostArgs& stack) {
     StackedKarg karg;
     if (IsSupportedArgument(stack) && Describe(stack, karg)) return karg;

@@ -1,5 +1,5 @@
-// Launch: checks a kernel's arguments and starts it. It allocates nothing, never synchronizes and copies no operand,
-// so it can be captured in a graph. If it refuses, nothing was written.
+// Launch checks a kernel's arguments and starts it. It allocates nothing, never synchronizes and copies no operand, so
+// it can be captured in a graph. If it refuses, nothing was written.
 #pragma once
 
 #include <span>

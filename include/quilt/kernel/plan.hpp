@@ -1,4 +1,4 @@
-// Counts the work ids of a launch and lays out its workspace: descriptors, counters, stream-K's slots, partial sums.
+// Plan counts a launch's work ids and lays out its workspace: descriptors, counters, stream-K's slots, and partials.
 #pragma once
 
 #include "quilt/partition/last_wave.hpp"
@@ -7,14 +7,14 @@
 
 namespace quilt::detail {
 
-// What planning needs to know of a kernel.
+// A Plan needs to know only this of a kernel.
 struct Tiling {
   Extent tile;
   int slice_unit;
   int wave_groups;
   bool draws_tickets;
   Streaming streaming;
-  int partial_columns;  // partial sums are kept for a multiple of this many
+  int partial_columns;  // partials are kept for a multiple of this many
 };
 
 class Plan {
@@ -41,17 +41,17 @@ class Plan {
       return Add(group, stack.group_count, Tiles(group.M, group.N), stack.group_count * RoundUp(group.M, 16));
     const std::int64_t nonempty = Min(stack.group_count, group.M);
     const std::int64_t tile_rows = nonempty == 0 ? 0 : (group.M - nonempty) / tiling_.tile.m + nonempty;
-    // Each group's sums are a row of fragments further on, so that no two groups share one.
+    // Each group's partials are a row of fragments further on, so that no two groups share one.
     return Add(group, tile_rows, Tiles(tiling_.tile.m, group.N), group.M + 16 * (stack.group_count - 1));
   }
 
-  // The bytes that the slices of this many of the group's rows need.
+  // Returns the bytes of partials for this many of the group's rows.
   std::int64_t PartialBytes(const Group& group, std::int64_t rows) const {
     return Slices(group) == 1 ? 0 : Slices(group) * RoundUp(rows, 16) * RoundUp(group.N, tiling_.partial_columns) * 4;
   }
 
   int ids() const { return static_cast<int>(ids_); }
-  // The most that could have work.
+  // Returns the most workgroups that could have work.
   int Workgroups() const {
     return static_cast<int>(Max(ids_, Min<std::int64_t>(ids_ * pieces_, tiling_.streaming.max_workgroups)));
   }
@@ -67,7 +67,7 @@ class Plan {
   std::size_t Bytes() const { return PartialsOffset() + partial_bytes_; }
 
  private:
-  // A last wave has a slot for each of its tiles and each of its sharers.
+  // Stream-K needs a slot for each tile of the last wave, and one for each workgroup that shares it.
   std::int64_t SlotBytes() const {
     const std::int64_t most = tiling_.streaming.max_workgroups;
     return pieces_ == 1 ? 0 : (Min(ids_, most) + Min(ids_ * pieces_, most)) * tiling_.tile.m * tiling_.tile.n * 4;
@@ -87,7 +87,7 @@ class Plan {
     }
     const std::int64_t row_bytes = PartialBytes(group, 16) / 16;
     if (row_bytes != 0 && RoundUp(partial_rows, 16) > (kMaxOperandBytes - partial_bytes_) / row_bytes)
-      return Invalid("k_batch brings the partial sums above the limit of ", kMaxOperandBytes, " bytes");
+      return Invalid("k_batch brings the partials above the limit of ", kMaxOperandBytes, " bytes");
     ids_ += times * tiles * Slices(group);
     partial_bytes_ += PartialBytes(group, partial_rows);
     return {};

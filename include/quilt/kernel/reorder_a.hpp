@@ -1,4 +1,4 @@
-// ReorderA: sorts the columns of A as act-order weights were sorted, each group's rows in that group's own order.
+// ReorderA sorts the columns of A as act-order weights were sorted, each group's rows in that group's own order.
 #pragma once
 
 #include "quilt/kernel/launch.hpp"

@@ -1,4 +1,4 @@
-// What a kernel does before its first tile: it checks a stack's offsets, and writes the rows that no tile will.
+// Before its first tile, a kernel checks a stack's offsets and writes the rows that no tile will.
 #pragma once
 
 #include "quilt/partition/groups/descriptor_groups.hpp"

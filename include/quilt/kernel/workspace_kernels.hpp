@@ -1,5 +1,5 @@
-// The small kernels that set up a workspace. Unlike a copy from the host, they neither synchronize nor leave a
-// captured graph pointing at host memory.
+// These small kernels set up a workspace. Unlike a copy from the host, they neither synchronize nor leave a captured
+// graph pointing at host memory.
 #pragma once
 
 #include <cstring>

@@ -1,4 +1,4 @@
-// FusedMoe: a whole mixture-of-experts layer. It sorts, quantizes, multiplies with the activation fused, multiplies
+// FusedMoe is a whole mixture-of-experts layer. It sorts, quantizes, multiplies with the activation fused, multiplies
 // again and adds up. It allocates nothing, never synchronizes and reads nothing back, so it can be captured in a graph.
 #pragma once
 
@@ -53,8 +53,8 @@ class FusedMoe {
   static constexpr bool kRowBlocks = kFp8 && kWeightScales.rows == detail::kQuantizedBlock;
 
  public:
-  // Looks at no pointer, is enough for any fewer tokens too, and is at most max_workspace_bytes. It is 0 for sizes that
-  // are past the limits.
+  // The size depends on no pointer, is enough for any fewer tokens too, and is at most max_workspace_bytes. It is 0 for
+  // sizes that are past the limits.
   static std::size_t GetWorkSpaceSize(const FusedMoeArgs& args) {
     Chunks chunks;
     return PlanChunks(args, chunks) ? chunks.bytes : 0;
@@ -90,7 +90,7 @@ class FusedMoe {
   }
 
  private:
-  // The most tokens that the layer takes at a time, and their workspace.
+  // The layer takes at most this many tokens at a time, in this much workspace.
   struct Chunks {
     std::int64_t tokens = 0;
     std::size_t bytes = 0;

@@ -1,5 +1,5 @@
-// GateRows: adds the bias, gates and requantizes, as FusedEpilogue does, for a w13 that was quantized as one matrix.
-// A gated tile cannot take that, because its 128 ups would have two scales.
+// GateRows adds the bias, gates and requantizes, as FusedEpilogue does, for a w13 that was quantized as one matrix. A
+// gated tile cannot take that, because its 128 ups would have two scales.
 #pragma once
 
 #include "quilt/epilogue/activations.hpp"

@@ -1,4 +1,4 @@
-// How a caller describes a mixture-of-experts layer to FusedMoe.
+// A caller describes a mixture-of-experts layer to FusedMoe with these.
 #pragma once
 
 #include <optional>
@@ -7,8 +7,8 @@
 
 namespace quilt {
 
-// One matrix for each expert on this device, with K contiguous. Strides count elements (bytes for four-bit types);
-// 0, or for the experts' none, asks for the packed one.
+// Each expert on this device has one matrix, with K contiguous. Strides count elements (bytes for four-bit types); 0,
+// or for the experts' none, asks for the packed one.
 struct ExpertWeights {
   const void* values = nullptr;
   const void* scales = nullptr;       // as a group's bq_ptr
@@ -20,12 +20,13 @@ struct ExpertWeights {
   std::optional<std::int64_t> expert_scale_stride{};
   Layout scale_layout = Layout::kColumnMajor;  // as its layout_BQ: by default, a row's scales are adjacent
   ScaleBlock block{};                          // as its block_BQ
-  // For act-order weights: each expert's FourBitWeights::order, all of this length.
+  // Act-order weights give each expert's FourBitWeights::order, all of this length.
   const std::int32_t* order = nullptr;
   std::int64_t order_length = 0;
 };
 
-// How the blocks of 128 rows lie in a w13 whose gates come before its ups. Both agree if 128 divides the intermediate.
+// This says how the blocks of 128 rows lie in a w13 whose gates come before its ups. Both agree if 128 divides the
+// intermediate.
 enum class GateUpBlocks : std::uint8_t {
   kUnsaid,
   kSeparate,  // gates and ups were quantized apart, so the ups start a new block
@@ -43,9 +44,9 @@ struct FusedMoeArgs {
   ExpertWeights w2{};   // hidden x intermediate
   Activation activation = Activation::kSilu;
   bool interleaved = false;
-  // Where a tensor-parallel shard starts in the whole layer's intermediate. Scales are those of every block that the
-  // shard touches; a four-bit w2 also holds the values of all its first block. It must be given, as 0 for a whole
-  // layer, if the intermediate is not whole blocks. Only the shard at 0 may have w2's bias.
+  // This is where a tensor-parallel shard starts in the whole layer's intermediate. Scales are those of every block
+  // that the shard touches; a four-bit w2 also holds the values of all its first block. It must be given, as 0 for a
+  // whole layer, if the intermediate is not whole blocks. Only the shard at 0 may have w2's bias.
   std::optional<std::int64_t> shard_start{};
   std::int64_t stride_x = 0;
   std::int64_t stride_out = 0;

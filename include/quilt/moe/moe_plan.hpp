@@ -51,10 +51,10 @@ class MoePlan {
     reordered = Take<Input>(slots_ * Max(args.w13.order_length, args.w2.order_length));
   }
 
-  // What the products' own workspace follows.
+  // The products' own workspace starts after this many bytes.
   std::size_t bytes() const { return bytes_; }
 
-  // A product as it runs: after ReorderA, if its weights were sorted.
+  // Returns a product as it runs, which is after ReorderA if its weights were sorted.
   StackedGemmHostArgs Reordered(StackedGemmHostArgs product, const ExpertWeights& weights) const {
     if (weights.order_length == 0) return product;
     product.gemm.a_ptr = reordered;

@@ -1,4 +1,4 @@
-// QuantizeRows: makes 8-bit floats of activations, with a scale for each 1 x 128 block, and may deal them to experts.
+// QuantizeRows makes 8-bit floats of activations, with a scale for each 1 x 128 block, and may deal them to experts.
 #pragma once
 
 #include "quilt/moe/routing.hpp"

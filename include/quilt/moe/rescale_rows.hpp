@@ -1,4 +1,4 @@
-// RescaleRows: rounds float32 activations to fp16, after dividing each row by the power of two that makes it fit.
+// RescaleRows rounds float32 activations to fp16, after dividing each row by the power of two that makes it fit.
 #pragma once
 
 #include "quilt/moe/row_grid.hpp"

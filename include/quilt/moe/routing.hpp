@@ -1,4 +1,4 @@
-// Routing: which experts each token goes to.
+// Routing says which experts each token goes to.
 #pragma once
 
 #include "quilt/problem/validate.hpp"
@@ -13,7 +13,7 @@ struct Routing {
   std::int64_t tokens = 0;
   std::int64_t top_k = 0;
   std::int64_t experts = 0;  // on this device
-  // If ids number the experts of all devices: for each of those its number here, or -1.
+  // If ids number the experts of all devices, this gives each one's number here, or -1.
   const std::int32_t* expert_map = nullptr;
   std::int64_t global_experts = 0;
   bool int64_ids = false;
@@ -43,8 +43,8 @@ Status CheckIds(const Routing& routing, Permit& permit) {
   return CheckPointer("expert_map", routing.expert_map, sizeof(std::int32_t));
 }
 
-// The experts of kCount slots, slot(0) and on, with routing.experts for one that is skipped. No load waits for another
-// slot's.
+// Returns the experts of kCount slots, slot(0) and on, with routing.experts for one that is skipped. No load waits for
+// another slot's.
 template <class T, int kCount, class Slot>
 QUILT_DEVICE Array<int, kCount> ExpertsOf(const Routing& routing, Slot slot) {
   const auto known = static_cast<unsigned>(routing.expert_map != nullptr ? routing.global_experts : routing.experts);

@@ -1,4 +1,4 @@
-// How the small kernels around a GEMM deal out rows, and check them.
+// RowGrid deals rows to the lanes of the small kernels around a GEMM.
 #pragma once
 
 #include "quilt/kernel/launch.hpp"

@@ -1,4 +1,4 @@
-// SortByExpert: puts the slots of a routing in order of their experts, and keeps the order among one expert's.
+// SortByExpert puts the slots of a routing in order of their experts, and keeps the order among one expert's.
 #pragma once
 
 #include <limits>
@@ -8,7 +8,7 @@
 
 namespace quilt {
 
-// Tables in device memory. A row is a place in the sorted order; no expert is padded.
+// These tables are in device memory. A row is a place in the sorted order; no expert is padded.
 struct ExpertOrder {
   std::int32_t* offsets = nullptr;     // for each expert, where its rows end
   std::int32_t* rows = nullptr;        // for each slot, its row, or -1 if it is skipped

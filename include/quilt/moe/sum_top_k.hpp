@@ -1,4 +1,4 @@
-// SumTopK: adds up each token's rows, in float32 and in the order of its choices, so that results repeat.
+// SumTopK adds up each token's rows, in float32 and in the order of its choices, so that results repeat.
 #pragma once
 
 #include "quilt/moe/routing.hpp"

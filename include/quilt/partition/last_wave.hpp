@@ -1,4 +1,4 @@
-// Stream-K's arithmetic: how workgroups share the tiles of a launch's last wave.
+// Stream-K lays the last wave's K loops end to end and cuts them into equal pieces, one for each workgroup.
 #pragma once
 
 #include "quilt/problem/work.hpp"
@@ -7,23 +7,23 @@ namespace quilt::detail {
 
 inline constexpr int kDefaultStreamDepth = 1024;
 
-// More than a chip runs at once.
+// The default is more than a chip runs at once.
 template <class Problem>
 inline constexpr int kDefaultStreamWorkgroups = Min((1 << 23) / (Problem::kTileM * Problem::kTileN), 2048);
 
-// What a stream-K partitioner allows. Others allow no sharers.
+// These are a stream-K partitioner's limits. Any other partitioner allows no workgroups.
 struct Streaming {
   int max_workgroups = 0;
   int least_depth = 1;
 
-  // The most pieces, on average, for a tile of a group.
+  // Returns the most pieces into which the mean tile is cut.
   constexpr int Pieces(int depth, int k_batch) const {
     return k_batch == 0 ? Max(Min(depth / least_depth, max_workgroups), 1) : 1;
   }
 };
 
-// The tiles lie end to end, each `sharers` long, and each sharer takes a length of `tiles`. There are more sharers
-// than tiles, so one meets at most two.
+// Lengths are scaled so that a tile is `workgroups` long and a workgroup's piece is `tiles` long. There are more
+// workgroups than tiles, so a piece meets at most two.
 struct LastWave {
   int first_id = 0;
   int tiles = 0;
@@ -33,7 +33,7 @@ struct LastWave {
     const int tiles = ids % grid;
     const int most = Min(grid, max_workgroups);
     if (tiles == 0 || tiles >= most) return {};
-    // Whole numbers of sharers for each tile save them a second piece, which is worth leaving an eighth idle.
+    // With a whole number of workgroups for each tile, none meets two. That is worth leaving an eighth of them idle.
     const int aligned = tiles * Min(most / tiles, pieces);
     const int workgroups = pieces <= most / tiles || 8 * aligned >= 7 * most ? aligned : most;
     return {ids - tiles, tiles, workgroups > tiles ? workgroups : 0};
@@ -44,8 +44,8 @@ struct LastWave {
     return workgroup < workgroups && tile * workgroups < (workgroup + 1) * tiles;
   }
 
-  // Narrows the whole of a tile to one sharer's piece, in whole units. No two pieces have the same sharer + tile, so
-  // that is the piece's slot.
+  // Narrows a tile to one workgroup's piece, in whole units of K. The piece's slot is workgroup + tile, which is
+  // unique.
   constexpr void Cut(Work& work, int workgroup, int tile, int unit) const {
     const int units = CeilDiv(work.depth, unit);
     const auto start = [&](int who) {

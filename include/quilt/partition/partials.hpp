@@ -1,4 +1,4 @@
-// The sums of slices of K, on their way through the workspace.
+// Split-K and stream-K pass their partial accumulators through the workspace.
 #pragma once
 
 #include "quilt/problem/footprint.hpp"
@@ -6,12 +6,12 @@
 
 namespace quilt::detail {
 
-// The columns of a gated tile that count are not its first, so it keeps them all.
+// A gated tile keeps all its columns, because the valid ones are not its first.
 template <class Problem>
 inline constexpr int kPartialColumns = Problem::kOptions.gated ? Problem::kTileN : 16;
 
-// Where a team's slices of a tile leave their sums: among the rows of their group, or for stream-K in slots that go
-// down from the first group's. Fragments of 16 x 16 lie as they do in registers, so a lane moves four sums at a time.
+// Split-K stores partials among the rows of their group, and stream-K in slots that go down from the first group's.
+// Fragments of 16 x 16 lie as they do in registers, so a lane moves four values at a time.
 template <class Problem, class Accumulator>
 class Partials {
   using T = typename Problem::Target;
@@ -22,7 +22,7 @@ class Partials {
   static constexpr int kFours = Accumulator::Rows::kFragments * kAcross * kEach;
 
  public:
-  // `first_row` is the team's, within its tile.
+  // `first_row` is where the wave group starts in its tile.
   template <class Groups>
   QUILT_DEVICE Partials(const Groups& groups, const Group& group, const Work& work, bool in_slots, int first_row)
       : last_row_((work.rows - 1) / 16 * 16), last_column_(RoundUp(work.columns, kPartialColumns<Problem>) - 16) {
@@ -43,7 +43,7 @@ class Partials {
     }
   }
 
-  // The launch's end waits for this, so many loads are in flight: those of several slices, if the tile is small.
+  // The launch's end waits for this, so it keeps many loads in flight, from several slices if the tile is small.
   QUILT_DEVICE void AddUp(int slices, Accumulator& acc) const {
     QUILT_ORDERED_MATH
     constexpr int kInFlight = 16;

@@ -16,7 +16,7 @@ constexpr int SliceStart(int depth, int slices, int slice, int unit) {
 }
 
 // The last slice to arrive adds them all in slice order, so the result does not depend on timing and nobody waits.
-// Returns whether this team now holds the tile's total.
+// Returns whether this wave group now holds the tile's total.
 template <class Partitioner, class Groups, class Accumulator, class WaveGroup>
 QUILT_DEVICE bool CombineSlices(const Groups& groups, const Group& group, const Work& work, Accumulator& acc,
                                 WaveGroup& waves) {

@@ -1,4 +1,4 @@
-// TicketTilePartitioner: workgroups draw their next tile from a counter, so uneven groups do not leave them idle.
+// TicketTilePartitioner has workgroups draw their next tile from a counter, so uneven groups do not leave them idle.
 #pragma once
 
 #include "quilt/partition/tile_partitioners.hpp"

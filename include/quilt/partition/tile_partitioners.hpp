@@ -1,4 +1,4 @@
-// Partitioners that fix the order of a group's tiles. Workgroups take their ids in turn.
+// These partitioners fix the order of a group's tiles. Workgroups take their ids in turn.
 #pragma once
 
 #include "quilt/core/core.hpp"
@@ -6,7 +6,7 @@
 namespace quilt {
 namespace detail {
 
-// Renumbers `count` items that are dealt to dies in turn, so that each die's are contiguous.
+// Renumbers `count` items that are dealt to XCDs in turn, so that each XCD's are contiguous.
 constexpr int PlaceByXcd(int index, int count, int xcds) {
   const int xcd = index % xcds;
   return xcd * (count / xcds) + Min(xcd, count % xcds) + index / xcds;
@@ -20,14 +20,13 @@ concept StreamsK = Partitioner::kStreamDepth > 0;
 
 }  // namespace detail
 
-// A tile's place in the grid of tiles.
 struct TileIndex {
   int m;
   int n;
 };
 
-// The base of every partitioner, which adds `TileIndex GetOutputTileIndex(int id) const`: a one-to-one map from
-// the ids below GridSize(M, N). A partitioner knows nothing of groups.
+// Every partitioner derives from this, and adds `TileIndex GetOutputTileIndex(int id) const`, a one-to-one map from the
+// ids below GridSize(M, N). A partitioner knows nothing of groups.
 template <class GemmProblem>
 class TileGrid {
  public:
@@ -44,7 +43,7 @@ class TileGrid {
     return std::int64_t{detail::CeilDiv(m, MPerBlock)} * detail::CeilDiv(n, NPerBlock);
   }
   static constexpr int GetLoopNum(int k) { return detail::CeilDiv(k, KPerBlock); }
-  // Where among the launch's ids a workgroup starts: a one-to-one map of the numbers below `workgroups`.
+  // Returns the id at which a workgroup starts. It is a one-to-one map of the numbers below `workgroups`.
   static constexpr int FirstId(int workgroup, int /*workgroups*/) { return workgroup; }
 
   constexpr int TilesM() const { return tiles_m_; }
@@ -55,7 +54,7 @@ class TileGrid {
   int tiles_n_;
 };
 
-// Row by row, so neighbours share their rows of A.
+// Tiles go row by row, so neighbours share their rows of A.
 template <class Problem>
 struct GemmTile1DPartitioner : TileGrid<Problem> {
   using TileGrid<Problem>::TileGrid;
@@ -63,7 +62,7 @@ struct GemmTile1DPartitioner : TileGrid<Problem> {
   constexpr TileIndex GetOutputTileIndex(int id) const { return {id / this->TilesN(), id % this->TilesN()}; }
 };
 
-// Tile (x, y) of a TilesM by TilesN grid, in the order in which a GPU starts such a grid: x runs fastest.
+// Tiles go in the order in which a GPU starts a grid of TilesM by TilesN: x runs fastest.
 template <class Problem>
 struct GemmTile2DPartitioner : TileGrid<Problem> {
   using TileGrid<Problem>::TileGrid;
@@ -74,11 +73,11 @@ struct GemmTile2DPartitioner : TileGrid<Problem> {
   }
 };
 
-// For chips that deal workgroups in turn to kXcds dies with private L2 caches (CK Tile's GroupNum). Each die gets a
+// A chip deals workgroups in turn to kXcds XCDs (CK Tile's GroupNum), each with its own L2. Here each XCD gets a
 // contiguous range of an order that walks bands of kBand tile rows (M01), column by column.
 template <class Problem, int kXcds = 8, int kBand = 4>
 struct GemmSpatiallyLocalTilePartitioner : TileGrid<Problem> {
-  static_assert(kXcds > 0 && kBand > 0, "the numbers of dies and of rows in a band must be positive");
+  static_assert(kXcds > 0 && kBand > 0, "the numbers of XCDs and of rows in a band must be positive");
   using TileGrid<Problem>::TileGrid;
 
   constexpr TileIndex GetOutputTileIndex(int id) const {
@@ -92,7 +91,7 @@ struct GemmSpatiallyLocalTilePartitioner : TileGrid<Problem> {
   }
 };
 
-// Any partitioner, for a group whose ids start at `block_start`.
+// This adapts any partitioner to a group whose ids start at `block_start`.
 template <class Partitioner>
 struct OffsettedTile1DPartitioner : Partitioner {
   using Partitioner::Partitioner;

@@ -1,4 +1,4 @@
-// The sequence of Work that one workgroup does.
+// Walk is the persistent tile scheduler: it yields the Work of one workgroup.
 #pragma once
 
 #include "quilt/partition/last_wave.hpp"
@@ -26,7 +26,7 @@ class Walk {
  public:
   QUILT_DEVICE Walk(const Groups& groups, typename Groups::Cursor start) : groups_(groups), cursor_(start) {}
 
-  // All threads of `team`, which is whole waves, call this together.
+  // All threads of `waves` call this together.
   template <class WaveGroup>
   QUILT_DEVICE Work Next(WaveGroup& waves) {
     int ticket = -1;
@@ -44,9 +44,10 @@ class Walk {
       id_ += T::WorkgroupCount();
     }
 
-    // In a shared last wave, the work of a group that gave its own k_batch goes whole to the first of its sharers.
+    // In a shared last wave, the work of a group that gave its own k_batch goes whole to the first of the workgroups
+    // that meet it.
     if constexpr (StreamsK<Partitioner> && !T::kScarceScalars) {
-      // A planner has time later, so its first tile waits only to learn whether its wave is the last.
+      // The rest is planned later, so that the first tile waits only to learn whether its wave is the last.
       if (T::Uniform(last_.first_id) < 0) PlanLastWave(first ? T::WorkgroupCount() - 1 : kMaxTiles);
     }
     const LastWave last = LastWaveSoFar();

@@ -1,4 +1,4 @@
-// CompV3Pipeline: for tiles bound by arithmetic. One LDS buffer, one step in flight, and fragments read a step ahead.
+// CompV3Pipeline is for compute-bound tiles. It has one LDS buffer and one step in flight, and reads fragments ahead.
 #pragma once
 
 #include "quilt/pipeline/pipeline_base.hpp"

@@ -1,4 +1,4 @@
-// CompV4Pipeline: for tiles bound by arithmetic, with LDS to spare. Two buffers, so one barrier a step.
+// CompV4Pipeline is for compute-bound tiles with LDS to spare. It has two buffers, and so one barrier a step.
 #pragma once
 
 #include "quilt/pipeline/pipeline_base.hpp"

@@ -1,4 +1,4 @@
-// MemPipeline: for tiles of few rows, bound by bandwidth. Several steps are in flight in registers.
+// MemPipeline is for tiles of few rows, bound by bandwidth. Several steps are in flight in registers.
 #pragma once
 
 #include "quilt/pipeline/pipeline_base.hpp"
@@ -8,7 +8,7 @@
 namespace quilt {
 namespace detail {
 
-// Enough steps to keep about 32 KiB in flight on a compute unit that runs at least four waves.
+// Returns enough steps to keep about 32 KiB in flight on a compute unit that runs at least four waves.
 template <class Problem>
 constexpr int DefaultPrefetchStages() {
   const int step_bytes =
@@ -44,7 +44,7 @@ struct MemPipeline : PipelineBase<Problem, MemPipeline<Problem, kScheduler, kSta
       QUILT_UNROLL
       for (int index = 0; index < Mma::kParts; ++index) {
         const auto part = mma.Fetch(stage, index);
-        // Meeting here lines up the waves' bursts, and the last meeting frees the buffer.
+        // This barrier lines up the waves' bursts, and the last one frees the buffer.
         if constexpr (kScheduler == Scheduler::kInterwave) T::SyncWorkgroup();
         detail::Schedule<T, kScheduler>::Multiply(mma, part);
       }

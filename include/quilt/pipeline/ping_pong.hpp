@@ -1,4 +1,4 @@
-// PingPongPipeline: for tiles bound by arithmetic, with two waves on each SIMD. An extra barrier sets the halves of the
+// PingPongPipeline is for compute-bound tiles, with two waves on each SIMD. An extra barrier sets the halves of the
 // workgroup one phase apart, so that one multiplies at raised priority while the other moves data.
 #pragma once
 

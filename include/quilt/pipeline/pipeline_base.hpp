@@ -1,4 +1,4 @@
-// What the pipelines in which all waves both load and multiply have in common. Each adds only its loop over K.
+// PipelineBase gives a pipeline all that it needs but its loop over K. All its waves both load and multiply.
 #pragma once
 
 #include "quilt/tile/block_multiply.hpp"
@@ -8,8 +8,8 @@
 
 namespace quilt {
 
-// `Pipeline` gives kLdsBuffers and Run(source, mma, buffers). Run must synchronize before it first writes to LDS,
-// because the previous tile's epilogue may still be reading there.
+// `Pipeline` adds a static Run(source, mma, buffers), which multiplies source.steps() steps, at least one. Run must
+// synchronize before it first writes to LDS, because the previous tile's epilogue may still be reading there.
 template <class GemmProblem, class Pipeline>
 struct PipelineBase {
   using Problem = GemmProblem;
@@ -30,7 +30,7 @@ struct PipelineBase {
     using Staged = typename Epilogue::template Staged<Problem::kTileM>;
 
    public:
-    // The one role, which is also the epilogue's team.
+    // All waves have one role, and form the epilogue's one wave group.
     static constexpr bool kWalks = true;
     static constexpr int kConsumerThreads = kThreads;
     static constexpr int kCount = 1;
@@ -73,7 +73,7 @@ struct PipelineBase {
     QUILT_DEVICE static int Index() { return 0; }
     QUILT_DEVICE static bool IsLeader() { return T::ThreadId() == 0; }
 
-    // The result of `compute`, which one thread runs after all have come here.
+    // Returns the result of `compute`, which one thread runs after all have come here.
     template <class Compute>
     QUILT_DEVICE int FromLeader(Compute compute) {
       int* const word = reinterpret_cast<int*>(Scratch());
@@ -82,13 +82,13 @@ struct PipelineBase {
       return T::Uniform(T::LoadLds(word));
     }
 
-    // LDS that nobody else is still using.
+    // Returns lDS that nobody else is still using.
     QUILT_DEVICE std::byte* Scratch() {
       T::SyncWorkgroup();
       return lds_.scratch.data();
     }
 
-    // Has what the team wrote to its scratch moved out.
+    // Moves the staged results out of the scratch.
     QUILT_DEVICE void Flush(const detail::Group& group, const Work& work, const Staged& staged) {
       T::SyncWorkgroup();
       staged.template Drain<kThreads>(group, work, lds_.scratch.data(), T::ThreadId());
@@ -97,7 +97,8 @@ struct PipelineBase {
    private:
     QUILT_DEVICE explicit Roles(Lds& lds) : lds_(lds) {}
 
-    // Waves that have handed their sums on still meet every barrier, so they move far off the tile and store nothing.
+    // Waves that have handed their results on must still meet every barrier, so they move off the tile and store
+    // nothing.
     template <class Acc>
     QUILT_DEVICE void SumAlongK(Acc& acc, int slice) {
       constexpr int kSliceThreads = kThreads / Problem::kWavesK;

@@ -1,4 +1,4 @@
-// Scheduler: how a pipeline's matrix instructions share a compute unit with its memory traffic.
+// Scheduler says how a pipeline's matrix instructions share a compute unit with its memory traffic.
 #pragma once
 
 #include "quilt/target/target.hpp"

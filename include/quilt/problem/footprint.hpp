@@ -1,4 +1,4 @@
-// The memory that each operand of a group covers, and the default strides that follow from it.
+// A Footprint is the memory that one operand of a group covers. The default strides follow from it.
 #pragma once
 
 #include <span>
@@ -11,7 +11,7 @@ namespace quilt::detail {
 using Group = QuantGroupedGemmHostArgs;
 using GroupList = std::span<const Group>;
 
-// `lines` runs of `length` contiguous elements, `stride` apart.
+// It has `lines` runs of `length` contiguous elements, `stride` apart.
 struct Footprint {
   std::string_view pointer_name;
   std::string_view name;  // as in stride_A
@@ -39,7 +39,7 @@ constexpr std::int64_t ScalesAlongK(const ScaleBlock& block, std::int64_t k) {
   return block.VariesAlongK() ? CeilDiv(k, block.k) : 1;
 }
 
-// Whether the scales that follow each other along K are adjacent. With only one of them, they are.
+// Returns whether the scales that follow each other along K are adjacent. With only one of them, they are.
 constexpr bool ScalesRunAlongK(const ScaleBlock& block, Layout layout, Operand operand) {
   return !block.VariesAlongK() || (layout == Layout::kRowMajor) == (operand == kAq);
 }
@@ -55,25 +55,24 @@ constexpr bool SharesRows(const StackedGemmHostArgs& stack) {
   return stack.offsets != nullptr || stack.blocks.groups != nullptr;
 }
 
-// The rows that a group's ids can name, if this many name each; or else the group's own.
+// Returns how many rows a group's ids can name, with `per_row` ids to a row. With 0, it returns the group's own rows.
 constexpr std::int64_t NamedRows(const Group& group, std::int64_t per_row) {
   return per_row == 0 || group.M == 0 ? group.M : CeilDiv(group.ids.count, static_cast<int>(per_row));
 }
 
-// How many units of `unit` columns a gated B has. Gates and ups have their own, unless they alternate.
+// Returns how many units of `unit` columns a gated B has. Gates and ups have their own, unless they alternate.
 constexpr std::int64_t GatedUnits(const Group& group, int unit) {
   if (unit == ScaleBlock::kWhole) return 2;
   const int sides = group.fusion.interleaved ? 1 : 2;
   return sides * (CeilDiv(group.N / sides, unit) - group.fusion.skip_N / sides / unit);
 }
 
-// A size, with its name for messages.
+// Messages call a size by its name.
 struct Side {
   std::int64_t size;
   const char* name;
 };
 
-// An operand as it lies in memory: `lines` runs of `length` contiguous elements.
 struct Sides {
   Side lines;
   Side length;
@@ -152,7 +151,7 @@ inline std::array<std::optional<std::int64_t>, kOperandCount> GivenGroupStrides(
           stack.group_stride_AQ, stack.group_stride_BQ, stack.group_stride_BQ};
 }
 
-// In elements. Group 0's strides must be valid.
+// The strides count elements. Group 0's strides must be valid.
 inline GroupStrides GroupStridesOf(const GemmFormat& format, const StackedGemmHostArgs& stack) {
   const Footprints footprints = FootprintsOf(format, stack.gemm);
   GroupStrides strides{};
@@ -170,7 +169,7 @@ inline GroupStrides GroupStridesOf(const GemmFormat& format, const StackedGemmHo
   return strides;
 }
 
-// The same group, with the packed stride wherever it has 0, and with block_BQ said.
+// Returns the group with the packed stride wherever it has 0, and with block_BQ filled in.
 QUILT_LAMBDA constexpr Group WithDefaultStrides(const GemmFormat& format, Group group) {
   const auto fill = [&](std::int64_t& stride, Operand operand) QUILT_LAMBDA {
     if (stride == 0) stride = SidesOf(format, group, operand).length.size;

@@ -1,4 +1,4 @@
-// GemmFormat: what a kernel computes, as a value. Every kernel has its own in kFormat.
+// GemmFormat says what a kernel computes, as a value. Every kernel has its own in kFormat.
 #pragma once
 
 #include "quilt/problem/gemm_problem.hpp"

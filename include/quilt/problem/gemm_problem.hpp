@@ -1,4 +1,4 @@
-// GemmProblem: the target, element types, tile and options that the three parts of a kernel share.
+// GemmProblem holds the target, element types, tile and options that the three parts of a kernel share.
 #pragma once
 
 #include "quilt/target/target.hpp"
@@ -52,12 +52,12 @@ struct GemmProblem {
   static constexpr int kTileM = kTileShape.block.m;
   static constexpr int kTileN = kTileShape.block.n;
   static constexpr int kTileK = kTileShape.block.k;
-  // At least 1, so that a bad shape gets the message below and no others.
+  // These are at least 1, so that a bad shape gets the message below and no others.
   static constexpr int kWavesM = detail::Max(kTileShape.waves.m, 1);
   static constexpr int kWavesN = detail::Max(kTileShape.waves.n, 1);
   static constexpr int kWavesK = detail::Max(kTileShape.waves.k, 1);
   static constexpr int kWaves = kWavesM * kWavesN * kWavesK;
-  // What a narrower operand is decoded to.
+  // A narrower operand is decoded to this type.
   static constexpr DataType kWideType = !detail::IsFourBit(kAType)   ? kAType
                                         : !detail::IsFourBit(kBType) ? kBType
                                                                      : kDataTypeOf<Fp8<T>>;

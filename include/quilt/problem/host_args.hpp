@@ -1,4 +1,4 @@
-// How a caller describes a launch: a list of independent groups, or groups stacked in shared buffers.
+// A caller describes a launch as a list of independent groups, or as groups stacked in shared buffers.
 #pragma once
 
 #include <optional>
@@ -7,7 +7,7 @@
 
 namespace quilt {
 
-// A further input of the epilogue's operation. Element (m, n) is at m * stride_m + n * stride_n, so a bias has
+// The epilogue's operation may read extra tensors. Element (m, n) is at m * stride_m + n * stride_n, so a bias has
 // stride_m = 0. Only stacked groups use stride_group.
 struct ExtraTensor {
   const void* ptr = nullptr;
@@ -18,7 +18,7 @@ struct ExtraTensor {
 
 inline constexpr int kMaxExtraTensors = 4;
 
-// What a gated kernel makes of a gate g and an up u.
+// A gated kernel makes one of these of a gate g and an up u.
 enum class Activation : std::uint8_t {
   kSilu,         // g sigmoid(g) u
   kGelu,         // g Phi(g) u
@@ -28,7 +28,7 @@ enum class Activation : std::uint8_t {
 
 // NOLINTBEGIN(readability-identifier-naming): these are CK Tile's names
 
-// An id for each of the M rows, such as vLLM's sorted_token_ids, which are token * top_k + slot.
+// Each of the M rows has an id, such as vLLM's sorted_token_ids, which are token * top_k + slot.
 struct RowIds {
   const std::int32_t* ptr = nullptr;
   std::int64_t count = 0;      // ids from 0 up to this are real, and any other marks padding
@@ -36,19 +36,19 @@ struct RowIds {
   std::int64_t per_row_E = 0;  // FusedEpilogue writes row id / per_row_E of E; 0 leaves rows in place
 };
 
-// What FusedEpilogue does to each row, in this order. A stack has a packed bias for each group.
+// FusedEpilogue does these to each row, in this order. A stack has a packed bias for each group.
 struct Fusion {
   const void* bias_ptr = nullptr;  // for each column of B, in the epilogue's Bias type
   // These three are for a gated kernel. B holds the gates and then the ups, unless they alternate. E has N / 2 columns.
   Activation activation = Activation::kSilu;
   bool interleaved = false;
   std::int64_t skip_N = 0;  // N counts this many first columns, half gates and half ups, that B lacks; they give zeros
-  const float* weights_ptr = nullptr;  // a factor for each id, or with no ids for each row
+  const float* weights_ptr = nullptr;  // a weight for each id, or with no ids for each row
   float* eq_ptr = nullptr;             // receives a scale for each 1 x 128 block, if E is an 8-bit float
   std::int64_t stride_EQ = 0;
 };
 
-// One group: E = A B, in device memory. Strides count elements (bytes for four-bit types); 0 asks for the packed one.
+// A group is E = A B, in device memory. Strides count elements (bytes for four-bit types); 0 asks for the packed one.
 struct QuantGroupedGemmHostArgs {
   const void* a_ptr = nullptr;
   const void* b_ptr = nullptr;
@@ -73,8 +73,8 @@ struct QuantGroupedGemmHostArgs {
   // These two are for int4 weights with a 16-bit A. Zero points are int8, from -8 to 7, and are subtracted from B.
   // There is one for each scale, and they lie as the scales do, with the same strides in elements.
   const void* bz_ptr = nullptr;
-  // The scales, if not just the kernel's: float32, fp16 or bf16 but no wider than its own, and for a power of two times
-  // its block along K.
+  // This describes the scales if they are not the kernel's. They are float32, fp16 or bf16 but no wider than its own,
+  // and for a power of two times its block along K.
   ScaleBlock block_BQ{};
   // K counts this many first elements that B lacks, and that are taken for zeros. A and all scales do have them. So a
   // shard of B that starts inside a scale block keeps its checkpoint's scales.
@@ -83,7 +83,7 @@ struct QuantGroupedGemmHostArgs {
   Fusion fusion{};
 };
 
-// Rows in blocks, each of which belongs to one group and may end in padding. A block of no valid group is skipped.
+// Rows come in blocks, each of which belongs to one group and may end in padding. A block of no valid group is skipped.
 struct RowBlocks {
   const std::int32_t* groups = nullptr;  // for each block, as vLLM's expert_ids; RowIds then tell the padding
   std::int64_t rows = 128;               // in a block: a multiple of 16
@@ -91,7 +91,7 @@ struct RowBlocks {
   const std::int32_t* used_rows = nullptr;  // if only the device knows where the blocks end
 };
 
-// Groups that share N, K and their buffers, with numbers of rows that only the device need know.
+// Stacked groups share N, K and their buffers, and only the device need know their numbers of rows.
 //   With offsets:  A and E have gemm.M rows in all, and group g ends before row offsets[g].
 //   With counts:   each group has room for gemm.M rows, of which the first counts[g] are used.
 //   With blocks:   A and E have gemm.M rows in all, and each block of them names its group.
@@ -103,8 +103,8 @@ struct StackedGemmHostArgs {
   std::int64_t group_count = 1;
   const std::int32_t* offsets = nullptr;
   const std::int32_t* counts = nullptr;
-  // Elements from one group's operand to the next group's; 0 shares it. By default operands are packed, except that
-  // with offsets or blocks all groups share A, AQ and E, as they do what ids point into.
+  // These count the elements from one group's operand to the next group's; 0 shares it. By default operands are packed,
+  // except that with offsets or blocks all groups share A, AQ and E, as they do what ids point into.
   std::optional<std::int64_t> group_stride_A{};
   std::optional<std::int64_t> group_stride_B{};
   std::optional<std::int64_t> group_stride_E{};
@@ -114,7 +114,7 @@ struct StackedGemmHostArgs {
   bool clear_unused_rows = false;  // with offsets: the rows after the last group are written as zeros
 };
 
-// One GEMM with no scales, or `batch_count` of equal size. It goes wherever StackedGemmHostArgs does.
+// This is one GEMM with no scales, or `batch_count` of equal size. It goes wherever StackedGemmHostArgs does.
 struct GemmHostArgs {
   const void* a_ptr = nullptr;
   const void* b_ptr = nullptr;
@@ -153,18 +153,18 @@ struct GemmHostArgs {
 
 // NOLINTEND(readability-identifier-naming)
 
-// A group as the kernel reads it from the workspace. A kernel that writes one need only fill in group_karg, whose
-// fields mean what they do on the host.
+// The kernel reads this descriptor of a group from the workspace. A kernel that writes one need only fill in
+// group_karg, whose fields mean what they do on the host.
 struct alignas(16) QuantGemmTransKernelArg {
   QuantGroupedGemmHostArgs group_karg{};
   // MakeKargs gives the group's range of work ids, which only Launch relies on.
   std::int32_t block_start = 0;
   std::int32_t block_end = 0;
-  // MakeKargs gives the place in the workspace for partial sums, or -1 if it refuses the group. With 0, K is not cut.
+  // MakeKargs gives the place in the workspace for partials, or -1 if it refuses the group. With 0, K is not cut.
   std::int64_t partials_offset = 0;
 };
 
-// Device memory that a launch uses until it ends. It may hold anything beforehand.
+// A launch uses this device memory until it ends. It may hold anything beforehand.
 struct Workspace {
   void* data = nullptr;
   std::size_t bytes = 0;

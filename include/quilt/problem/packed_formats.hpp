@@ -1,12 +1,12 @@
-// The two packed operand formats. Both are the same on every target, and users may store them.
+// The two packed operand formats are the same on every target, and users may store them.
 #pragma once
 
 #include "quilt/core/core.hpp"
 
 namespace quilt::detail {
 
-// Preshuffled B: panels of 16 columns. A panel holds the first 16 bytes of each of its columns, then the next 16 of
-// each, and so on, so a wave's fragment is one contiguous read. Zeros pad N to 16 columns and K to 16 bytes.
+// A preshuffled B has panels of 16 columns. A panel holds the first 16 bytes of each of its columns, then the next 16
+// of each, and so on, so a wave's fragment is one contiguous read. Zeros pad N to 16 columns and K to 16 bytes.
 struct PreshuffledFormat {
   static constexpr int kPanel = 16;
 
@@ -15,15 +15,15 @@ struct PreshuffledFormat {
   }
 };
 
-// 2:4 sparse A: each row is a series of records of 128 elements of K, the last padded with zeros. A record has the 64
-// kept 16-bit values, then two bits for each, lowest first, that give its place among its four.
+// In a 2:4 sparse A each row is a series of records of 128 elements of K, the last padded with zeros. A record has the
+// 64 kept 16-bit values, then two bits for each, lowest first, that give its place among its four.
 struct SparseFormat {
   static constexpr int kDepth = 128;
   static constexpr int kValueBytes = kDepth;
   static constexpr int kRecordBytes = kValueBytes + kDepth / 8;
 
   static constexpr std::int64_t RowElements(std::int64_t k) { return CeilDiv(k, kDepth) * (kRecordBytes / 2); }
-  // Where in a row the values, and the byte of places, for the eight elements from `k` are.
+  // These locate, in a row, the values and the byte of places for the eight elements from `k`.
   static constexpr std::int64_t ValuesOffset(std::int64_t k) { return k / kDepth * kRecordBytes + k % kDepth; }
   static constexpr std::int64_t PlacesOffset(std::int64_t k) {
     return k / kDepth * kRecordBytes + kValueBytes + k % kDepth / 8;

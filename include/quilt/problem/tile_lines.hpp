@@ -1,4 +1,4 @@
-// Which row of A, or column of B, each of a tile's is.
+// TileLines maps a tile-local row or column to its global index: clamped, gathered, or split into gate and up.
 #pragma once
 
 #include "quilt/problem/footprint.hpp"
@@ -6,8 +6,8 @@
 
 namespace quilt::detail {
 
-// Each kind counts lines from its `base`, and stays below `span`. A line of the tile that the operand lacks stands for
-// one that it has; the results of those are never stored.
+// Each map gives an index from its `base` that is below `span`. A line past the operand's edge repeats a valid one, and
+// its results are never stored.
 template <bool kOfA>
 struct PlainLines {
   int base;
@@ -67,7 +67,7 @@ struct GatedColumns {
   }
 };
 
-// For one scale of all gates and one of all ups.
+// Here all gates have one scale, and all ups another.
 template <int kHalf>
 struct GatedColumns<kHalf, ScaleBlock::kWhole> {
   int base = 0;

@@ -1,4 +1,4 @@
-// The rules that arguments must meet. Every refusal names the field and the rule; callers add the group.
+// Arguments must meet these rules. Every refusal names the field and the rule; callers add the group.
 #pragma once
 
 #include <tuple>
@@ -23,7 +23,7 @@ inline Status CheckPointer(std::string_view field, const void* pointer, std::siz
   return Invalid(field, " is not aligned to ", alignment, " bytes");
 }
 
-// Whether `count` items, `stride` elements apart, stay within the limit on an operand.
+// Returns whether `count` items, `stride` elements apart, stay within the limit on an operand.
 inline bool SpansTooMuch(std::int64_t count, std::int64_t stride, int element_bytes) {
   return stride > kMaxOperandBytes / element_bytes / Max<std::int64_t>(count - 1, 1);
 }
@@ -180,7 +180,7 @@ inline Status CheckOperands(const GemmFormat& format, const StackedGemmHostArgs&
   return {};
 }
 
-// What a kernel gave up to be leaner.
+// Refuses what a leaner kernel has given up.
 inline Status CheckOptions(const GemmOptions& options, const Extent& tile, const Group& group) {
   if (group.M == 0 || group.N == 0) return {};
   for (const auto& [field, option, padded, size, multiple] :

@@ -1,4 +1,4 @@
-// Work: one tile of one group, over one slice of K.
+// Work is one tile of one group, over one slice of K.
 #pragma once
 
 #include "quilt/core/core.hpp"
@@ -17,14 +17,14 @@ struct alignas(16) Work {
   int slices = 1;
   int tile = 0;       // the same in all slices of a tile, and in no other tile
   int only_tile = 0;  // whether no other tile reads these columns of B
-  int slot = -1;      // stream-K's first place for this tile's partial sums; otherwise they go to the group's own
+  int slot = -1;      // the tile's first stream-K slot for partials, or -1
 
   constexpr explicit operator bool() const { return rows != 0; }
 };
 
 namespace detail {
 
-// Where a group lies among the work ids of a launch. A source of groups finds it for an id.
+// A GroupSpan says where a group lies among the work ids of a launch. A source of groups finds it for an id.
 struct GroupSpan {
   int group = 0;
   int first_id = 0;
@@ -35,10 +35,10 @@ struct GroupSpan {
   int k_batch = 1;
 };
 
-// The words of the workspace that start each launch as zeros. Kernels leave them so.
+// These words of the workspace start each launch as zeros. Kernels leave them so.
 struct alignas(16) Counters {
   int ticket;
-  // One for each team of each tile follows, if K is split.
+  // If K is split, an arrival counter follows for each wave group of each tile.
   constexpr int* Arrivals() { return &(this + 1)->ticket; }
 };
 

@@ -11,7 +11,7 @@ class FinalScaling {
   using T = typename Problem::Target;
 
  public:
-  // A tile's, in LDS.
+  // The warp-specialised pipeline stages a tile's scales in LDS.
   struct alignas(16) Staged {
     Array<float, Problem::kTileM> by_row;
     Array<float, Problem::kTileN> by_column;
@@ -48,7 +48,7 @@ class FinalScaling {
   }
 
  private:
-  // An axis that one wave covers alone.
+  // One wave covers this axis alone.
   template <int kLength>
   struct Lanes {
     static constexpr int kCount = kLength / T::kWaveSize;

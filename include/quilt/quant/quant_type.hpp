@@ -1,11 +1,11 @@
-// QuantType: which elements of A and of B share a scale.
+// QuantType says which elements of A and of B share a scale.
 #pragma once
 
 #include "quilt/core/core.hpp"
 
 namespace quilt {
 
-// One operand's scales: one for every `rows` rows of A (or columns of B) and every `k` elements along K.
+// An operand has one scale for every `rows` rows of A (or columns of B) and every `k` elements along K.
 struct ScaleBlock {
   static constexpr int kWhole = kMaxExtent;
 

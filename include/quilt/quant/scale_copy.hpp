@@ -1,4 +1,4 @@
-// Brings the scales that vary along K from global memory into a table of factors in LDS.
+// Brings the scales that vary along K from global memory into a table of floats in LDS.
 #pragma once
 
 #include "quilt/problem/footprint.hpp"
@@ -15,7 +15,7 @@ class ScaleCopy {
   using AScales = typename Scaling::AScales;
   using BScales = typename Scaling::BScales;
   static constexpr int kPitch = kThreads / kCount;
-  // Factors that the instruction applies are read 16 lines of a block at a time, and the banks need them written so.
+  // Scales that the instruction applies are read 16 lines of a block at a time, and the banks need them written so.
   static constexpr unsigned kRun = Scaling::kInInstruction && kPitch % 16 == 0 ? 16 : 1;
   static constexpr int kRowPasses = CeilDiv(Min(kSpan, Problem::kTileM), kPitch);
   static constexpr int kColumnPasses = CeilDiv(Min(kSpan, Problem::kTileN), kPitch);
@@ -23,12 +23,12 @@ class ScaleCopy {
   static constexpr int kBLoads = Scaling::kFoldsB ? Scaling::kFolds : kColumnPasses;
 
  public:
-  // With room for every thread's write, because a test would split a main loop.
+  // The table has room for every thread's write, because a test would split a main loop.
   using Table = typename Scaling::template Table<kCount, kPitch>;
   static constexpr int kLoads =
       (Scaling::kABlocks ? kRowPasses : 0) + (Scaling::kBBlocks ? kBLoads : 0) * BScales::kLoads;
 
-  // As loaded: arithmetic on them would wait for the loads.
+  // Scales wait here as they were loaded, because arithmetic on them would wait for the loads.
   struct Registers {
     Array<typename AScales::Scale, Scaling::kABlocks ? kRowPasses : 0> a;
     Array<typename BScales::Scale, Scaling::kBBlocks ? kBLoads : 0> b;

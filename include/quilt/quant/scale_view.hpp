@@ -5,7 +5,7 @@
 
 namespace quilt::detail {
 
-// The scales of one tile's rows of A (kAq) or columns of B (kBq).
+// The view covers one tile's rows of A (kAq) or columns of B (kBq).
 template <class Problem, ScaleBlock kBlock, Operand kOperand>
 class ScaleView {
   using T = typename Problem::Target;
@@ -28,7 +28,7 @@ class ScaleView {
             Offset<kLinesPerScale>(lines_.base, row_bytes_);
   }
 
-  // Where the scales for element `k` start.
+  // Returns where the scales for element `k` start.
   QUILT_DEVICE const std::byte* At(int k) const { return T::Opaque(data_ + Offset<kBlock.k>(k, k_bytes_)); }
 
   template <class Loaded = Scale>
@@ -36,7 +36,7 @@ class ScaleView {
     return LoadLine<Loaded>(at, LineOf(row));
   }
 
-  // Load in two steps, of which the first reads memory if rows are gathered.
+  // These two split Load, because LineOf reads memory if rows are gathered.
   QUILT_DEVICE int LineOf(int row) const { return lines_(row); }
   template <class Loaded = Scale>
   QUILT_DEVICE Loaded LoadLine(const std::byte* at, int line) const {
@@ -48,7 +48,7 @@ class ScaleView {
   }
   QUILT_DEVICE static float Value(Scale scale) { return static_cast<float>(scale); }
 
-  // Whether a row's scales can be read kBytes at a time, from element `k` of `depth` on.
+  // Returns whether a row's scales can be read kBytes at a time, from element `k` of `depth` on.
   template <int kBytes>
   QUILT_DEVICE bool HasRunsOf(int k, int depth) const {
     const auto bytes = [](int elements) { return CeilDiv(elements, kBlock.k) * sizeof(Scale); };

@@ -1,5 +1,5 @@
-// Where and how scales are applied. Those that vary along K multiply each block's fresh sum as it is added to the
-// accumulator, unless the matrix instruction applies them; final_scaling.hpp applies the others.
+// Scaling decides where scales apply. One that varies along K multiplies its block's product as that joins the
+// accumulator, unless the matrix instruction applies it. final_scaling.hpp applies the others.
 #pragma once
 
 #include "quilt/quant/formats/fp8.hpp"
@@ -30,7 +30,7 @@ template <class Problem, ScaleBlock kBlock, class Format>
 struct BScalesOf<Problem, kBlock, Format>
     : std::type_identity<typename Format::template ScaleView<Problem, SizeOf(kBlock.type)>> {};
 
-// A lane's factors along one axis of its sums, from a line of them in LDS.
+// Reads a lane's scales along one axis of its accumulator, from a line of them in LDS.
 template <class T, class Axis, class Values>
 QUILT_DEVICE void FetchAlong(const Axis& axis, const float* line, Values& values) {
   constexpr int kRun = Min(Axis::kAdjacent, 4);
@@ -54,7 +54,7 @@ struct Scaling {
   static constexpr bool kABlocks = kQuant.a.VariesAlongK();
   static constexpr bool kBBlocks = kQuant.b.VariesAlongK() || kZeroPoints;
   static constexpr bool kBlocks = kABlocks || kBBlocks;
-  // A scale of B that covers many columns is folded into the factors of the rows as they are staged.
+  // A scale of B that covers many columns is folded into the rows' scales as they are staged.
   static constexpr bool kFoldsB = kBBlocks && kQuant.b.rows > 1;
   static constexpr bool kByRow = kABlocks || kFoldsB;
   static constexpr bool kByColumn = kBBlocks && !kFoldsB;
@@ -62,8 +62,8 @@ struct Scaling {
   static constexpr int kFoldedColumns = kFoldsB ? kSharedColumns : Problem::kTileN;
   static constexpr int kFolds = CeilDiv(Problem::kTileN, kFoldedColumns);
 
-  // The elements along K that a wave takes of a step; those of them that share their factors; and the multiple at which
-  // K may be sliced.
+  // A wave takes kWaveDepth of a step's K, and kDepth of those share their scales. Split-K cuts at multiples of
+  // kSliceUnit.
   static constexpr int kWaveDepth = Problem::kTileK / Problem::kWavesK;
   static constexpr int kDepth =
       Min(kWaveDepth, Min(kABlocks ? kQuant.a.k : ScaleBlock::kWhole, kBBlocks ? kQuant.b.k : ScaleBlock::kWhole));
@@ -74,13 +74,13 @@ struct Scaling {
                                          SuitsMxInstruction<typename Problem::ADataType>(kQuant.a) &&
                                          SuitsMxInstruction<typename Problem::BDataType>(kQuant.b);
   static constexpr bool kPromotes = kBlocks && !kInInstruction;
-  // What a wave holds fragments for at once, and so the most that one instruction may span. Decoded weights take four
+  // A wave holds fragments for kPartDepth of K at once, so no instruction may span more. Decoded weights take four
   // times their room, so a block of them comes in several parts.
   static constexpr bool kSplitsBlocks =
       kBlocks && IsFourBit(Problem::kBType) && SizeOf(Problem::kAType) == 2 && kDepth > 32;
   static constexpr int kPartDepth = kInInstruction ? 128 : kSplitsBlocks ? 32 : kDepth;
 
-  // Whether every block has its own float for each row, and at most one more factor for each fold.
+  // Here every block has its own float for each row, and at most one scale of B for each fold.
   static constexpr bool kFloatPerRow = kQuant.a.k == kDepth && kQuant.a.type == DataType::kFloat32 && !kByColumn;
 
   static constexpr bool kMxColumns = !kByRow && kQuant.b == QuantType::BQuantMx.b;
@@ -103,7 +103,7 @@ struct Scaling {
 
   static constexpr bool kValid = kKnownBlocks && kWholeBlocks && kFloatOutput;
 
-  // The factors of kCount consecutive blocks, in LDS. The padding spreads the blocks over the banks.
+  // A Table holds the scales of kCount consecutive blocks in LDS. The padding spreads the blocks over the banks.
   template <int kCount, int kMultiple>
   struct alignas(16) Table {
     static constexpr int kPadding = kInInstruction || kCount == 2 ? 16 : kCount == 4 ? 8 : 4;
@@ -115,7 +115,7 @@ struct Scaling {
     alignas(16) Lines<std::uint32_t, Problem::kTileN, kZeroPoints ? kCount : 0> addends;
   };
 
-  // The addends for decoding one block of a lane's columns of the fragment of B that starts at `column`.
+  // Returns the decoder's addends for one block of a lane's columns, in the fragment of B that starts at `column`.
   template <class Atom, class Scales>
   QUILT_DEVICE static auto FetchAddends(const Scales& table, int block, int column, int lane) {
     const std::uint32_t* const line = table.addends[block].data() + column;
@@ -126,7 +126,7 @@ struct Scaling {
     }
   }
 
-  // What a lane gives the instruction that applies the scales of four blocks itself: an exponent for each fragment.
+  // gfx950's instruction applies the scales of four blocks itself. A lane gives it an exponent for each fragment.
   template <class Accumulator>
   struct Exponents {
     Array<int, Accumulator::Rows::kFragments> by_row;
@@ -139,7 +139,7 @@ struct Scaling {
     }
   };
 
-  // One block's factors for one lane's sums.
+  // These are one block's scales for one lane's accumulator.
   template <class Accumulator>
   struct Scales {
     using Rows = typename Accumulator::Rows;

@@ -1,4 +1,4 @@
-// What the weight formats in formats/ share. kernel/concepts.hpp says what a format must have.
+// The weight formats in formats/ share this. kernel/concepts.hpp says what a format must have.
 #pragma once
 
 #include "quilt/core/core.hpp"

@@ -1,4 +1,4 @@
-// The constants and device primitives that a target may leave as they are.
+// A target may leave these constants and device primitives as they are.
 #pragma once
 
 #include "quilt/target/target.hpp"
@@ -23,34 +23,34 @@ struct DefaultTraits {
   static constexpr bool kPrefersTransposeC = false;  // TransposeC makes a lane's results adjacent in a row of C
 };
 
-// Hints to a compiler, and orderings that few chips need.
+// These are hints to a compiler, and orderings that few chips need.
 struct DeviceDefaults {
   // Asks the compiler to place kCount instructions of one kind next.
   template <InstructionKind kKind, int kCount>
   QUILT_DEVICE static void ScheduleNext() {}
   QUILT_DEVICE static void ScheduleFence() {}          // no instruction is moved across this
   QUILT_DEVICE static void KeepArithmeticInOrder() {}  // no vector or matrix instruction is
-  // One wait for all reads of LDS, where the compiler would put one before each use.
+  // Waits once for all reads of LDS, where the compiler would wait before each use.
   QUILT_DEVICE static void AwaitLds() {}
   template <int kPriority>
   QUILT_DEVICE static void SetPriority() {}
 
-  // The same value, whose making the compiler will not pair with its neighbour's at the price of moves.
+  // Returns the value, and keeps the compiler from packing its arithmetic with a neighbour's, which costs moves.
   template <class Value>
   QUILT_DEVICE static Value Apart(Value value) {
     return value;
   }
-  // Said outright where the compiler would rather pair up multiplications.
+  // A target may force an FMA where its compiler would rather pack two multiplications.
   QUILT_DEVICE static float MultiplyAdd(float a, float b, float c) { return a * b + c; }
 
-  // Before and after a team's barrier, it extends its leader's CountArrival to this thread's accesses.
+  // Before and after a barrier, this extends the leader's CountArrival to this thread's accesses.
   QUILT_DEVICE static void FenceArrival() {}
-  // For kernels that overlap: see LaunchShape.
+  // Kernels that overlap call these; see LaunchShape.
   QUILT_DEVICE static void ReleaseSuccessor() {}
   QUILT_DEVICE static void AwaitPredecessor() {}
 };
 
-// The bits of a value, as whole words if it has any.
+// RawBits holds the bits of a value, as whole words if it has any.
 template <class Value, class Words>
 using RawBits =
     std::conditional_t<(sizeof(Value) < 4), std::conditional_t<sizeof(Value) == 1, std::uint8_t, std::uint16_t>, Words>;

@@ -1,4 +1,4 @@
-// The host side of every real GPU, written against the HIP API.
+// HipRuntime is the host side of every real GPU.
 #pragma once
 
 #include <map>
@@ -17,8 +17,8 @@ struct NoPermit {
   static void Add(const void* /*data*/, std::size_t /*bytes*/) {}
 };
 
-// The runtime of a GPU that this compiler cannot build for. Simulated<T> still takes its constants.
-// GemmProblem refuses such a target; these declarations keep that the only error.
+// This is the runtime of a GPU that this compiler cannot build for. Simulated<T> still takes its constants. GemmProblem
+// refuses such a target; these declarations keep that the only error.
 struct NoRuntime {
   using Stream = void*;
   using Permit = NoPermit;
@@ -74,7 +74,7 @@ struct HipRuntime {
             Concat("target: the kernel is for ", Vendor::kName, ", but the device is ", facts.name)};
   }
 
-  // How many workgroups of `kernel` the current device holds at once.
+  // Finds how many workgroups of `kernel` the current device holds at once.
   template <class... Arguments>
   static Status Capacity(void (*kernel)(Arguments...), int threads, int& workgroups) {
     static thread_local std::map<std::pair<const void*, int>, int> known;

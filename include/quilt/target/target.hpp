@@ -1,4 +1,4 @@
-// What every target offers. docs/adding_a_target.md lists the device primitives that go with these constants.
+// Every target offers these. docs/adding_a_target.md lists the device primitives that go with these constants.
 #pragma once
 
 #include <concepts>
@@ -16,7 +16,7 @@
 #else
 #define QUILT_GLOBAL(threads)
 #endif
-// The same, with registers left for this many workgroups on a compute unit; AMD counts waves on each of four SIMDs.
+// This one leaves registers for this many workgroups on a compute unit; AMD counts waves on each of four SIMDs.
 #if defined(__HIP__)
 #define QUILT_GLOBAL_RESIDENT(threads, lanes, count) \
   QUILT_GLOBAL(threads)                              \
@@ -42,7 +42,7 @@ concept Target = requires {
   typename T::Stream;
 };
 
-// The 8-bit floats that a target's matrix instructions read.
+// A target's matrix instructions read these 8-bit floats.
 template <Target T>
 using Fp8 = std::conditional_t<T::kFnuz, Fp8Fnuz, Fp8Ocp>;
 template <Target T>
@@ -56,7 +56,7 @@ enum class Family : std::uint8_t { kCdna, kRdna, kHopper };
 // A matrix instruction computes D[i, j] += sum over k of first[i, k] * second[j, k], for 16 rows of each.
 enum class Slot : std::uint8_t { kFirst, kSecond };
 
-// Where a lane points when its wave reads a fragment: a row, and one of the runs into which lanes divide K.
+// When its wave reads a fragment, a lane points at a row, and at one of the runs into which lanes divide K.
 struct FragmentSource {
   int row;
   int run;
@@ -73,7 +73,7 @@ struct LdsBanks {
 inline constexpr std::int64_t kBufferBytes = std::int64_t{1} << 31;
 inline constexpr int kCopySkips = 4;  // see CopyToLds
 
-// The kinds of instruction that a scheduling hint can name.
+// A scheduling hint can name these kinds of instruction.
 enum class InstructionKind : std::uint8_t { kMatrix, kGlobalRead, kLdsRead, kLdsWrite };
 
 template <DataType kType>

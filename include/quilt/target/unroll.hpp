@@ -1,4 +1,4 @@
-// A loop with an early exit, whose index is a constant in each turn.
+// Cycle is a loop with an early exit, whose index is a constant in each turn.
 #pragma once
 
 #include "quilt/core/core.hpp"

@@ -1,11 +1,11 @@
-// A lane's share of a tile of C: a grid of sums, addressed by logical rows and columns whatever the instruction.
+// An Accumulator is a lane's share of a tile of C. It has logical rows and columns, whatever the matrix instruction.
 #pragma once
 
 #include "quilt/target/target.hpp"
 
 namespace quilt::detail {
 
-// A lane's place along one side of the tile. Its wave has kFragments runs of 16 there, kPitch apart.
+// An Axis is a lane's place along one side of the tile. Its wave has kFragments runs of 16 there, kPitch apart.
 template <class Atom, Slot kOperandSlot, int kFragmentCount, int kPitch = 16>
 struct Axis {
   static constexpr Slot kSlot = kOperandSlot;
@@ -39,7 +39,7 @@ struct Accumulator {
   Columns columns;
   Array<Array<FragmentOf<Value>, kSecondFragments>, kFirstFragments> fragments{};
 
-  // Where in its fragment the sum for rows[i] and columns[j] is.
+  // Returns the register of its fragment that holds element (i, j).
   static constexpr int Register(int i, int j) {
     const int row = i % Rows::kPerFragment;
     const int column = j % Columns::kPerFragment;
@@ -52,7 +52,7 @@ struct Accumulator {
     return Fragment(i / Rows::kPerFragment, j / Columns::kPerFragment)[Register(i, j)];
   }
 
-  // Calls visit(i, j) for every sum.
+  // Calls visit(i, j) for every element.
   template <class Visit>
   QUILT_DEVICE static void ForEach(Visit visit) {
     QUILT_UNROLL
@@ -62,7 +62,7 @@ struct Accumulator {
     }
   }
 
-  // The accumulator whose sum (i, j) is compute(i, j).
+  // Returns the accumulator whose element (i, j) is compute(i, j).
   template <class Compute>
   QUILT_DEVICE auto Map(Compute compute) const {
     Accumulator<Atom, decltype(compute(0, 0)), Rows, Columns> result{rows, columns};
@@ -70,7 +70,7 @@ struct Accumulator {
     return result;
   }
 
-  // The same registers, seen as a tile of the transpose of C.
+  // Returns the same registers, seen as a tile of the transpose of C.
   constexpr Accumulator<Atom, Value, Columns, Rows> Transposed() const { return {columns, rows, fragments}; }
 };
 

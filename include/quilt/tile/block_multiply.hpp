@@ -28,7 +28,7 @@ class BlockMultiply {
 
  public:
   static constexpr int kParts = Scaling::kBlocks ? Scaling::kWaveDepth / Scaling::kPartDepth : Wave::kFragmentsDeep;
-  // A wave's instructions in a step.
+  // A wave issues this many instructions in a step.
   static constexpr int kMatrixInstructions = kDown * kAcross * Wave::kFragmentsDeep * kPieces;
   static constexpr int kLdsReads =
       (kDown * AReader::kReads + (Problem::kOptions.preshuffled_b ? 0 : kAcross * BReader::kReads)) *
@@ -85,7 +85,7 @@ class BlockMultiply {
 
   QUILT_DEVICE void Multiply(const Part& part) { Multiply(&part, 0, kProducts); }
 
-  // The step's instructions between two marks, which count eighths.
+  // Issues the step's instructions from one eighth to another.
   QUILT_DEVICE void Multiply(const Fragments& fragments, int from = 0, int to = 8) {
     Multiply(fragments.data(), kParts * kProducts * from / 8, kParts * kProducts * to / 8);
   }
@@ -95,7 +95,7 @@ class BlockMultiply {
   static constexpr int kBlockParts = Scaling::kSplitsBlocks ? Scaling::kDepth / Scaling::kPartDepth : 1;
   using Product = typename Wave::Acc::template FragmentOf<typename Scaling::Product>;
 
-  // Column by column and with no other reads between, so that fragments which share a read make it once.
+  // It reads column by column and with no other reads between, so that fragments which share a read make it once.
   template <class Lds>
   QUILT_DEVICE void FetchFourBit(const Lds& lds, int index, int block, Part& part) {
     QUILT_UNROLL
@@ -113,7 +113,7 @@ class BlockMultiply {
     }
   }
 
-  // A block's product is added to the sums only after the next has been issued, so nothing waits for its result.
+  // A block's product is accumulated only after the next has been issued, so nothing waits for its result.
   QUILT_DEVICE void Multiply(const Part* parts, int first, int end) {
     Product pending{};
     QUILT_UNROLL

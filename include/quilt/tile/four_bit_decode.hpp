@@ -14,7 +14,7 @@ struct DecoderOf<T, Format, kTo> : Format::template Decoder<T, kTo> {};
 
 template <class T, class Element, DataType kTo, class Base = DecoderOf<T, WeightFormatOf<Element>, kTo>>
 struct FourBitDecoder : Base {
-  // All of a run, whose one column has one zero point.
+  // Decodes a whole run, whose one column has one zero point.
   template <int kWords>
   QUILT_DEVICE static auto Run(const Vector<std::uint32_t, kWords>& packed, std::uint32_t addends) {
     constexpr int kEach = 2 * SizeOf(kTo);
@@ -24,7 +24,7 @@ struct FourBitDecoder : Base {
     return wide;
   }
 
-  // For atoms that move matrices, where four lanes share each run of 16 bytes: fragment `deep` of those that `chunks`
+  // With ldmatrix's layout, four lanes share each run of 16 bytes. This returns fragment `deep` of those that `chunks`
   // hold, from the lane's two rows.
   template <class Atom, Slot kSlot>
   QUILT_DEVICE Chunk Matrices(const Array<Chunk, 2>& chunks, int deep, unsigned lane,

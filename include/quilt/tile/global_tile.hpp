@@ -1,17 +1,17 @@
-// One operand's part of a tile in global memory, and loads that never leave it.
+// GlobalTile is one operand's part of a tile in global memory. Its loads never leave the operand.
 #pragma once
 
 #include "quilt/problem/tile_lines.hpp"
 
 namespace quilt::detail {
 
-// Whether every line of a matrix may be accessed kBytes at a time.
+// Returns whether every line of a matrix may be accessed kBytes at a time.
 template <class T, int kBytes>
 QUILT_DEVICE bool IsAligned(const void* data, std::int64_t stride_bytes) {
   return T::kUnalignedAccess || (reinterpret_cast<std::uintptr_t>(data) | stride_bytes) % kBytes == 0;
 }
 
-// `depth` elements from `k`, which are whole chunks; zeros follow them.
+// A Step has `depth` elements from `k`, in whole chunks. Zeros follow them.
 struct Step {
   int k;
   int depth;
@@ -41,14 +41,14 @@ struct GlobalTile {
         end_k(work.k + work.depth),
         skipped(kIsA || IsFourBit(kType) ? 0 : static_cast<int>(group.skip_K)) {}
 
-  // The operand's row for one of the tile's.
+  // Maps a row of the tile to the operand's.
   QUILT_DEVICE int Clamp(int row) const {
     return rows.base + (kPadded || kMapsLines<Problem, kIsA> ? rows(row) : Min(row, kRows - 1));
   }
 
   QUILT_DEVICE bool Has(const Step& step) const { return step.k <= end_k - step.depth; }
 
-  // The first `count` elements at any address, which may be none, and then zeros. The first `absent` are zeros too.
+  // Loads the first `count` elements, which may be none, from any address. The rest, and the first `absent`, are zeros.
   QUILT_DEVICE static Chunk LoadCarefully(const std::byte* address, int count, int absent = 0) {
     if (count >= kChunkElements && absent <= 0 && IsAligned<T, kChunkBytes>(address, 0))
       return T::LoadGlobal(reinterpret_cast<const Chunk*>(address));

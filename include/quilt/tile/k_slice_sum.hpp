@@ -1,12 +1,12 @@
-// Local k-slicing: teams of one workgroup that took different parts of K add up their sums through LDS.
+// In local k-slicing, waves of one workgroup take different parts of K, and then add up their accumulators through LDS.
 #pragma once
 
 #include "quilt/core/core.hpp"
 
 namespace quilt::detail {
 
-// Team 0 ends with the total, added in the order of the teams. `scratch` holds the sums of all the others, and `meet`
-// is a barrier of all teams. `thread` counts within its team of kThreads.
+// Slice 0 ends with the total, added in the order of the slices. `scratch` holds all the others, and `meet` is a
+// barrier of all slices. `thread` counts within its slice of kThreads.
 template <class T, int kSlices, int kThreads, class Accumulator, class Meet>
 QUILT_DEVICE void SumKSlices(Accumulator& acc, int slice, int thread, std::byte* scratch, Meet meet) {
   QUILT_ORDERED_MATH

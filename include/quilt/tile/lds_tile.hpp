@@ -1,11 +1,11 @@
-// One operand's tile in LDS, and how a lane reads along K in it.
+// These are the layouts of one operand's tile in LDS.
 #pragma once
 
 #include "quilt/quant/formats/fp8.hpp"
 
 namespace quilt::detail {
 
-// The offset of a byte among rows whose chunks are permuted, so that kPeriod rows of one column cover as many
+// Returns the offset of a byte among rows whose chunks are permuted, so that kPeriod rows of one column cover as many
 // chunks' banks. The pattern then repeats. kRowBytes is a power of two from 32.
 template <int kRowBytes, int kPeriod = 8>
 constexpr int Swizzle(int row, int byte) {
@@ -27,7 +27,7 @@ struct LdsTile {
   static constexpr int kFragmentPitch = 16 * kRowBytes;
   alignas(128) Array<std::byte, std::size_t{kRows} * kRowBytes> bytes;
 
-  // Where, among 16 rows, a lane points to get the bytes of `row` from `byte` on.
+  // Returns where, among 16 rows, a lane points to get the bytes of `row` from `byte` on.
   static constexpr int Locate(int row, int byte) {
     return Swizzle<kRowBytes, kPeriod>(row, byte) ^ (kSwapsHalves ? row & 8 : 0);
   }
@@ -42,7 +42,7 @@ struct LdsTile {
     }
   }
 
-  // Where element `k` of a row is. kPeriod rows further on it is at a constant distance.
+  // Returns where element `k` of a row is. kPeriod rows further on it is at a constant distance.
   static constexpr int OffsetOf(int row, int k) { return Swizzle<kRowBytes, kPeriod>(row, BytesOf(kType, k)); }
 
   // Stores consecutive elements of type kFrom, `base` rows (a multiple of kPeriod) after `offset`.
@@ -64,8 +64,8 @@ struct LdsTile {
   }
 };
 
-// For targets that transpose as they read: panels of 16 rows, in which the 16 elements of one k are contiguous.
-// A gap after each panel spreads the writes over the banks.
+// Targets that transpose as they read have panels of 16 rows, in which the 16 elements of one k are contiguous. A gap
+// after each panel spreads the writes over the banks.
 template <class T, DataType kType, int kRows, int kDepth>
 struct PanelTile {
   static constexpr unsigned kLineBytes = 16 * SizeOf(kType);

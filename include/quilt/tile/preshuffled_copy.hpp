@@ -65,7 +65,7 @@ class PreshuffledCopy {
     return std::bit_cast<Staged>(words);
   }
 
-  // A word's column in its panel, and its byte in the step.
+  // Returns a word's column in its panel, and its byte in the step.
   static constexpr std::pair<int, int> Locate(int lane, int deep, int word) {
     const FragmentSource source = Atom::Source(Columns::kSlot, Atom::kMovesMatrices ? word * 8 + lane / 4 : lane);
     return {source.row, Wave::Byte(deep, source.run, Atom::kMovesMatrices ? lane % 4 * 4 : word * sizeof(Word))};

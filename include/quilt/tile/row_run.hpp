@@ -1,4 +1,4 @@
-// Eight neighbours in a row: what a lane holds in fused epilogues, and in the small kernels around a GEMM.
+// A lane holds a RowRun, eight neighbours in a row, in fused epilogues, and in the small kernels around a GEMM.
 #pragma once
 
 #include <limits>

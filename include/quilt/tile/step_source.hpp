@@ -1,4 +1,4 @@
-// Everything that one step of K needs, on its way from global memory through registers to a stage.
+// StepSource brings all that one step of K needs from global memory, through registers, to a stage in LDS.
 #pragma once
 
 #include "quilt/quant/scale_copy.hpp"
@@ -31,7 +31,7 @@ class StepSource {
   static constexpr int kLoads = ACopy::kLoads + BCopy::kLoads + Scales::kLoads;  // by each thread, in a step
   static constexpr bool kDirect = ACopy::kDirect || BCopy::kDirect;
 
-  // Two structs, because [[no_unique_address]] makes nvcc 13 miscompute the size of an array of these.
+  // There are two structs because [[no_unique_address]] makes nvcc 13 miscompute the size of an array of these.
   struct Tiles {
     typename ACopy::Tile a;
     typename BCopy::Tile b;
@@ -41,7 +41,7 @@ class StepSource {
   };
   using Lds = std::conditional_t<Scaling::kBlocks, TilesAndScales, Tiles>;
 
-  // A thread's handle on a buffer in LDS. What skips LDS waits beside it, in registers.
+  // A Stage is a thread's handle on a buffer in LDS. What skips LDS waits beside it, in registers.
   struct Stage {
     Lds* lds;
     std::conditional_t<kPreshuffled, typename BCopy::Staged, std::false_type> b{};
@@ -71,13 +71,13 @@ class StepSource {
   QUILT_DEVICE Staged Load(int index) const {
     return Load(Step{base_k_ + (kBuffered ? index : Min(index, steps_ - 1)) * kStep, kStep});
   }
-  // The same for any number of steps. Where waits count loads, a test that depends on the index would spoil them.
+  // This one takes any number of steps. Where waits count loads, a test that depends on the index would spoil them.
   QUILT_DEVICE void Reload(Staged& staged, int index) const {
     if (kBuffered || (T::kHasBuffers ? steps_ > 1 : index < steps_)) staged = Load(index);
   }
 
   QUILT_DEVICE void Write(const Staged& staged, Stage& stage) const {
-    // The factors come last, as they were loaded; but after a direct copy the wait for them would be one for it.
+    // The scales come last, as they were loaded; but after a direct copy the wait for them would be one for it.
     if constexpr (Scaling::kBlocks && kDirect) scales_.Write(staged.scales, stage.lds->scales);
     a_.Write(staged.a, stage.lds->a);
     if constexpr (kPreshuffled) {

@@ -1,4 +1,4 @@
-// TransposeInRegisters: transposes a small matrix that one lane holds, with byte permutes.
+// TransposeInRegisters transposes a small matrix that one lane holds, with byte permutes.
 #pragma once
 
 #include "quilt/target/target.hpp"
@@ -40,7 +40,7 @@ QUILT_DEVICE auto Transpose(const WordMatrix<kRows, kWords>& in) {
 
 }  // namespace detail
 
-// Rows of 32-bit words, each word holding four 8-bit or two 16-bit elements, lowest first.
+// A row has 32-bit words, and each holds four 8-bit or two 16-bit elements, lowest first.
 template <std::size_t kRows, std::size_t kWords>
 using RegisterMatrix = std::array<std::array<std::uint32_t, kWords>, kRows>;
 

@@ -1,4 +1,4 @@
-// How a workgroup's waves divide a tile, and how each feeds its part to the matrix instruction.
+// WaveTile divides a tile among a workgroup's waves, and says how each feeds its part to the matrix instruction.
 #pragma once
 
 #include "quilt/problem/footprint.hpp"
@@ -32,7 +32,7 @@ struct WaveTile {
   template <Operand kOperand>
   static constexpr DataType kType = kOperand == kA ? Problem::kAType : Problem::kBType;
   static constexpr int kRunBytes = Min(kChunkBytes, Scaling::kPartDepth* SizeOf(kLdsType) / Atom::kRuns);
-  // Whether lanes read less than a chunk, of a tile that is written a chunk at a time.
+  // This says whether lanes read less than a chunk, of a tile that is written a chunk at a time.
   template <Operand kOperand>
   static constexpr bool kNarrowReads =
       IsFourBit(kType<kOperand>) ? !Atom::kMovesMatrices && !Scaling::kInInstruction
@@ -48,7 +48,7 @@ struct WaveTile {
   static constexpr int kFragmentsDeep = Scaling::kWaveDepth * SizeOf(kLdsType) / (kLaneBytes * Atom::kRuns);
   using Fragment = Packed<kLaneBytes>;
 
-  // Which byte of the wave's share of a row's step is byte `at` of a lane's `deep`-th fragment.
+  // Maps byte `at` of a lane's `deep`-th fragment to its byte in the wave's share of a row.
   static constexpr int Byte(int deep, int run, int at) {
     return ((deep * kLaneBytes + at) / kRunBytes * Atom::kRuns + run) * kRunBytes + at % kRunBytes;
   }
@@ -66,13 +66,13 @@ struct WaveTile {
   int thread;
   int index;
 
-  // Waves along K form teams, each of which takes its own part of every step.
+  // Waves along K form slices, each of which takes its own part of every step.
   static constexpr int kSliceWaves = Problem::kWavesM * Problem::kWavesN;
   constexpr int KSlice() const { return Problem::kWavesK == 1 ? 0 : index / kSliceWaves; }
   constexpr int FirstK() const { return KSlice() * Scaling::kWaveDepth; }
 
   QUILT_DEVICE static WaveTile Mine() {
-    // Opaque, or every address that depends on the thread alone would be computed once and held through all tiles.
+    // Without Opaque, every address that depends on the thread alone would be computed once and held through all tiles.
     constexpr unsigned kBound = BitCeil(kThreads);
     const unsigned thread = static_cast<unsigned>(T::Opaque(T::ThreadId())) % kBound;
     const int lane = static_cast<int>(thread % T::kWaveSize);

@@ -1,4 +1,4 @@
-// A lane's places in an operand, which move along K together.
+// A Window holds a lane's addresses in an operand, which move along K together.
 #pragma once
 
 #include "quilt/target/target.hpp"
@@ -10,7 +10,7 @@ namespace quilt::detail {
 template <class T, int kCount, bool kDirect = false>
 class Window {
  public:
-  // Whether a tile may span this many bytes.
+  // Returns whether a tile may span this many bytes.
   static constexpr bool Reaches(std::int64_t bytes) { return !T::kHasBuffers || kSlack + bytes < kBufferBytes; }
 
   // Place i is offset(i) bytes from the corner.
@@ -21,15 +21,15 @@ class Window {
       if constexpr (T::kHasBuffers) {
         places_[i] = static_cast<int>(offset(i) + kSlack - Skip(i) * 1024);
       } else {
-        // Word by word, because only so is it opaque enough to stay in registers and not be recomputed in the loop.
+        // Only word by word is a pointer opaque enough to stay in registers, and not be recomputed in the loop.
         const auto words = std::bit_cast<Array<int, 2>>(corner + offset(i));
         places_[i] = std::bit_cast<const std::byte*>(Array<int, 2>{T::Opaque(words[0]), T::Opaque(words[1])});
       }
     }
   }
 
-  // What is `advance` bytes after place i, if it `exists` for this lane, and else zeros. The result of a load that is
-  // not `live` is never used.
+  // Loads what is `advance` bytes after place i, if it `exists` for this lane, and else zeros. The result of a load
+  // that is not `live` is never used.
   template <class Value>
   QUILT_DEVICE Value Load(int i, std::int64_t advance, bool exists, bool live) const {
     if constexpr (T::kHasBuffers) {
@@ -39,7 +39,7 @@ class Window {
     }
   }
 
-  // The same, for a chunk that goes straight to to[i * T::kWaveSize + lane].
+  // Copies such a chunk straight to to[i * T::kWaveSize + lane].
   QUILT_DEVICE void CopyToLds(int i, std::int64_t advance, bool exists, bool live, Chunk* to, int lane) const {
     if constexpr (T::kHasBuffers) {
       T::CopyToLds(corner_, exists ? places_[i] : kOutside, static_cast<int>(advance), live,

@@ -1,5 +1,5 @@
-// TuningOptions::batch_invariant. A row's bits follow only from the order in which its terms are added, so a launch
-// may still choose its tile by the rows, but only among presets that add in one order, and never uses stream-K.
+// This implements TuningOptions::batch_invariant. A row's bits follow only from the order in which its terms are added.
+// So a launch may still choose by its rows among presets that add in one order, but it never uses stream-K.
 #pragma once
 
 #include <algorithm>
@@ -17,7 +17,7 @@ constexpr bool SumAlike(const Preset& x, const Preset& y) {
          x.shape.waves.k == y.shape.waves.k;
 }
 
-// Returns the preset whose order of sums counts. Pipelines take an unaligned B in different orders, and TMA cannot
+// Returns the preset whose order of addition counts. Pipelines take an unaligned B in different orders, and TMA cannot
 // take it at all, so then this one preset serves alone.
 inline const Preset& InvariantPreset(std::span<const Preset> presets, bool unaligned_b) {
   return *std::ranges::find_if(presets,

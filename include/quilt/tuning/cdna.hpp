@@ -28,8 +28,8 @@ constexpr Presets PresetsFor(const GemmFormat& format) {
              {"batch", "compv3", {{64, 128, k}, {2, 2, 1}}},
              decode}};
   }
-  // 192 rows are the most with which the compiler keeps every sum in its place. The 8-bit instruction is so deep that
-  // a wave cannot hide its own reads, so there two take turns.
+  // 192 rows are the most with which the compiler keeps the accumulator in its place. The 8-bit instruction is so deep
+  // that a wave cannot hide its own reads, so there two take turns.
   if (SizeOf(format.b) == 2 && !format.quant.a.VariesAlongK() && !format.quant.b.VariesAlongK()) {
     return {{{"prefill", "compv4", {{192, 256, k}, {2, 2, 1}}, false},
              {"batch", "compv4", {{64, 128, k}, {2, 2, 1}}},

@@ -9,7 +9,7 @@
 
 namespace quilt::detail {
 
-// The mean group of a launch, among those that have rows.
+// A Workload is the mean group of a launch, among those that have rows.
 struct Workload {
   double groups = 0;
   double rows = 0;
@@ -56,7 +56,7 @@ inline bool TicketsPay(const GemmFormat& format, const Workload& work) {
   return work.Steps(format) > 2 || work.rows > 64;
 }
 
-// In cycles. Tiles go round the compute units, and each step's arithmetic and loads mostly hide each other.
+// The cost is in cycles. Tiles go round the compute units, and each step's arithmetic and loads mostly hide each other.
 template <class T>
 double Cost(const Preset& preset, const GemmFormat& format, const Workload& work, int compute_units) {
   constexpr double kBytesACycle = 32;

@@ -1,4 +1,4 @@
-// WithDeviceTarget: picks, in a program built for several chips, the one that the current device is.
+// WithDeviceTarget picks, in a program built for several chips, the one that the current device is.
 #pragma once
 
 #include <tuple>

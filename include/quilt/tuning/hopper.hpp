@@ -1,4 +1,4 @@
-// The presets of sm_90a, and the rules that choose among them.
+// These are the presets of sm_90a, and the rules that choose among them.
 #pragma once
 
 #include "quilt/tuning/cost_model.hpp"
@@ -41,7 +41,7 @@ constexpr Presets PresetsFor(const GemmFormat& format) {
   return presets;
 }
 
-// These rules were read off timings of every preset on generated workloads; docs/performance.md gives the seeds.
+// These rules were read off timings of every preset on generated workloads.
 inline std::string_view HopperChoice(const GemmFormat& format, const Workload& work, int compute_units) {
   if (IsFourBit(format.a) || IsFourBit(format.b))
     return work.rows < (format.b == DataType::kInt4 ? 25 : 17) ? "decode" : "prefill";

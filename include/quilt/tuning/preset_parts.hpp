@@ -31,13 +31,13 @@ template <class Pipeline>
 struct PresetPartitioner {
   using Problem = typename Pipeline::Problem;
   static constexpr bool kHopper = Problem::Target::kFamily == Family::kHopper;
-  // Tickets pay where a tile's time follows its rows. Elsewhere all tiles take the same, and dies matter more.
-  // A band of A must stay in L2 while B streams past it.
+  // Tickets pay where a tile's time follows its rows. Elsewhere all tiles take the same, and XCDs matter more. A band
+  // of A must stay in L2 while B streams past it.
   static constexpr int kBand =
       Max((Problem::kTileN > 128 ? 2048 : 1024) / SizeOf(Problem::kAType) / Problem::kTileM, 1);
   using Order = std::conditional_t<kHopper, GemmSpatiallyLocalTilePartitioner<Problem, 1, kBand>,
                                    DieLocalTilePartitioner<Problem>>;
-  // Every sharer adds to the workspace. A whole Hopper chip has 144 compute units, and a large tile takes all of one.
+  // Stream-K needs workspace for each workgroup. Hopper has up to 144 compute units, and a large tile takes all of one.
   static constexpr bool kAlone = kHopper && (Pipeline::kName == "specialized" || Problem::kTileM >= 128);
   static constexpr int kMaxWorkgroups = kAlone                          ? 144
                                         : Pipeline::kName == "stepwise" ? 144 * Problem::kShape.resident

@@ -1,4 +1,4 @@
-// TunedGemm: the tuned path. It picks among a target's preset kernels by the shape of the launch.
+// TunedGemm picks among a target's preset kernels by the shape of the launch.
 #pragma once
 
 #include "quilt/kernel/launch.hpp"
@@ -114,7 +114,7 @@ class PresetGemm {
 template <Target T, class A, class B, class C, QuantType kQuant>
 class TunedGemm : public detail::PresetGemm<T, A, B, C, kQuant, false> {
  public:
-  // The kernel of kPresets[kIndex].
+  // This is the kernel of kPresets[kIndex].
   template <int kIndex>
   using Kernel = typename detail::PresetParts<T, A, B, C, kQuant, false, kIndex>::Kernel;
 };

@@ -26,7 +26,7 @@ class BlockReader {
         size_(static_cast<int>(blocks.rows)),
         ids_(static_cast<int>(first.ids.count)) {}
 
-  // A reader waits in one vector register, a word to a lane, and leaves the scalar ones to the main loop.
+  // Packs the reader into one vector register, a word to a lane, which leaves the scalar registers to the main loop.
   QUILT_DEVICE int Park() const {
     const auto words = std::bit_cast<Words>(*this);
     int mine = 0;

@@ -1,4 +1,4 @@
-// Groups that each have a descriptor in device memory, at the start of the workspace.
+// In a list, each group has a descriptor in device memory, at the start of the workspace.
 #pragma once
 
 #include "quilt/partition/groups/block_reader.hpp"

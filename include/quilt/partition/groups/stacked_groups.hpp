@@ -1,4 +1,4 @@
-// Groups that share their buffers, with rows from offsets, counts or blocks in device memory.
+// In a stack, groups share their buffers, and their rows come from offsets, counts or blocks in device memory.
 #pragma once
 
 #include <span>
@@ -8,7 +8,7 @@
 
 namespace quilt::detail {
 
-// StackedGemmHostArgs as a kernel parameter. Its group strides, those of the extras too, are in bytes.
+// This is StackedGemmHostArgs as a kernel parameter. Its group strides, those of the extras too, are in bytes.
 template <class Maps>
 struct Stack {
   Maps maps{};
@@ -26,7 +26,7 @@ struct Stack {
 template <class T, class Maps>
 class StackedGroups {
   using Blocks = BlockReader<T>;
-  // NVIDIA reads a kernel's arguments in place, so there they take no registers.
+  // Without this, the block tables' fields would stay in scalar registers through the main loop.
   static constexpr bool kParks = T::kScarceScalars;
 
  public:
@@ -57,7 +57,7 @@ class StackedGroups {
   }
   QUILT_DEVICE const Maps& MapsOf(int /*group*/) const { return stack_.maps; }
   QUILT_DEVICE int LayerOf(Operand operand, int group) const { return stack_.group_bytes[operand] != 0 ? group : 0; }
-  // The offsets or counts, which a search reads a part at a time.
+  // Returns the offsets or counts, which a search reads a part at a time.
   QUILT_DEVICE std::span<const std::int32_t> RowTable() const {
     const std::int32_t* const table = stack_.offsets != nullptr ? stack_.offsets : stack_.counts;
     return {table, static_cast<std::size_t>(table != nullptr ? stack_.count : 0)};

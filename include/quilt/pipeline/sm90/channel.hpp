@@ -1,4 +1,4 @@
-// A queue in LDS from some threads of a workgroup to others.
+// A Channel is a queue in LDS from some threads of a workgroup to others.
 #pragma once
 
 #include "quilt/target/nvptx/async.hpp"
@@ -30,7 +30,7 @@ class Channel {
   }
   QUILT_DEVICE void Release(unsigned index) { T::Arrive(&empty_[index % kDepth]); }
 
-  // The same for messages that are small enough to pass by value. Exactly one sender `writes`.
+  // Sends a small message by value. Exactly one sender `writes`.
   QUILT_DEVICE void Send(unsigned index, const Message& message, bool writes) {
     auto* const chunks = reinterpret_cast<Chunk*>(&Reserve(index));
     if (writes) {

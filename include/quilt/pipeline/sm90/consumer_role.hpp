@@ -1,4 +1,4 @@
-// A team of four waves that multiplies, in the warp-specialised pipeline.
+// A consumer of the warp-specialised pipeline is a warpgroup that only multiplies, and then runs the epilogue.
 #pragma once
 
 #include "quilt/pipeline/sm90/warpgroup_multiply.hpp"
@@ -15,7 +15,7 @@ class ConsumerRole {
  public:
   static constexpr bool kWalks = false;
   static constexpr int kConsumerThreads = Lds::kWaveGroups * Lds::kWaveGroupThreads;
-  // The epilogue's team is this role's crew.
+  // The epilogue sees this role as its wave group.
   static constexpr int kCount = Lds::kWaveGroups;
   static constexpr int kRows = Shares::kRows;
   static constexpr int kScratchBytes = Lds::Staged::ScratchBytes(kRows);
@@ -32,7 +32,7 @@ class ConsumerRole {
 
   template <class Groups, class Finish>
   QUILT_DEVICE void Process(const Groups& groups, const Work& work, Finish finish) {
-    // A team with no rows of its own repeats the first unit and stores nothing.
+    // A warpgroup with no rows of its own repeats the first unit and stores nothing.
     const int rows = Min(RoundUp(work.rows, kUnit) - Down() * Lds::ShareOf(work), Lds::ShareOf(work));
     Dispatch<kUnit, kRows>(T::Uniform(rows), rows > 0 ? Down() * Lds::ShareOf(work) : 0, work, finish);
     if constexpr (Lds::Staged::kByWaveGroup) Drain(groups);
@@ -63,7 +63,7 @@ class ConsumerRole {
  private:
   QUILT_DEVICE int Down() const { return Shares::kDown == 1 ? 0 : Index(); }
 
-  // Not in Flush, which is compiled for every width.
+  // This is apart from Flush, which is compiled once for every WGMMA width.
   template <class Groups>
   QUILT_DEVICE void Drain(const Groups& groups) {
     if (job_.staged.rows == 0) return;
@@ -104,7 +104,7 @@ class ConsumerRole {
     if constexpr (kStagesScales) lds_.batches.Acquire(tiles_);
     first_row_ = Down() * share;
     if constexpr (Shares::kAlongK > 1) {
-      // Through the last team's scratch, which is released only after the first team's.
+      // They add up in the last warpgroup's scratch, which is released only after the first one's.
       SumKSlices<T, kCount, Lds::kWarpgroupThreads>(
           mma.acc(), Index(), T::ThreadId() % Lds::kWarpgroupThreads, lds_.ring.At(scratch.offset),
           []() QUILT_LAMBDA { T::SyncNamed(kCount, kCount * Lds::kWarpgroupThreads); });
@@ -116,7 +116,7 @@ class ConsumerRole {
     if (mine.rows > 0) finish(mine, mma.acc(), *this);
   }
 
-  // Two teams keep the matrix unit busy only if little else comes between their instructions. So the next stage is
+  // Two warpgroups keep the matrix unit busy only if little else comes between their instructions. So the next stage is
   // placed, and its barrier tested, while the last instructions run.
   template <class Mma>
   QUILT_DEVICE void Multiply(Mma& mma, int steps, int stage_chunks) {

@@ -1,5 +1,5 @@
-// Brings MXFP4's scales into batches of factors, for the sideband. There is one for every 32 weights, so the wave that
-// does this can set the pace of the whole workgroup.
+// ExponentCopy loads MXFP4's scales for the scale loader. There is one for every 32 weights, so the wave that does this
+// can set the pace of the whole workgroup.
 #pragma once
 
 #include "quilt/problem/work.hpp"
@@ -12,8 +12,8 @@ class ExponentCopy {
   using T = typename Problem::Target;
 
  public:
-  // A lane loads kRun blocks each of fours of columns.
-  // A batch is used up sooner than a load returns, so several are in flight.
+  // A lane loads kRun blocks of four columns at a time. A batch is used up sooner than a load returns, so several are
+  // in flight.
   template <int kRun, class BScales, class Reserve, class Publish>
   QUILT_DEVICE static void Copy(const BScales& b, const Work& work, Reserve reserve, Publish publish) {
     constexpr int kAcross = Min(4 * T::kWaveSize * kRun / kBlocks, Problem::kTileN);  // the columns of one pass
@@ -64,7 +64,8 @@ class ExponentCopy {
   }
 
  private:
-  // Whether any byte may be 0 or 255, which as a float is more than an exponent. Those have equal top bits.
+  // Returns whether any byte may be 0 or 255, which need more than a shift to become floats. Their top two bits are
+  // equal.
   template <int kRun, class Runs>
   QUILT_DEVICE static bool HasExtremes(const Runs& runs) {
     std::uint32_t usual = ~0U;

@@ -1,12 +1,12 @@
-// The four waves that serve the math teams of the warp-specialised pipeline. None calls the kernel's continuation.
+// Four helper waves serve the consumers of the warp-specialised pipeline. None of them runs the epilogue.
 #pragma once
 
 #include "quilt/problem/work.hpp"
 
 namespace quilt::detail {
 
-// Advances the walk and tells the other roles. It draws a tile only when asked, so that tiles go to the workgroups
-// that will be free first.
+// The tile scheduler advances the walk and tells the other roles. It draws a tile only when asked, so that tiles go to
+// the workgroups that will be free first.
 template <class Lds>
 struct TileSchedulerRole {
   using T = typename Lds::T;
@@ -47,7 +47,7 @@ struct Follower {
   }
 };
 
-// One thread, which fills the ring. Its loop must stay short, or it paces the whole workgroup.
+// The producer is one thread, which fills the ring by TMA. Its loop must stay short, or it paces the whole workgroup.
 template <class Lds>
 struct ProducerRole : Follower<Lds> {
   using T = typename Lds::T;
@@ -86,7 +86,7 @@ struct ScaleLoaderRole : Follower<Lds> {
   }
 };
 
-// Moves finished tiles out of the ring while the teams start on the next.
+// The storer moves finished tiles out of the ring while the consumers start on the next.
 template <class Lds>
 struct StorerRole : Follower<Lds> {
   using T = typename Lds::T;

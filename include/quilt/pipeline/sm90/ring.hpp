@@ -1,4 +1,4 @@
-// A ring in LDS whose entries differ in size: the stages of thin and of full tiles, and finished tiles.
+// The ring in LDS has entries of any size: the stages of thin and of full tiles, and finished tiles.
 #pragma once
 
 #include "quilt/target/nvptx/async.hpp"
@@ -32,7 +32,6 @@ class Ring {
     }
   };
 
-  // One thread.
   class Producer {
    public:
     // Waits until the consumers have released all that the entry would cover.

@@ -1,5 +1,5 @@
-// What a tile needs besides its boxes of A and B: factors, which travel for several steps at a time because one
-// step's would use four bytes of every sector that they touch.
+// The scale loader brings scales into LDS for several steps at a time, because one step's would use only four bytes of
+// every sector that they touch.
 #pragma once
 
 #include "quilt/pipeline/sm90/exponent_copy.hpp"
@@ -18,7 +18,7 @@ class ScaleLoader {
 
  public:
   static constexpr bool kEachStep = Scaling::kBlocks;
-  // If no scale varies along K, a tile has one batch, for its end, so that no team waits there for memory.
+  // If no scale varies along K, a tile has one batch, for its end, so that no consumer waits there for memory.
   static constexpr bool kAtEnd = !kEachStep && (Scaling::kFinishesA || Scaling::kFinishesB);
   static constexpr int kSteps = kBlocks * Scaling::kDepth / Problem::kTileK;  // that one batch serves
   using Batch = std::conditional_t<kAtEnd, typename FinalScaling<Scaling>::Staged, typename Copy::Table>;
@@ -69,8 +69,9 @@ class ScaleLoader {
     });
   }
 
-  // The usual case. A load takes as long as several steps, so all are in flight at once, straight to LDS. There a lane
-  // multiplies squares of four rows by four blocks, which it must also transpose if they came by chunks.
+  // Copies float scales of rows, the usual case. A load takes as long as several steps, so all are in flight at once,
+  // straight to LDS. There a lane multiplies squares of four rows by four blocks, which it must also transpose if they
+  // came by chunks.
   template <class AScales, class BScales>
   QUILT_DEVICE static void CopyFloats(const AScales& a, const BScales& b, const Work& work, int first_k, Batch& batch) {
     using Four = Vector<float, 4>;
@@ -84,7 +85,7 @@ class ScaleLoader {
       QUILT_NO_UNROLL
       for (int row = T::LaneId() % 16 * 4; row < work.rows && k_of(block) < end; row += kSpan) visit(row);
     };
-    // Blocks that the last step has past the end of K multiply zeros, so they too need finite factors.
+    // Blocks that the last step has past the end of K multiply zeros, so they too need finite scales.
     constexpr int kInStep = kBlocks / kSteps;
     if (const int mine = T::LaneId() % kBlocks; !by_chunks && k_of(mine / kInStep * kInStep) < end) {
       const std::byte* const at = a.At(kInStep == 1 ? k_of(mine) : Min(k_of(mine), end - 1));
@@ -115,8 +116,8 @@ class ScaleLoader {
     });
   }
 
-  // B's scales for four blocks from `block`, fold by fold. A lane loads one. The shuffles also stop ptxas from putting
-  // the load after the caller's wait, which would make two round trips of one.
+  // Returns B's scales for four blocks from `block`, fold by fold. A lane loads one. The shuffles also stop ptxas from
+  // putting the load after the caller's wait, which would make two round trips of one.
   template <class BScales>
   QUILT_DEVICE static auto FoldedScales(const BScales& b, int first_k, int end, int block) {
     float mine = 1;
@@ -131,7 +132,7 @@ class ScaleLoader {
     return folded;
   }
 
-  // The usual case of int4 weights. A lane takes eight columns of every other block.
+  // Copies int4's usual scales. A lane takes eight columns of every other block.
   template <class BScales, class Reserve>
   QUILT_DEVICE static void CopyEights(const BScales& b, const Work& work, int first_k, Reserve reserve) {
     const int odd = T::LaneId() / 16;

@@ -1,4 +1,4 @@
-// The LDS through which the roles of the warp-specialised pipeline talk.
+// The roles of the warp-specialised pipeline talk through this LDS.
 #pragma once
 
 #include "quilt/pipeline/sm90/channel.hpp"
@@ -19,12 +19,12 @@ struct alignas(1024) SpecializedLds {
 
   static constexpr int kWarpgroupThreads = 4 * T::kWaveSize;
   using Shares = WarpgroupShares<Problem>;
-  // Teams that divide the columns finish a tile together, so that an epilogue sees whole rows. Others are a crew each.
+  // Warpgroups that divide the columns form one wave group, so that an epilogue sees whole rows. Others form one each.
   static constexpr int kWaveGroups = Shares::kWarpgroups / Shares::kAcross;
   static constexpr int kWaveGroupThreads = Shares::kAcross * kWarpgroupThreads;
   using Staged = typename Epilogue::template Staged<Shares::kRows>;
 
-  // A finished part of a tile, in the ring.
+  // A Job tells the storer where a finished part of a tile is in the ring.
   struct alignas(16) Job {
     Staged staged{};
     unsigned index = 0;
@@ -34,11 +34,10 @@ struct alignas(1024) SpecializedLds {
   static constexpr int kRingBytes = (T::kLdsBytes - 1024 - 2 * sizeof(typename Scales::Batch)) / 1024 * 1024;
   using Stages = Ring<T, kRingBytes>;
 
-  // Teams that share a tile's rows do so evenly, in whole units. This is the first team's share, and no other's is
-  // larger.
+  // Returns the first warpgroup's rows, which no other's exceed. Warpgroups share rows evenly, in whole units.
   static constexpr int ShareOf(const Work& work) { return CeilDiv(work.rows, Shares::kDown * Tma::kUnit) * Tma::kUnit; }
 
-  // A tile's entries in the ring are a stage for each step, and then scratch for each crew.
+  // A tile's entries in the ring are a stage for each step, and then scratch for each wave group.
   static constexpr int Steps(const Work& work) { return CeilDiv(work.depth, Problem::kTileK); }
   static constexpr int StageChunks(const Work& work) { return Tma::StageBytes(work.rows) / kChunkBytes; }
   static constexpr int ScratchChunks(const Work& work) {
@@ -46,8 +45,8 @@ struct alignas(1024) SpecializedLds {
     return RoundUp(Max(Staged::ScratchBytes(ShareOf(work)), acc), Stages::kAlignment) / kChunkBytes;
   }
 
-  // The storer, which is idle at first, calls Init and then both of these. The planner meets it only when it has found
-  // the first tile. By then the others have fetched their code, which in a short launch takes much of the time.
+  // The storer, which is idle at first, calls Init and then both of these. The tile scheduler meets it only when it has
+  // found the first tile. By then the others have fetched their code, which in a short launch takes much of the time.
   QUILT_DEVICE static void AwaitInit() { T::SyncNamed(kWaveGroups + 1, (Problem::kWaves + 3) * T::kWaveSize); }
   QUILT_DEVICE static void MeetScheduler() { T::SyncNamed(kWaveGroups + 2, 2 * T::kWaveSize); }
   QUILT_DEVICE void Init() {
@@ -65,7 +64,7 @@ struct alignas(1024) SpecializedLds {
   Channel<T, typename Scales::Batch, 2> batches;
   Channel<T, Work, 4> tiles;
   Array<Channel<T, Job, 2>, kWaveGroups> jobs;
-  LdsBarrier wanted;  // the loader asks for the next tile
+  LdsBarrier wanted;  // the producer asks for the next tile
   Array<int, kWaveGroups> words;
 };
 

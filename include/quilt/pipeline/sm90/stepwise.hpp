@@ -1,4 +1,4 @@
-// The least pipeline: every step is left over, to be copied and then multiplied.
+// StepwisePipeline has no loop of its own: PipelineBase copies and then multiplies every step.
 #pragma once
 
 #include "quilt/pipeline/pipeline_base.hpp"

@@ -1,4 +1,4 @@
-// The tensor maps through which TMA reaches a group's, or a stack's, A, B and E.
+// TMA reaches the A, B and E of a group, or of a stack, through these tensor maps.
 #pragma once
 
 #include <span>
@@ -19,7 +19,7 @@ inline Status CheckDescribable(const Footprint& operand, std::int64_t group_stri
     return refuse("stride_", operand.name, " (", operand.stride, ")");
   if (group_stride * operand.element_bytes % kChunkBytes != 0)
     return refuse("group_stride_", operand.name, " (", group_stride, ")");
-  // Boxes are placed by a byte's 32-bit index.
+  // TMA addresses a tile by a byte's 32-bit index.
   if (Max(operand.stride, group_stride) * operand.element_bytes >> 40 == 0 &&
       operand.length * operand.element_bytes >> 30 == 0)
     return {};
@@ -38,7 +38,7 @@ struct TensorMaps {
   static constexpr int kBTileRows = Problem::kTileN / (Problem::kOptions.gated ? 2 : 1);
   static constexpr int kBRowBytes = BytesOf(Problem::kBType, Problem::kTileK);
 
-  Array<TensorMap, kHeights> a;  // a map has one box size, so there is one for each power of two of units
+  Array<TensorMap, kHeights> a;  // a map has one tile height, so each power of two of units has its own
   TensorMap b;
   TensorMap e;
   int has_e;                                   // E needs none: it can be stored the ordinary way

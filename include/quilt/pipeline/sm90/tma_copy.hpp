@@ -1,4 +1,4 @@
-// Moves tiles by tensor copies (TMA): A and B into LDS, and finished results out of it.
+// TmaCopy moves tiles of A and B into LDS, and finished results out of it.
 #pragma once
 
 #include "quilt/pipeline/sm90/tensor_maps.hpp"
@@ -7,8 +7,8 @@
 
 namespace quilt::detail {
 
-// A stage is the tile's columns of B, then as many units of rows of A as the tile really has, one step of each.
-// Those take one copy for each set bit of their count, and that again if a step of A is two boxes wide.
+// A stage is the tile's columns of B, then as many units of rows of A as the tile really has, one step of each. Those
+// take one copy for each set bit of their count, and that again if a step of A is two TMA tiles wide.
 template <class Problem>
 class TmaCopy {
   using T = typename Problem::Target;
@@ -22,8 +22,8 @@ class TmaCopy {
 
   static constexpr int StageBytes(int rows) { return kBBytes + RoundUp(rows, kUnit) * kARowBytes; }
 
-  // Four waves fetch, during the search for the first tile, what it would otherwise wait for: the maps, and a line a
-  // lane of A and of the scales. Guessing its part of B gains nothing.
+  // While the first tile is sought, four waves prefetch what it will need: the maps, and the start of A and of the
+  // scales. Guessing its part of B gains nothing.
   template <class Groups>
   QUILT_DEVICE static void Prefetch(const Groups& groups, int wave) {
     if constexpr (!Groups::kMapsInGlobalMemory) {
@@ -73,8 +73,8 @@ class TmaCopy {
     b_.byte += Maps::kBRowBytes;
   }
 
-  // One wave moves a staged result out, and returns once it has been read. Whole boxes go by TMA. A last, partial
-  // one would overwrite the next group's rows, so it goes the ordinary way.
+  // One wave moves a staged result out, and returns once it has been read. Whole tiles of 16 rows go by TMA. A last,
+  // partial one would overwrite the next group's rows, so it goes the ordinary way.
   template <class Groups, class Staged>
   QUILT_DEVICE static void Store(const Groups& groups, const Work& work, const Staged& staged, const std::byte* lds) {
     int by_tma = 0;
@@ -121,7 +121,7 @@ class TmaCopy {
   TmaCorner b_;
   int second_half_ = 0;  // of a gated tile's columns
   int rows_;
-  int smallest_ = 0;  // of the boxes in use; it comes first
+  int smallest_ = 0;  // the smallest height in use is loaded first
   bool b_used_once_;
 };
 

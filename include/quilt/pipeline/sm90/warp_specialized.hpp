@@ -1,5 +1,5 @@
-// WarpSpecializedPipeline: the fastest on sm_90a. Four helper waves plan, load (by TMA) and store, and the block's
-// waves, in teams of four, only multiply (by WGMMA).
+// WarpSpecializedPipeline is the fastest on sm_90a. Four helper waves schedule tiles, load by TMA, load scales and
+// store, while one or two consumer warpgroups multiply by WGMMA.
 #pragma once
 
 #include "quilt/pipeline/sm90/consumer_role.hpp"
@@ -61,7 +61,7 @@ struct WarpSpecializedPipeline {
       const int helper = wave - Problem::kWaves;
       if (helper == 3) lds.Init();
 
-      // Two teams with the largest shares need nearly all of the 65536 registers.
+      // Two consumers with the largest shares need nearly all of the 65536 registers.
       constexpr int kRegisters = Shares::kRows * Shares::kColumns == 128 * 128 ? 216 : 200;
       if (helper < 0) {
         if constexpr (kWaveGroups == 2) T::template TakeRegisters<kRegisters>();

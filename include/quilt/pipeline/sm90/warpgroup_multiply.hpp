@@ -1,4 +1,4 @@
-// Multiplies one stage into a team's accumulator with WGMMA, which four waves issue together and which reads LDS.
+// Multiplies one stage into a warpgroup's accumulator with WGMMA, which reads its operands from LDS.
 #pragma once
 
 #include "quilt/pipeline/sm90/scale_loader.hpp"
@@ -9,8 +9,8 @@
 
 namespace quilt::detail {
 
-// The team takes kRows rows. The instruction's first operand comes in slabs of 64 rows. B takes that slot when the rows
-// do not fill slabs, so that no work is spent on padding, and when it is decoded, because only that slot reads
+// The warpgroup takes kRows rows. The instruction's first operand comes in slabs of 64 rows. B takes that slot when the
+// rows do not fill slabs, so that no work is spent on padding, and when it is decoded, because only that slot reads
 // registers.
 template <class Scaling, int kRows>
 class WarpgroupMultiply {
@@ -40,7 +40,7 @@ class WarpgroupMultiply {
   using Acc = Accumulator<Atom, typename Scaling::AccType, AxisFor<!kTransposed, kRows>,
                           AxisFor<kTransposed, Shares::kColumns>>;
 
-  // The team's rows start at `first_row` of the stage.
+  // The warpgroup's rows start at `first_row` of the stage.
   QUILT_DEVICE WarpgroupMultiply(int warpgroup, int wave, int first_row)
       : acc_{{kTransposed ? 0 : 16 * wave, T::LaneId()},
              {FirstColumn(warpgroup) + (kTransposed ? 16 * wave : 0), T::LaneId()}},
@@ -90,14 +90,14 @@ class WarpgroupMultiply {
 
  private:
   static constexpr int kSlabs = Acc::kFirstFragments;
-  // The products that start before the team waits. Thin ones take less time than a wait, and few registers.
+  // This many products start before the warpgroup waits. Thin ones take less time than a wait, and few registers.
   static constexpr int kRound =
       kDecodes && kPromotes && kRows * kSlabs <= 64 ? Min(kParts, kRows* kSlabs <= 32 ? 4 : 2) * kSlabs : 1;
 
   static constexpr int FirstColumn(int warpgroup) { return Shares::kAcross == 1 ? 0 : warpgroup * Shares::kColumns; }
 
-  // Each 32 along K of the wave's 16 columns of a slab are decoded while those before them are multiplied.
-  // `a` is where the part would start if a step of A were one box wide.
+  // Each 32 along K of the wave's 16 columns of a slab are decoded while those before them are multiplied. `a` is where
+  // the part would start if a step of A were one TMA tile wide.
   template <class Products>
   QUILT_DEVICE void DecodeAndStart(const std::byte* bytes, int a, const Batch& batch, int block, int part, int slab,
                                    Products& results) const {

@@ -1,12 +1,12 @@
-// How the teams of four waves that issue WGMMA divide a tile.
+// The consumer warpgroups divide a tile among them.
 #pragma once
 
 #include "quilt/core/core.hpp"
 
 namespace quilt::detail {
 
-// Along K if the waves say so. Otherwise B is divided if it is too wide for one team, is gated, or has four bits, so
-// that each value is decoded once; or else the rows are.
+// They divide K if `waves` says so. Otherwise they divide B if it is too wide for one, is gated, or has four bits (so
+// that each value is decoded once). Otherwise they divide the rows.
 template <class Problem>
 struct WarpgroupShares {
   static constexpr int kWarpgroups = CeilDiv(Problem::kWaves, 4);

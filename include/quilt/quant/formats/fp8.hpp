@@ -7,7 +7,7 @@
 namespace quilt {
 namespace detail {
 
-// Four e4m3 values at a time. Their fields are moved to fp16's, and a multiplication corrects the bias.
+// Widens four e4m3 values. Their fields are moved to fp16's, and a multiplication corrects the bias.
 template <class T, bool kFnuz>
 QUILT_DEVICE Packed<8> E4m3ToFp16(std::uint32_t bytes) {
   constexpr std::uint32_t kSigns = 0x80808080;

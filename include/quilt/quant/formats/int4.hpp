@@ -35,7 +35,7 @@ class Int4ScaleView {
  public:
   static constexpr int kLoads = kHalves + 1;
 
-  // A register for each, because packing them would wait for the loads.
+  // Each has a register, because packing them would wait for the loads.
   struct Scale {
     Array<std::uint32_t, kHalves> halves;  // a scale of 16 bits fills them all
     int zero_point;
@@ -68,7 +68,7 @@ class Int4ScaleView {
     return scale;
   }
 
-  // The same for eight columns at a time, if the scales have 16 bits and lie as the packers leave them.
+  // Eight columns can be loaded at a time, if the scales have 16 bits and lie as the packers leave them.
   struct Eight {
     Chunk scales;
     Packed<8> zero_points;

@@ -40,8 +40,8 @@ class Fp4Decoder : public TableDecoder<T, Format, kTo> {
     return {{T::template PermuteBytes<0, 4, 1, 5>(low, high), T::template PermuteBytes<2, 6, 3, 7>(low, high)}};
   }
 
-  // The same in fewer instructions, where a pick can give zero. A table for each sign gives 12 plus twice the value,
-  // which goes into the mantissa of a large number.
+  // This does the same in fewer instructions, where a pick can give zero. A table for each sign gives 12 plus twice the
+  // value, which goes into the mantissa of a large number.
   QUILT_DEVICE Packed<8> Pairs(std::uint32_t nibbles) const {
     constexpr std::uint32_t kHalves = PairOf<Wide>(0.5F, 0.5F);
     constexpr std::uint32_t kAddends = kFp16 ? PairOf<Wide>(-518, -518) : PairOf<Wide>(-70, -70);

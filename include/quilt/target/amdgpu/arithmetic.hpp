@@ -1,4 +1,4 @@
-// Conversions, packed arithmetic and byte permutes on AMD GPUs.
+// These are the conversions, packed arithmetic and byte permutes on AMD GPUs.
 #pragma once
 
 #include "quilt/target/amdgpu/matrix.hpp"
@@ -22,8 +22,8 @@ struct AmdArithmetic : DeviceDefaults {
       return PermuteBytes<2, 3, 6, 7>(round(low), round(high));
     }
   }
-  // The same for the chip's own 8-bit floats, and values that round into their range.
-  // Float is a parameter so that older compilers never look these builtins up.
+  // This does the same for the chip's own 8-bit floats. The values must round into their range. Float is a parameter so
+  // that older compilers never look these builtins up.
   template <class Byte, class Float>
   QUILT_DEVICE static std::uint32_t NarrowToBytes(Float low, Float high) {
     if constexpr (FormatOf(kDataTypeOf<Byte>).mantissa_bits == 3) {
@@ -44,12 +44,12 @@ struct AmdArithmetic : DeviceDefaults {
 #endif
   }
   QUILT_DEVICE static float Reciprocal(float value) { return __builtin_amdgcn_rcpf(value); }
-  // The larger magnitude, not counting NaN.
+  // Returns the larger magnitude, not counting NaN.
   QUILT_DEVICE static float LargerSize(float a, float b) {
     return __builtin_fmaxf(__builtin_fabsf(a), __builtin_fabsf(b));
   }
 
-  // pair * factors + addends, in a 16-bit type that must hold the results exactly.
+  // Returns pair * factors + addends, in a 16-bit type that must hold the results exactly.
   template <class Half>
   QUILT_DEVICE static std::uint32_t MultiplyAddHalves(std::uint32_t pair, std::uint32_t factors,
                                                       std::uint32_t addends) {
@@ -91,7 +91,7 @@ struct AmdArithmetic : DeviceDefaults {
   QUILT_DEVICE static std::uint32_t PermuteBytes(std::uint32_t low, std::uint32_t high) {
     return __builtin_amdgcn_perm(high, low, k0 | k1 << 8 | k2 << 16 | k3 << 24);
   }
-  // The same, by the four lowest nibbles of `picks`, each below 8.
+  // Picks them by the four lowest nibbles of `picks`, each below 8.
   QUILT_DEVICE static std::uint32_t PickBytes(std::uint32_t low, std::uint32_t high, std::uint32_t picks) {
     const std::uint32_t pairs = (picks & 0xFF) | (picks & 0xFF00) << 8;
     return __builtin_amdgcn_perm(high, low, (pairs | pairs << 4) & 0x07070707);

@@ -1,12 +1,12 @@
-// AMD's 16 x 16 matrix instructions, and which lane holds what.
+// Each atom says which lane holds what in one of AMD's 16 x 16 matrix instructions.
 #pragma once
 
 #include "quilt/target/target.hpp"
 
 namespace quilt::detail {
 
-// MFMA and WMMA share one pattern. Lane l reads row l % 16 of both operands, and each 16 lanes take a run of K.
-// It holds sums for row l % 16 of the second operand and for adjacent rows of the first.
+// MFMA and WMMA share one pattern. Lane l reads row l % 16 of both operands, and each 16 lanes take a run of K. It
+// holds results for row l % 16 of the second operand and for adjacent rows of the first.
 template <DataType kOperandType, int kWaveSize, int kInstructionDepth>
 struct AmdAtom {
   static constexpr DataType kType = kOperandType;
@@ -34,13 +34,13 @@ struct Cdna3Atom : AmdAtom<kType, 64, 32 / SizeOf(kType)> {
   static constexpr std::string_view kFamily = "cdna3";
 };
 
-// The same shapes twice as deep, and for 8-bit floats the f8f6f4 instruction.
+// CDNA4 has the same shapes twice as deep, and for 8-bit floats the f8f6f4 instruction.
 template <DataType kType>
 struct Cdna4Atom : AmdAtom<kType, 64, IsFloat8(kType) ? 128 : 64 / SizeOf(kType)> {
   static constexpr std::string_view kFamily = IsFloat8(kType) ? "cdna4 f8f6f4" : "cdna4";
 };
 
-// The exception: both halves of a wave hold all of K, and they take the rows of the first operand in turn.
+// RDNA3 is the exception: both halves of a wave hold all of K, and they take the rows of the first operand in turn.
 template <DataType kType>
 struct Rdna3Atom : AmdAtom<kType, 32, 16> {
   static constexpr std::string_view kFamily = "rdna3";

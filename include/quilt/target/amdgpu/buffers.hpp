@@ -1,4 +1,4 @@
-// AMD's buffer loads, into registers or straight into LDS. Their addresses cost no vector arithmetic.
+// AMD's buffer loads go into registers or straight into LDS. Their addresses cost no vector arithmetic.
 #pragma once
 
 #if defined(__HIP__)
@@ -7,7 +7,7 @@
 
 namespace quilt::detail {
 
-// LLVM's intrinsics, by name, because clang has had builtins for them only since version 19.
+// These name LLVM's intrinsics, because clang has had builtins for them only since version 19.
 using BufferResource = Native<std::uint32_t, 4>;
 using LdsPointer = __attribute__((address_space(3))) void*;
 __attribute__((device)) Native<std::uint32_t, 2> BufferLoad8(BufferResource, int lane_offset, int offset,

@@ -1,4 +1,4 @@
-// Lanes, barriers and memory on AMD GPUs. Only compiler builtins are used, so no ROCm device library is needed.
+// These are AMD's lanes, barriers and memory. They use only compiler builtins, so no ROCm device library is needed.
 #pragma once
 
 #if defined(__HIP__)
@@ -14,7 +14,7 @@
 
 namespace quilt::detail {
 
-// gfx12's s_wait_dscnt, for which clang has no builtin.
+// This is gfx12's s_wait_dscnt, for which clang has no builtin.
 __attribute__((device)) void WaitForDscnt(std::int16_t left) __asm("llvm.amdgcn.s.wait.dscnt");
 
 template <class Chip>
@@ -37,7 +37,7 @@ struct AmdDevice : AmdArithmetic, AmdMatrixUnit {
     return __builtin_popcountll(Ballot(vote) & ((std::uint64_t{1} << LaneId()) - 1));
   }
 
-  // The same value, whose making the compiler will neither repeat in loops nor move out of them.
+  // Returns the value, and keeps the compiler from recomputing it in a loop or hoisting it out of one.
   QUILT_DEVICE static int Opaque(int value) {
     asm volatile("" : "+v"(value));
     return value;
@@ -73,7 +73,7 @@ struct AmdDevice : AmdArithmetic, AmdMatrixUnit {
       __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, QUILT_LDS_SCOPE);
     }
   }
-  // The same, for waves that come from different places in the code.
+  // Waves may come to this barrier from different places in the code.
   QUILT_DEVICE static void SyncStaggered() { SyncWorkgroup(); }
   QUILT_DEVICE static void FenceArrival() { __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "agent"); }
   QUILT_DEVICE static void Trap() { __builtin_trap(); }
@@ -116,7 +116,7 @@ struct AmdDevice : AmdArithmetic, AmdMatrixUnit {
   QUILT_DEVICE static void StoreGlobal(Value* to, const Value& value) {
     InSpace<kGlobal>(reinterpret_cast<Unaligned<Value>*>(to))->raw = std::bit_cast<Raw<Value>>(value);
   }
-  // Through the constant address space, which puts a wave-uniform record in scalar registers.
+  // Loads through the constant address space, which puts a wave-uniform record in scalar registers.
   template <class Record>
   QUILT_DEVICE static Record LoadConstant(const Record* from) {
     Record record;
@@ -128,7 +128,7 @@ struct AmdDevice : AmdArithmetic, AmdMatrixUnit {
     return __hip_atomic_fetch_add(InSpace<kGlobal>(counter), 1, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
   }
 
-  // The same, for workgroups that hand each other what they wrote.
+  // This increment also hands what the workgroup wrote to the others.
   QUILT_DEVICE static int CountArrival(int* counter) {
     return __hip_atomic_fetch_add(InSpace<kGlobal>(counter), 1, __ATOMIC_ACQ_REL, __HIP_MEMORY_SCOPE_AGENT);
   }

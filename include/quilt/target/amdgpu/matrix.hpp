@@ -7,7 +7,7 @@
 
 namespace quilt::detail {
 
-// The type in which the compiler's builtins take a Vector.
+// The compiler's builtins take a Vector as this type.
 template <class Value, int kCount>
 using Native = Value __attribute__((ext_vector_type(kCount)));
 

@@ -1,4 +1,4 @@
-// The AMD targets: Gfx90a (MI200), Gfx942 (MI300), Gfx950 (MI350), Gfx1100 (Radeon RX 7900) and Gfx1201 (RX 9070).
+// The AMD targets are Gfx90a (MI200), Gfx942 (MI300), Gfx950 (MI350), Gfx1100 (Radeon RX 7900) and Gfx1201 (RX 9070).
 #pragma once
 
 #include "quilt/target/amdgpu/atoms.hpp"
@@ -81,7 +81,7 @@ struct Gfx1201Traits : RdnaTraits {
 
 #if defined(__HIP__)
 
-// The architecture that this pass of the compiler generates code for.
+// This pass of the compiler generates code for this architecture.
 inline constexpr std::string_view kAmdPass =
 #if defined(__HIP_DEVICE_COMPILE__)
     __amdgcn_processor__;

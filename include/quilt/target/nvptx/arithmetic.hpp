@@ -1,4 +1,4 @@
-// Conversions, packed arithmetic and byte permutes on NVIDIA GPUs.
+// These are the conversions, packed arithmetic and byte permutes on NVIDIA GPUs.
 #pragma once
 
 #include "quilt/target/defaults.hpp"
@@ -54,7 +54,7 @@ struct PtxArithmetic : DeviceDefaults {
     asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
     return wide;
   }
-  // (bits & kMask) | others in one instruction, which the compiler would not use for two constants.
+  // Computes (bits & kMask) | others in one instruction, which the compiler would not use for two constants.
   template <std::uint32_t kMask>
   QUILT_DEVICE static std::uint32_t MaskInto(std::uint32_t bits, std::uint32_t others) {
     asm("lop3.b32 %0, %0, %1, %2, 0xEA;" : "+r"(bits) : "n"(kMask), "r"(others));
@@ -64,7 +64,7 @@ struct PtxArithmetic : DeviceDefaults {
     asm("prmt.b32 %0, %0, %1, %2;" : "+r"(low) : "r"(high), "r"(picks));
     return low;
   }
-  // The same from bytes below 128, where a pick from 8 up gives zero.
+  // The bytes must be below 128. A pick from 8 up then gives zero.
   QUILT_DEVICE static std::uint32_t PickOrZero(std::uint32_t low, std::uint32_t high, std::uint32_t picks) {
     return PickBytes(low, high, picks);
   }

@@ -1,4 +1,4 @@
-// What specialised waves need on Hopper: barriers in LDS, tensor copies (TMA) and the trading of registers.
+// Warp specialisation on Hopper needs mbarriers, TMA, and the trading of registers.
 #pragma once
 
 #include "quilt/core/core.hpp"
@@ -10,14 +10,14 @@
 
 namespace quilt::detail {
 
-// A barrier whose phase ends when a set number of arrivals, and any bytes that they announced, have come.
+// An mbarrier's phase ends when a set number of arrivals, and any bytes that they announced, have come.
 struct LdsBarrier {
   std::uint64_t state;
 };
 
 inline constexpr int kSwizzleBytes = 128;
 
-// A stack of matrices from which TMA copies boxes, with zeros past the edges. Those of kSwizzleBytes are swizzled.
+// TMA copies tiles from this stack of matrices, with zeros past the edges. Tiles of kSwizzleBytes are swizzled.
 struct TmaSource {
   const void* data;
   std::int64_t row_bytes;
@@ -29,7 +29,7 @@ struct TmaSource {
   int tile_bytes = kSwizzleBytes;
 };
 
-// A TmaSource as the hardware reads it.
+// The hardware reads a TmaSource in this form.
 struct alignas(64) TensorMap {
   Array<std::byte, 128> opaque;
 };
@@ -44,7 +44,7 @@ struct TmaCorner {
 
 struct PtxTma {
   static Status Encode(const TmaSource& source, TensorMap& map) {
-    // Asked of the runtime, so that users need not link the driver's library.
+    // The runtime is asked for it, so that users need not link the driver's library.
     static const auto kEncode = [] {
       void* function = nullptr;
       cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault);
@@ -65,13 +65,13 @@ struct PtxTma {
     return {StatusCode::kRuntimeError, Concat("cuTensorMapEncodeTiled: error ", static_cast<int>(result))};
   }
 
-  // True in one lane of the wave.
+  // Returns true in one lane of the wave.
   QUILT_DEVICE static bool ElectOne() {
     int elected = 0;
     asm volatile("{.reg .pred p; elect.sync _|p, 0xFFFFFFFF; selp.s32 %0, 1, 0, p;}" : "=r"(elected));
     return elected != 0;
   }
-  // A barrier among `threads` threads that name the same team. Not bar.sync: they may be at different instructions.
+  // Waits at a named barrier for `threads` threads. They may be at different instructions, which bar.sync forbids.
   QUILT_DEVICE static void SyncNamed(int barrier, int threads) {
     asm volatile("barrier.sync %0, %1;" ::"r"(barrier + 1), "r"(threads) : "memory");
   }
@@ -89,7 +89,7 @@ struct PtxTma {
   }
   // Makes initialized barriers visible to TMA.
   QUILT_DEVICE static void PublishBarriers() { asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory"); }
-  // Predicated and not branched around, which would split a main loop.
+  // It is predicated, because a branch would split a main loop.
   QUILT_DEVICE static void Arrive(LdsBarrier* barrier, bool really = true) {
     asm volatile(
         "{.reg .pred p; setp.ne.s32 p, %1, 0; @p mbarrier.arrive.shared.b64 _, [%0];}" ::"r"(LdsAddress(barrier)),
@@ -99,7 +99,7 @@ struct PtxTma {
   QUILT_DEVICE static void ArriveExpecting(LdsBarrier* barrier, int bytes) {
     asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(LdsAddress(barrier)), "r"(bytes) : "memory");
   }
-  // Whether the latest phase of this parity has ended. A new barrier counts as having ended an odd one.
+  // Returns whether the latest phase of this parity has ended. A new barrier counts as having ended an odd one.
   QUILT_DEVICE static bool HasEnded(LdsBarrier* barrier, int parity) {
     int ended = 0;
     asm volatile("{.reg .pred p; mbarrier.test_wait.parity.shared.b64 p, [%1], %2; selp.s32 %0, 1, 0, p;}"
@@ -115,7 +115,7 @@ struct PtxTma {
                  : "memory");
   }
 
-  // For a map in global memory, whose address may have held another map before.
+  // A map in global memory needs this, because its address may have held another map before.
   QUILT_DEVICE static void AcquireMap(const TensorMap* map) {
     asm volatile("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;" ::"l"(map) : "memory");
   }

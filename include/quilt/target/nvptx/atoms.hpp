@@ -1,11 +1,11 @@
-// NVIDIA's warp-level matrix instruction, and which lane holds what.
+// This atom says which lane holds what in NVIDIA's warp-level matrix instruction.
 #pragma once
 
 #include "quilt/target/target.hpp"
 
 namespace quilt::detail {
 
-// Two m16n8 instructions side by side, 32 bytes deep. WGMMA leaves its sums in the same pattern.
+// It is two m16n8 instructions side by side, 32 bytes deep. WGMMA's accumulator has the same pattern.
 template <DataType kOperandType>
 struct PtxAtom {
   static constexpr std::string_view kFamily = "ptx";

@@ -1,4 +1,4 @@
-// Lanes, barriers and memory on NVIDIA GPUs.
+// These are NVIDIA's lanes, barriers and memory.
 #pragma once
 
 #if defined(__CUDACC__)
@@ -27,8 +27,8 @@ struct PtxDevice : PtxArithmetic {
     return __popc(__ballot_sync(~0U, vote) & ((1U << LaneId()) - 1));
   }
 
-  // The same value, whose making the compiler will neither repeat in loops nor merge into later arithmetic.
-  // ptxas sees through empty assembly, but not through a shuffle; so the whole wave must call this.
+  // Returns the value, and keeps the compiler from recomputing it in a loop or merging it into later arithmetic. ptxas
+  // sees through empty assembly, but not through a shuffle; so the whole wave must call this.
   QUILT_DEVICE static int Opaque(int value) { return __shfl_xor_sync(~0U, value, 0); }
   template <class Value>
   QUILT_DEVICE static Value* Opaque(Value* value) {

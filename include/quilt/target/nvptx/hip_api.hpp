@@ -1,5 +1,5 @@
-// The part of the HIP API that Quilt, its examples and its tests use, on top of CUDA.
-// HIP's own NVIDIA headers do not compile with CUDA 13.
+// This puts the part of the HIP API that Quilt, its examples and its tests use on top of CUDA. HIP's own NVIDIA headers
+// do not compile with CUDA 13.
 #pragma once
 
 #if defined(__CUDACC__) && !defined(HIP_INCLUDE_HIP_HIP_RUNTIME_H)

@@ -6,8 +6,8 @@
 #include "quilt/target/nvptx/atoms.hpp"
 #include "quilt/target/nvptx/device.hpp"
 
-// Inline assembly takes only literal text and literal operand lists, hence these macros.
-// X(depth and types, the constraint of a sum, WGMMA's immediates for signs, and the one for each layout in LDS)
+// Inline assembly takes only literal text and literal operand lists, hence these macros. X(depth and types, the
+// constraint of an accumulator, WGMMA's immediates for signs, and the one for each layout in LDS)
 #define QUILT_FOR_TYPE(X)                                                                        \
   if constexpr (kType == DataType::kFp16) X(16, "f32.f16.f16", ".f32", "+f", ", 1, 1", ", 0");   \
   if constexpr (kType == DataType::kBf16) X(16, "f32.bf16.bf16", ".f32", "+f", ", 1, 1", ", 0"); \
@@ -41,7 +41,7 @@
 #define QUILT_NAMES_128 QUILT_NAMES_112 ", %56, %57, %58, %59, %60, %61, %62, %63"
 #define QUILT_OPCODE(width, depth, types) \
   "wgmma.mma_async.sync.aligned.m64n" #width "k" #depth "." types " {" QUILT_NAMES_##width "}, "
-// i0 to i5 number the inputs, which follow the sums.
+// i0 to i5 number the inputs, which follow the accumulator.
 #define QUILT_WIDTH(width, i0, i1, i2, i3, i4, i5, depth, types, unused, c, signs, layout)             \
   if constexpr (kFragments * 16 == (width) && std::is_integral_v<First>)                               \
     asm volatile(QUILT_OPCODE(width, depth, types) "%" #i0 ", %" #i1 ", %" #i2 signs layout layout ";" \
@@ -80,8 +80,8 @@ struct PtxMatrixUnit {
     return static_cast<int>(LdsAddress(lds) % (1U << 18) / kChunkBytes);
   }
 
-  // Four waves start sums (+)= first * second: 64 rows by 16 kFragments, kBytes deep. Both operands are in LDS,
-  // as swizzled rows of 128 bytes.
+  // A warpgroup starts acc (+)= first * second: 64 rows by 16 kFragments, kBytes deep. Both operands are in LDS, as
+  // swizzled rows of 128 bytes.
   template <DataType kType, int kBytes, bool kAdd, class Acc, std::size_t kFragments>
   QUILT_DEVICE static void StartMultiply(int first, int second, Array<Acc, kFragments>& acc) {
     Pin(acc);
@@ -94,7 +94,8 @@ struct PtxMatrixUnit {
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
   }
 
-  // The same with the first operand in registers, as for mma.sync. It may add to sums that are still being made.
+  // This takes the first operand from registers, as mma.sync does. It may add to an accumulator that is still in
+  // flight.
   template <DataType kType, bool kAdd, std::size_t kCount, class Acc, std::size_t kFragments>
   QUILT_DEVICE static void StartMultiply(Array<Chunk, kCount> first, int second, Array<Acc, kFragments>& acc) {
     Pin(acc);

@@ -1,4 +1,4 @@
-// The NVIDIA target: Sm90 (H100, H200), compiled by nvcc for sm_90a and driven through the HIP API.
+// The NVIDIA target is Sm90 (H100, H200), compiled by nvcc for sm_90a and driven through the HIP API.
 #pragma once
 
 #include "quilt/target/defaults.hpp"

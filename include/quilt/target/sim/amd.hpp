@@ -1,4 +1,4 @@
-// The primitives that only AMD's chips have, on the simulator.
+// These simulate the primitives that only AMD's chips have.
 #pragma once
 
 #include <vector>

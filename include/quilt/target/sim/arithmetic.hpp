@@ -1,4 +1,4 @@
-// Conversions, packed arithmetic and byte permutes on the simulator.
+// These simulate conversions, packed arithmetic and byte permutes.
 #pragma once
 
 #include <cmath>

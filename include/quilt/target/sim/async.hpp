@@ -1,5 +1,4 @@
-// Copies to and from LDS that run by themselves, and the barriers that some complete on. A copy lands only when someone
-// awaits it.
+// This simulates asynchronous copies to and from LDS, and mbarriers. A copy lands only when someone awaits it.
 #pragma once
 
 #include <algorithm>
@@ -145,7 +144,7 @@ class AsyncUnit {
     ++barrier.events;
   }
 
-  // Visits the part of a box that lies inside its matrix.
+  // Visits the part of a tile that lies inside its matrix.
   template <class Visit>
   void ForEachChunk(const Copy& copy, Visit visit) {
     const auto& [source, corner, offset, time, place] = copy;

@@ -1,4 +1,4 @@
-// Vector clocks: one access is ordered before another only if synchronization carried its time there.
+// With vector clocks, one access is ordered before another only if synchronization carried its time there.
 #pragma once
 
 #include <algorithm>
@@ -8,7 +8,7 @@
 
 namespace quilt::detail::sim {
 
-// For each thread of the workgroup, the latest of its times that is known here.
+// A Clock has, for each thread of the workgroup, the latest of its times that is known here.
 using Clock = std::vector<std::uint32_t>;
 
 inline void Join(Clock& into, const Clock& from) {

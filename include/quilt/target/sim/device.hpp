@@ -1,4 +1,4 @@
-// The device primitives that every target has, on the simulator. Each takes the caller's place, for reports.
+// These simulate the primitives that every target has. Each takes the caller's place, for reports.
 #pragma once
 
 #include <algorithm>

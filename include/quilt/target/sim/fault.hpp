@@ -1,4 +1,4 @@
-// How the simulator says no.
+// The simulator reports a Fault with its place in the source.
 #pragma once
 
 #include <cstring>

@@ -1,4 +1,4 @@
-// A function that runs on a stack of its own, and can be left and taken up again.
+// A Fiber is a function that runs on a stack of its own, and can be left and taken up again.
 #pragma once
 
 #include <boost/context/fiber.hpp>
@@ -23,7 +23,7 @@ namespace quilt::detail::sim {
 class Fiber {
  public:
   void Start(std::function<void()> body) {
-    // Not a power of two, or the tops of all stacks would share a few cache sets.
+    // The size is no power of two, or the tops of all stacks would share a few cache sets.
     static thread_local boost::context::pooled_fixedsize_stack stacks(256 * 1024 + 1600);
     const boost::context::stack_context stack = stacks.allocate();
     other_bottom_ = static_cast<const std::byte*>(stack.sp) - stack.size;
@@ -40,7 +40,7 @@ class Fiber {
               }};
   }
 
-  // Into the fiber from outside, or out of it from within.
+  // Switches into the fiber from outside, or out of it from within.
   void Switch() {
     void* fake_stack = nullptr;
     if (Sanitized()) __sanitizer_start_switch_fiber(&fake_stack, other_bottom_, other_size_);

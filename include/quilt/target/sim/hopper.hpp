@@ -1,4 +1,4 @@
-// The primitives that only sm_90a has, on the simulator.
+// These simulate the primitives that only sm_90a has.
 #pragma once
 
 #include <cstring>
@@ -109,7 +109,7 @@ struct HopperDevice : Device<Traits> {
   static int MatrixAddress(const void* lds) {
     return static_cast<int>(static_cast<const std::byte*>(lds) - Here().lds.At(0)) / kChunkBytes;
   }
-  // The operands are read both now and at the wait, and the sums are poison in between.
+  // The operands are read both now and at the wait, and the accumulator is poison in between.
   template <DataType kType, int kBytes, bool kAdd, class Acc>
   static void StartMultiply(int first, int second, Acc& acc, Place place = Place::current()) {
     PendingMultiply& pending = Here().multiplies[ThreadId()][&acc];

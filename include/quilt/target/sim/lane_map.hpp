@@ -1,4 +1,4 @@
-// The simulator's notation for where a matrix instruction keeps each element.
+// A lane map tells the simulator where a matrix instruction keeps each element.
 #pragma once
 
 #include <vector>
@@ -7,7 +7,7 @@
 
 namespace quilt::detail::sim {
 
-// A lane, and a bit counted from the start of the operand's first register.
+// A place is a lane, and a bit counted from the start of the operand's first register.
 struct RegisterPlace {
   int lane = 0;
   int bit = 0;
@@ -18,7 +18,7 @@ struct LaneMap {
   std::vector<RegisterPlace> by_row_bit{};
   std::vector<RegisterPlace> by_column_bit{};
 
-  // The places of all elements, row by row.
+  // Returns the places of all elements, row by row.
   std::vector<RegisterPlace> Expand() const {
     std::vector<RegisterPlace> places(1);
     for (const auto* terms : {&by_column_bit, &by_row_bit}) {
@@ -32,7 +32,8 @@ struct LaneMap {
   }
 };
 
-// sums (16 x 16) += first (16 x K) * second (K x 16). Only sparse instructions have `positions` (16 x K).
+// An instruction does acc (16 x 16) += first (16 x K) * second (K x 16). Only sparse instructions have `positions` (16
+// x K).
 struct LaneMaps {
   std::string_view family;
   int element_bytes;
@@ -55,7 +56,7 @@ inline std::vector<LaneMaps> Cdna4LaneMaps() {
           maps("cdna4 f8f6f4", 1, {{0, 8}, {0, 16}, {0, 32}, {0, 64}, {16, 0}, {32, 0}, {0, 128}})};
 }
 
-// The fragments of mma.m16n8k32 and mma.m16n8k16 in the PTX manual, for two instructions side by side.
+// These are the fragments of the PTX manual's mma.m16n8k32 and mma.m16n8k16, two side by side.
 inline std::vector<LaneMaps> PtxLaneMaps() {
   const LaneMap acc = {{{4, 0}, {8, 0}, {16, 0}, {0, 64}}, {{0, 32}, {1, 0}, {2, 0}, {0, 128}}};
   return {

@@ -1,4 +1,4 @@
-// One workgroup's LDS. It starts poisoned, and finds races and accesses out of bounds.
+// A simulated workgroup's LDS starts poisoned, and finds races and accesses out of bounds.
 #pragma once
 
 #include <algorithm>
@@ -12,19 +12,19 @@
 
 namespace quilt::detail::sim {
 
-// NaN in every float format but FNUZ, where it is the largest magnitude.
+// This is NaN in every float format but FNUZ, where it is the largest magnitude.
 inline constexpr std::byte kPoison{0xFF};
 
 class Lds {
  public:
-  // The time of a write that has not landed: no thread is ever ordered after it.
+  // A write that has not landed has this time, and no thread is ever ordered after it.
   static constexpr std::uint32_t kInFlight = std::numeric_limits<std::uint32_t>::max();
 
   explicit Lds(int capacity) : capacity_(capacity) { pages_.reserve(2 * CeilDiv(capacity, sizeof(Page))); }
 
   std::byte* At(int offset) { return reinterpret_cast<std::byte*>(pages_.data()) + offset; }
 
-  // The variable that `tag` names, allocated when the first thread asks. A gap follows each.
+  // Returns the variable that `tag` names, allocated when the first thread asks. A gap follows each.
   std::byte* Variable(const void* tag, int bytes, const Place& place) {
     const auto known = std::ranges::find(variables_, tag, &Allocation::tag);
     if (known != variables_.end()) return At(known->offset);
@@ -39,7 +39,7 @@ class Lds {
     return At(variables_.back().offset);
   }
 
-  // Where `bytes` at `pointer` lie, if they lie in a variable and are aligned.
+  // Returns where `bytes` at `pointer` lie, if they lie in a variable and are aligned.
   int OffsetOf(const void* pointer, int bytes, int alignment, const Place& place) {
     const auto offset = reinterpret_cast<std::intptr_t>(pointer) - reinterpret_cast<std::intptr_t>(At(0));
     const bool inside = std::ranges::any_of(variables_, [&](const Allocation& variable) {
@@ -109,7 +109,7 @@ class Lds {
     std::uint16_t mask;  // the bytes of the line
     Place place;
   };
-  // The last write of each byte, and the reads since.
+  // A History has the last write of each byte, and the reads since.
   struct History {
     std::vector<Access> writes;
     std::vector<Access> reads;

@@ -12,7 +12,7 @@
 
 namespace quilt::detail::sim {
 
-// What one lane brings to a matrix instruction.
+// One lane brings these to a matrix instruction.
 struct MatrixRegisters {
   const void* first;
   const void* second;
@@ -79,7 +79,7 @@ class MatrixInstruction {
     Accumulate(first, second, static_cast<int>(first_.size()) / 16, lanes, 0);
   }
 
-  // The first operands of instructions that follow each other along K, from 16 bytes of each lane for each.
+  // Reads the first operands of instructions that follow each other along K, from 16 bytes of each lane for each.
   void ReadFirst(std::span<void* const> lanes, int depth, Operand& first) const {
     const int each = static_cast<int>(first_.size()) / 16;
     for (int i = 0; i < 16 * depth; ++i) {
@@ -88,7 +88,7 @@ class MatrixInstruction {
     }
   }
 
-  // Adds first (16 x depth) * second (depth x 16) to the lanes' sums, from their `skip`-th byte on.
+  // Adds first (16 x depth) * second (depth x 16) to the lanes' accumulators, from their `skip`-th byte on.
   void Accumulate(const Operand& first, const Operand& second, int depth, std::span<void* const> lanes,
                   int skip) const {
     for (int row = 0; row < 16; ++row) {

@@ -1,4 +1,4 @@
-// The simulator's global memory: host memory, of which a launch may touch only known ranges.
+// The simulator's global memory is host memory, of which a launch may touch only known ranges.
 #pragma once
 
 #include <algorithm>
@@ -17,7 +17,7 @@ struct Range {
   std::uintptr_t end;
 };
 
-// What the simulated runtime has allocated.
+// The Heap knows what the simulated runtime has allocated.
 class Heap {
  public:
   static void* Allocate(std::size_t bytes) {
@@ -67,7 +67,7 @@ class Permit {
   std::size_t inherited_ = granted_.size();
 };
 
-// The ranges that one launch may touch.
+// One launch may touch these ranges.
 class GlobalMemory {
  public:
   GlobalMemory() : ranges_(Heap::Ranges()) {

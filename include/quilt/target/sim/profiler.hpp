@@ -31,7 +31,7 @@ class Profiler {
     if (fetched_.emplace(Next(thread, bytes, place), address).second) Simulator::counts.global_bytes_fetched += bytes;
   }
 
-  // Must be called when each wave's lanes are at one point. A phase takes a pass for each word in its busiest bank.
+  // Each wave's lanes must be at one point. A phase takes a pass for each word in its busiest bank.
   void Settle() {
     for (const auto& [key, words] : phases_) {
       std::vector<int> load(std::get<2>(key));

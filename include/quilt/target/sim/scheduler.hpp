@@ -14,7 +14,7 @@
 
 namespace quilt::detail::sim {
 
-// A point that a fixed set of threads must all reach: a barrier, or an instruction of a whole wave.
+// A Meeting is a point that a fixed set of threads must all reach: a barrier, or an instruction of a whole wave.
 struct Meeting {
   int arrived = 0;
   std::uint32_t generation = 0;
@@ -91,7 +91,7 @@ class Scheduler {
     ++meeting.generation;
   }
 
-  // A meeting that also orders the members' memory accesses.
+  // This meeting also orders the members' memory accesses.
   void Synchronize(Meeting& meeting, int size, const Place& place) {
     Thread& thread = *current_;
     thread.Release(meeting.gathering);

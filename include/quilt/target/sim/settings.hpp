@@ -1,4 +1,4 @@
-// The simulator's settings, and what it counts.
+// These are the simulator's settings, and what it counts.
 #pragma once
 
 #include "quilt/core/core.hpp"

@@ -1,5 +1,5 @@
-// Simulated<T>: any target, on the CPU. It runs the same kernel source with a fiber for each lane, and a launch
-// fails with the place of any LDS race, access out of bounds, divergent barrier or deadlock. Link quilt::sim.
+// Simulated<T> is any target on the CPU. It runs the same kernel source with a fiber for each lane, and a launch fails
+// with the place of any LDS race, access out of bounds, divergent barrier or deadlock. Link quilt::sim.
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-// One simulated workgroup: the state behind the device primitives, and the running of a grid of them.
+// A simulated Workgroup holds the state behind the device primitives, and RunGrid runs a grid of them.
 #pragma once
 
 #include <algorithm>
@@ -26,7 +26,7 @@ struct Grid {
   LdsBanks lds_banks;
 };
 
-// A thread's WGMMA between its start and its wait.
+// This is a thread's WGMMA between its start and its wait.
 struct PendingMultiply {
   DataType type{};
   int bytes = 0;
@@ -65,7 +65,7 @@ struct Workgroup {
     SyncAll(Place::current());
   }
 
-  // Every lane's `bytes` at `value`, one after the other.
+  // Gives every lane all lanes' `bytes` at `value`, one after the other.
   [[gnu::noinline]] void Gather(const void* value, std::size_t bytes, void* all, const Place& place) {
     std::pair<const void*, void*> offer(value, all);
     scheduler.Meet(Wave(), grid.wave_size, place, &offer, [&](const std::vector<void*>& offers) {
@@ -106,7 +106,7 @@ struct Workgroup {
   Meeting everyone;
   std::vector<Meeting> waves;
   std::map<int, Meeting> named_barriers;
-  std::vector<std::map<const void*, PendingMultiply>> multiplies;  // by thread, and then by their sums
+  std::vector<std::map<const void*, PendingMultiply>> multiplies;  // by thread, and then by accumulator
   Scheduler scheduler;
 
  private:
