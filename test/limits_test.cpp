@@ -81,7 +81,7 @@ TEST(Limits, PartialSumsHaveOne) {
   const StackedGemmHostArgs stack{Group(1 << 20, 1 << 20, 2048, 16)};
   EXPECT_TRUE(Sliced::IsSupportedArgument(stack));
   const StackedGemmHostArgs padded{Group(16, 1 << 16, 1 << 20, 4096), 1 << 20, somewhere.data()};
-  EXPECT_THAT(Sliced::IsSupportedArgument(padded).message(), HasSubstr("partial sums above the limit"));
+  EXPECT_THAT(Sliced::IsSupportedArgument(padded).message(), HasSubstr("partials above the limit"));
   EXPECT_EQ(Sliced::GetWorkSpaceSize(padded), 0U);
 }
 

@@ -10,10 +10,8 @@
 #include <type_traits>
 #include <utility>
 
-#include "quilt/core/attributes.hpp"
 #include "quilt/core/limits.hpp"
 #include "quilt/core/numbers.hpp"
 #include "quilt/core/rule.hpp"
-#include "quilt/core/shape.hpp"
 #include "quilt/core/status.hpp"
 #include "quilt/core/vector.hpp"

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "quilt/epilogue/epilogue_base.hpp"
-#include "quilt/epilogue/output_tile.hpp"
-#include "quilt/epilogue/staged_output.hpp"
+#include "quilt/epilogue/staged_lines.hpp"
 
 namespace quilt {
 

@@ -3,7 +3,6 @@
 // say which.
 #pragma once
 
-#include "quilt/epilogue/activations.hpp"
 #include "quilt/epilogue/epilogue_base.hpp"
 #include "quilt/epilogue/fused_rows.hpp"
 

@@ -3,7 +3,6 @@
 
 #include "quilt/epilogue/activations.hpp"
 #include "quilt/epilogue/staged_lines.hpp"
-#include "quilt/problem/tile_lines.hpp"
 #include "quilt/tile/row_run.hpp"
 
 namespace quilt::detail {

@@ -1,7 +1,6 @@
 // OutputTile addresses a tile of C in global memory as contiguous lines, and rounds results for it.
 #pragma once
 
-#include "quilt/problem/gemm_problem.hpp"
 #include "quilt/tile/global_tile.hpp"
 
 namespace quilt::detail {

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "quilt/host/four_bit_weights.hpp"
-#include "quilt/host/host_tensor.hpp"
 
 namespace quilt {
 

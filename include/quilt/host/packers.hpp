@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "quilt/host/host_tensor.hpp"
-#include "quilt/problem/packed_formats.hpp"
 
 namespace quilt {
 
@@ -18,9 +17,8 @@ inline HostTensor PreshuffleB(const HostTensor& b) {
   for (std::byte& byte : packed) byte = {};
   for (std::int64_t n = 0; n < b.columns(); ++n) {
     std::byte* const panel = packed.At(0, n / Format::kPanel * Format::kPanel);
-    for (std::int64_t k = 0; k < b.rows(); ++k) {
+    for (std::int64_t k = 0; k < b.rows(); ++k)
       std::memcpy(panel + Format::OffsetInPanel(static_cast<int>(n % Format::kPanel), k * size), b.At(k, n), size);
-    }
   }
   return packed;
 }
@@ -37,10 +35,9 @@ inline Status CompressSparseA(const HostTensor& a, HostTensor& compressed) {
       const auto inside = [&](int place) { return first + place < a.columns(); };
       unsigned kept = 0;
       for (int place = 0; place < 4; ++place) kept |= inside(place) && a(m, first + place) != 0 ? 1U << place : 0;
-      if (std::popcount(kept) > 2) {
+      if (std::popcount(kept) > 2)
         return detail::Invalid("A is not 2:4 sparse: row ", m, " has ", std::popcount(kept),
                                " nonzeros among the four elements from k = ", first);
-      }
       while (std::popcount(kept) < 2) kept |= kept + 1;  // the hardware wants two places, in order, so zeros fill up
 
       std::byte* const row = packed.At(m, 0);

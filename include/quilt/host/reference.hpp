@@ -107,9 +107,8 @@ class ReferenceGemm {
                                         Scale scale) {
     std::vector<double> values(rows * depth);
     for (std::int64_t row = 0; row < rows; ++row) {
-      for (std::int64_t k = 0; k < depth; ++k) {
+      for (std::int64_t k = 0; k < depth; ++k)
         values[row * depth + k] = element(row, k) * (block.Exists() ? scale(row / block.rows, k / block.k) : 1);
-      }
     }
     return values;
   }

@@ -57,9 +57,8 @@ class KernelHost {
     QUILT_TRY(Fill(plan, stack));
     if (plan.ids() == 0) return {};
     QUILT_TRY(CheckOperands(kFormat, stack));
-    if (!kFormat.options.pad_m && (SharesRows(stack) || stack.counts != nullptr)) {
+    if (!kFormat.options.pad_m && (SharesRows(stack) || stack.counts != nullptr))
       return Unsupported("M of each group is known only to the device, and pad_m is off");
-    }
     return CheckFit(stack.gemm, GroupStridesOf(kFormat, stack));
   }
 

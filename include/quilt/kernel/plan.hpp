@@ -82,9 +82,8 @@ class Plan {
   Status Add(const Group& group, std::int64_t times, std::int64_t tiles, std::int64_t partial_rows) {
     pieces_ = tiling_.streaming.Pieces(static_cast<int>(group.K), static_cast<int>(group.k_batch));
     if (times == 0 || tiles == 0) return {};
-    if (tiles > (kMaxTiles - ids_) / times / Slices(group)) {
+    if (tiles > (kMaxTiles - ids_) / times / Slices(group))
       return Invalid("M, N and k_batch bring the launch above the limit of ", kMaxTiles, " tiles");
-    }
     const std::int64_t row_bytes = PartialBytes(group, 16) / 16;
     if (row_bytes != 0 && RoundUp(partial_rows, 16) > (kMaxOperandBytes - partial_bytes_) / row_bytes)
       return Invalid("k_batch brings the partials above the limit of ", kMaxOperandBytes, " bytes");
@@ -102,9 +101,8 @@ class Plan {
 
 inline Status CheckWorkspace(const Workspace& workspace, std::size_t bytes, std::size_t alignment) {
   if (bytes == 0) return {};
-  if (workspace.bytes < bytes) {
+  if (workspace.bytes < bytes)
     return Invalid("workspace (", workspace.bytes, " bytes) is smaller than GetWorkSpaceSize (", bytes, ")");
-  }
   return CheckPointer("workspace", workspace.data, alignment);
 }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "quilt/kernel/launch.hpp"
-#include "quilt/partition/groups/stacked_groups.hpp"
 
 namespace quilt {
 namespace detail {

@@ -4,11 +4,9 @@
 
 #include "quilt/kernel/reorder_a.hpp"
 #include "quilt/moe/gate_rows.hpp"
-#include "quilt/moe/moe_args.hpp"
 #include "quilt/moe/moe_plan.hpp"
 #include "quilt/moe/quantize_rows.hpp"
 #include "quilt/moe/rescale_rows.hpp"
-#include "quilt/moe/sort_by_expert.hpp"
 #include "quilt/moe/sum_top_k.hpp"
 #include "quilt/tuning/tuned_gemm.hpp"
 
@@ -224,15 +222,13 @@ class FusedMoe {
   static Status CheckReadings(const FusedMoeArgs& args) {
     // Equal shards of FP8 that divide a block each lie in one, and so have one scale wherever they start.
     const int unit = ShardUnit(args);
-    if (!args.shard_start && args.intermediate % unit != 0 && (kFourBit || unit % args.intermediate != 0)) {
+    if (!args.shard_start && args.intermediate % unit != 0 && (kFourBit || unit % args.intermediate != 0))
       return detail::Invalid("intermediate (", args.intermediate, ") is not whole blocks of ", unit,
                              ", so give shard_start: 0 for a whole layer or its first shard");
-    }
-    if (HasPartialBlock(args) && Lead(args) == 0 && args.w13_blocks == GateUpBlocks::kUnsaid) {
+    if (HasPartialBlock(args) && Lead(args) == 0 && args.w13_blocks == GateUpBlocks::kUnsaid)
       return detail::Invalid("intermediate (", args.intermediate,
                              ") is not whole blocks of 128, so give w13_blocks: "
                              "kSeparate if gates and ups were quantized apart, or kJoint if as one matrix");
-    }
     if (kRowBlocks && !args.interleaved && args.w13_blocks == GateUpBlocks::kJoint && Lead(args) != 0)
       return detail::Unsupported("a w13 that was quantized as one matrix cannot be a shard that starts inside a block");
     if (args.w2.bias != nullptr && args.shard_start.value_or(0) != 0)

@@ -3,7 +3,6 @@
 
 #include "quilt/moe/routing.hpp"
 #include "quilt/moe/row_grid.hpp"
-#include "quilt/tile/row_run.hpp"
 
 namespace quilt {
 

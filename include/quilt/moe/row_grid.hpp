@@ -2,7 +2,6 @@
 #pragma once
 
 #include "quilt/kernel/launch.hpp"
-#include "quilt/tile/row_run.hpp"
 
 namespace quilt::detail {
 

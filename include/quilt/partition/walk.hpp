@@ -3,7 +3,6 @@
 
 #include "quilt/partition/last_wave.hpp"
 #include "quilt/partition/slicing.hpp"
-#include "quilt/partition/tile_partitioners.hpp"
 
 namespace quilt::detail {
 

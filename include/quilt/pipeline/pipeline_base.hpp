@@ -4,7 +4,6 @@
 #include "quilt/tile/block_multiply.hpp"
 #include "quilt/tile/k_slice_sum.hpp"
 #include "quilt/tile/step_source.hpp"
-#include "quilt/tile/wave_tile.hpp"
 
 namespace quilt {
 

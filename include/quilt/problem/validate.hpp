@@ -50,9 +50,8 @@ inline Status CheckFootprint(const Footprint& operand) {
     return Invalid("stride_", operand.name, " (", operand.stride, ") ", rule...);
   };
   if (operand.stride < operand.length) return refuse("is less than ", operand.length_name, " (", operand.length, ")");
-  if (SpansTooMuch(operand.lines, operand.stride, operand.element_bytes)) {
+  if (SpansTooMuch(operand.lines, operand.stride, operand.element_bytes))
     return refuse("makes the operand span more than the limit of ", kMaxOperandBytes, " bytes");
-  }
   if (operand.stride * operand.element_bytes % operand.alignment == 0) return {};
   return refuse("does not span a multiple of ", operand.alignment, " bytes");
 }
@@ -166,12 +165,10 @@ inline Status CheckOperands(const GemmFormat& format, const StackedGemmHostArgs&
     const auto refuse = [&](const auto&... rule) {
       return Invalid("group_stride_", operand.name, " (", stride, ") ", rule...);
     };
-    if (stride < 0 || SpansTooMuch(stack.group_count, stride, operand.element_bytes)) {
+    if (stride < 0 || SpansTooMuch(stack.group_count, stride, operand.element_bytes))
       return refuse("is negative or spans more than ", kMaxOperandBytes, " bytes");
-    }
-    if (stride * operand.element_bytes % operand.alignment != 0) {
+    if (stride * operand.element_bytes % operand.alignment != 0)
       return refuse("does not span a multiple of ", operand.alignment, " bytes");
-    }
     if (index != kE || SharesRows(stack) || stack.gemm.ids.per_row_E != 0 || stack.group_count == 1) continue;
     const bool interleaved =
         stride >= operand.length && (stack.group_count - 1) * stride + operand.length <= operand.stride;

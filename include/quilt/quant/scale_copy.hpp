@@ -81,9 +81,8 @@ class ScaleCopy {
       QUILT_UNROLL
       for (int pass = 0; pass < kColumnPasses; ++pass) {
         Put<Problem::kTileN>(table.by_column[Block()].data(), first + Line(pass), b_.Value(registers.b[pass]));
-        if constexpr (Scaling::kZeroPoints) {
+        if constexpr (Scaling::kZeroPoints)
           Put<Problem::kTileN>(table.addends[Block()].data(), first + Line(pass), b_.Addends(registers.b[pass]));
-        }
       }
     }
   }

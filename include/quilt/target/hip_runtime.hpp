@@ -100,9 +100,8 @@ struct HipRuntime {
     hipFuncAttributes attributes{};
     QUILT_TRY(Check(hipFuncGetAttributes(&attributes, entry), "hipFuncGetAttributes"));
     // Built for another architecture, a kernel is a bare trap, which takes no LDS.
-    if (attributes.sharedSizeBytes == 0) {
+    if (attributes.sharedSizeBytes == 0)
       return {StatusCode::kWrongDevice, Concat("target: this program was not compiled for ", Vendor::kName)};
-    }
     int per_unit = 0;
     QUILT_TRY(Check(hipOccupancyMaxActiveBlocksPerMultiprocessor(&per_unit, entry, threads, 0), "occupancy query"));
     workgroups = facts.compute_units * Max(per_unit, 1);

@@ -1,8 +1,6 @@
 // Multiplies one stage into a wave's accumulator, from fragments in registers.
 #pragma once
 
-#include "quilt/quant/formats/fp8.hpp"
-#include "quilt/tile/four_bit_reader.hpp"
 #include "quilt/tile/fragment_reader.hpp"
 #include "quilt/tile/wave_tile.hpp"
 
@@ -155,9 +153,8 @@ class BlockMultiply {
       const auto first = Decode<T, Wave::kLdsType, Atom::kType>(Wave::kTransposed ? b : a);
       const auto second = Decode<T, Wave::kLdsType, Atom::kType>(Wave::kTransposed ? a : b);
       QUILT_UNROLL
-      for (int piece = 0; piece < kPieces; ++piece) {
+      for (int piece = 0; piece < kPieces; ++piece)
         T::Multiply(Atom{}, Piece<Atom::kOperandBytes>(first, piece), Piece<Atom::kOperandBytes>(second, piece), acc);
-      }
     }
   }
 

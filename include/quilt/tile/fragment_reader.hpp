@@ -1,7 +1,8 @@
-// Reads a lane's fragments of one operand from LDS.
+// Reads a lane's fragments of one operand from LDS, and decodes them if they have four bits.
 #pragma once
 
 #include "quilt/problem/footprint.hpp"
+#include "quilt/tile/four_bit_decode.hpp"
 
 namespace quilt::detail {
 
@@ -35,6 +36,70 @@ class FragmentReader {
 
  private:
   Array<int, std::size_t{kPeriod} * kReads> offsets_;  // of the wave's first fragments
+};
+
+// If kAsStored, the matrix instruction takes the values as they are: 32 for each lane.
+template <class Wave, Operand kOperand, bool kAsStored>
+class FourBitReader {
+  using T = typename Wave::T;
+  using Atom = typename Wave::Atom;
+  using Tile = typename Wave::template Tile<kOperand>;
+  using Axis = std::conditional_t<kOperand == kA, typename Wave::Rows, typename Wave::Columns>;
+  using Element =
+      std::conditional_t<kOperand == kA, typename Wave::Problem::ADataType, typename Wave::Problem::BDataType>;
+  using Decoder = FourBitDecoder<T, Element, Wave::kLdsType>;
+  static constexpr int kShrink = 2 * SizeOf(Wave::kLdsType);
+  // Four lanes that share a run all read the chunk that it is in, and that serves kServed fragments.
+  static constexpr bool kShared = Atom::kMovesMatrices;
+  static constexpr int kServed = kShared ? kShrink / 2 : 1;
+  static constexpr int kRuns = kShared || kAsStored ? 1 : Wave::kLaneBytes / Wave::kRunBytes;
+  using Run = Packed<kShared || kAsStored ? kChunkBytes : Wave::kRunBytes / kShrink>;
+
+ public:
+  static constexpr int kReads = kRuns;  // for each fragment
+
+  QUILT_DEVICE FourBitReader(const Axis& axis, int first_k) : lane_(axis.lane) {
+    const FragmentSource source = Atom::Source(Axis::kSlot, axis.lane);
+    QUILT_UNROLL
+    for (int i = 0; i < kOffsets; ++i) {
+      const int byte = kShared     ? i * kChunkBytes
+                       : kAsStored ? (i * Atom::kRuns + source.run) * kChunkBytes
+                                   : Wave::Byte(i / kRuns, source.run, i % kRuns * Wave::kRunBytes) / kShrink;
+      const int row = kShared ? axis.lane / 4 : source.row;
+      offsets_[i] = T::Opaque(axis.origin * Tile::kRowBytes + Tile::Locate(row, first_k / 2 + byte));
+    }
+  }
+
+  QUILT_DEVICE typename Wave::Fragment Read(const Tile& tile, int deep, int index) const {
+    return Read(tile, deep, index, Array<std::uint32_t, 2>{Decoder::kPlainAddends, Decoder::kPlainAddends});
+  }
+
+  // `addends` are for each of the lane's rows of the fragment.
+  template <class Addends>
+  QUILT_DEVICE typename Wave::Fragment Read(const Tile& tile, int deep, int index, const Addends& addends) const {
+    const auto load = [&](int i, int row) QUILT_LAMBDA {
+      return T::LoadLds(
+          reinterpret_cast<const Run*>(tile.bytes.data() + offsets_[i] + (16 * index + row) * Tile::kRowBytes));
+    };
+    if constexpr (kShared) {
+      return decoder_.template Matrices<Atom, Axis::kSlot>({load(deep / kServed, 0), load(deep / kServed, 8)},
+                                                           deep % kServed, lane_, addends);
+    } else if constexpr (kAsStored) {
+      return std::bit_cast<typename Wave::Fragment>(Array<Chunk, 2>{load(deep, 0), Chunk{}});
+    } else {
+      Array<Packed<Wave::kRunBytes>, kRuns> runs;
+      QUILT_UNROLL
+      for (int i = 0; i < kRuns; ++i) runs[i] = Decoder::Run(load(deep * kRuns + i, 0), addends[0]);
+      return std::bit_cast<typename Wave::Fragment>(runs);
+    }
+  }
+
+ private:
+  static constexpr int kOffsets = Wave::kFragmentsDeep * kRuns / kServed;
+
+  Array<int, kOffsets> offsets_;  // of the wave's first fragments
+  int lane_;
+  std::conditional_t<kShared, Decoder, std::false_type> decoder_;
 };
 
 }  // namespace quilt::detail

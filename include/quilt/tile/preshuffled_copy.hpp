@@ -1,7 +1,6 @@
 // Loads a preshuffled B straight into each wave's fragments, past LDS.
 #pragma once
 
-#include "quilt/problem/packed_formats.hpp"
 #include "quilt/tile/global_tile.hpp"
 #include "quilt/tile/window.hpp"
 

@@ -1,7 +1,6 @@
 // Copies a 2:4 sparse A from global memory, through registers, into LDS.
 #pragma once
 
-#include "quilt/problem/packed_formats.hpp"
 #include "quilt/tile/row_copy.hpp"
 
 namespace quilt::detail {

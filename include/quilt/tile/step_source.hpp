@@ -3,7 +3,6 @@
 
 #include "quilt/quant/scale_copy.hpp"
 #include "quilt/tile/preshuffled_copy.hpp"
-#include "quilt/tile/row_copy.hpp"
 #include "quilt/tile/sparse_copy.hpp"
 #include "quilt/tile/transposing_copy.hpp"
 #include "quilt/tile/wave_tile.hpp"

@@ -75,10 +75,9 @@ class TransposingCopy {
     } else {
       const auto rows = Transpose<T, Global::kSize>(patch);
       QUILT_UNROLL
-      for (int i = 0; i < kSpan; ++i) {
+      for (int i = 0; i < kSpan; ++i)
         tile.template Write<Global::kType>(Row(pass), Tile::OffsetOf(i, K(pass)),
                                            Packed<kDepth * Global::kSize>{rows[i]});
-      }
     }
   }
 

@@ -9,10 +9,9 @@ namespace quilt::detail {
 template <class T>
   requires(T::kFamily == Family::kCdna)
 constexpr Presets PresetsFor(const GemmFormat& format) {
-  if (HasNarrowOperands(format)) {
+  if (HasNarrowOperands(format))
     return {{{"prefill", "compv3", {{128, 128, T::kHasMx ? 128 : 64}, {1, 4, 1}}},
              {"decode", "mem", {{16, 64, 256}, {1, 2, 2}}}}};
-  }
   const int k = 128 / SizeOf(format.a);
   if (const int step = T::kHasFp8 ? k : k / 2; format.options.gated)
     return {
@@ -23,18 +22,16 @@ constexpr Presets PresetsFor(const GemmFormat& format) {
              {"batch", "compv3", {{64, 128, 64}, {2, 2, 1}}},
              decode}};
   }
-  if (!T::kCopiesToLds) {
+  if (!T::kCopiesToLds)
     return {{{"prefill", "compv3", {{256, 128, k}, {2, 2, 1}}, false},
              {"batch", "compv3", {{64, 128, k}, {2, 2, 1}}},
              decode}};
-  }
   // 192 rows are the most with which the compiler keeps the accumulator in its place. The 8-bit instruction is so deep
   // that a wave cannot hide its own reads, so there two take turns.
-  if (SizeOf(format.b) == 2 && !format.quant.a.VariesAlongK() && !format.quant.b.VariesAlongK()) {
+  if (SizeOf(format.b) == 2 && !format.quant.a.VariesAlongK() && !format.quant.b.VariesAlongK())
     return {{{"prefill", "compv4", {{192, 256, k}, {2, 2, 1}}, false},
              {"batch", "compv4", {{64, 128, k}, {2, 2, 1}}},
              decode}};
-  }
   return {{{"prefill", "pingpong", {{256, 128, k}, {4, 2, 1}}, false},
            {"batch", "pingpong", {{64, 128, k}, {2, 4, 1}}},
            decode}};

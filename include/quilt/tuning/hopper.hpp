@@ -20,15 +20,13 @@ template <class T>
 constexpr Presets PresetsFor(const GemmFormat& format) {
   if (IsFourBit(format.a) || IsFourBit(format.b)) return HopperFourBitPresets(format);
   const int k = 128 / SizeOf(format.a);
-  if (format.options.gated) {
+  if (format.options.gated)
     return {{{"prefill", "specialized", {{128, 256, k}, {4, 2, 1}}, false},
              {"general", "compv3", {{32, 256, k / 2}, {1, 8, 1}}, false}}};
-  }
-  if (format.a != format.b) {
+  if (format.a != format.b)
     return {{{"prefill", "compv4", {{128, 128, k}, {4, 2, 1}}},
              {"decode", "mem", {{16, 64, 2 * k}, {1, 4, 1}}},
              {"general", "compv3", {{128, 128, k}, {4, 2, 1}}}}};
-  }
   Presets presets = {{{"prefill", "specialized", {{256, 128, k}, {4, 2, 1}}, false},
                       {"batch", "specialized", {{128, 128, k}, {4, 2, 1}}, false},
                       {"decode", "specialized", {{256, 64, k}, {4, 2, 1}}, false},

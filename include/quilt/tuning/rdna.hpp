@@ -9,10 +9,9 @@ namespace quilt::detail {
 template <class T>
   requires(T::kFamily == Family::kRdna)
 constexpr Presets PresetsFor(const GemmFormat& format) {
-  if (HasNarrowOperands(format)) {
+  if (HasNarrowOperands(format))
     return {{{"prefill", "compv3", {{64, 128, 64}, {2, T::kHasFp8 ? 4 : 8, 1}}},
              {"decode", "mem", {{16, 128, 128}, {1, 8, 1}}}}};
-  }
   if (const int step = 64 / SizeOf(format.a); format.options.gated)
     return {
         {{"prefill", "compv3", {{64, 256, step}, {2, 8, 1}}, false}, {"decode", "mem", {{16, 256, step}, {1, 8, 1}}}}};

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "quilt/partition/groups/block_reader.hpp"
-#include "quilt/problem/footprint.hpp"
 #include "quilt/problem/work.hpp"
 
 namespace quilt::detail {

@@ -1,11 +1,8 @@
 // The roles of the warp-specialised pipeline talk through this LDS.
 #pragma once
 
-#include "quilt/pipeline/sm90/channel.hpp"
-#include "quilt/pipeline/sm90/ring.hpp"
-#include "quilt/pipeline/sm90/scale_loader.hpp"
-#include "quilt/pipeline/sm90/tma_copy.hpp"
-#include "quilt/pipeline/sm90/warpgroup_shares.hpp"
+#include "quilt/pipeline/sm90/queues.hpp"
+#include "quilt/pipeline/sm90/warpgroup_multiply.hpp"
 
 namespace quilt::detail {
 

@@ -2,14 +2,23 @@
 // store, while one or two consumer warpgroups multiply by WGMMA.
 #pragma once
 
+#include "quilt/pipeline/pipeline_base.hpp"
 #include "quilt/pipeline/sm90/consumer_role.hpp"
 #include "quilt/pipeline/sm90/helper_roles.hpp"
 #include "quilt/pipeline/sm90/specialized_lds.hpp"
-#include "quilt/pipeline/sm90/stepwise.hpp"
-#include "quilt/pipeline/sm90/tensor_maps.hpp"
-#include "quilt/pipeline/sm90/warpgroup_shares.hpp"
 
 namespace quilt {
+namespace detail {
+
+// This has no loop of its own, so PipelineBase copies and multiplies each step. It takes the operands that TMA cannot
+// describe. No pipeline can stream those, and this one takes the fewest registers and adds the least to compilation.
+template <class Problem>
+struct StepwisePipeline : PipelineBase<Problem, StepwisePipeline<Problem>> {
+  static constexpr std::string_view kName = "stepwise";
+  static constexpr bool kStreams = false;
+};
+
+}  // namespace detail
 
 template <class GemmProblem>
 struct WarpSpecializedPipeline {

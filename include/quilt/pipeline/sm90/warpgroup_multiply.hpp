@@ -1,13 +1,26 @@
-// Multiplies one stage into a warpgroup's accumulator with WGMMA, which reads its operands from LDS.
+// The consumer warpgroups divide a tile, and each multiplies its share of a stage with WGMMA, straight from LDS.
 #pragma once
 
 #include "quilt/pipeline/sm90/scale_loader.hpp"
 #include "quilt/pipeline/sm90/tma_copy.hpp"
-#include "quilt/pipeline/sm90/warpgroup_shares.hpp"
 #include "quilt/tile/accumulator.hpp"
 #include "quilt/tile/four_bit_decode.hpp"
 
 namespace quilt::detail {
+
+// They divide K if `waves` says so. Otherwise they divide B if it is too wide for one, is gated, or has four bits (so
+// that each value is decoded once). Otherwise they divide the rows.
+template <class Problem>
+struct WarpgroupShares {
+  static constexpr int kWarpgroups = CeilDiv(Problem::kWaves, 4);
+  static constexpr int kAlongK = Problem::kWavesK;
+  static constexpr int kAcross =
+      kAlongK == 1 && (IsFourBit(Problem::kBType) || Problem::kTileN > 128 || Problem::kOptions.gated) ? kWarpgroups
+                                                                                                       : 1;
+  static constexpr int kDown = Max(kWarpgroups / kAlongK / kAcross, 1);
+  static constexpr int kRows = Problem::kTileM / kDown;
+  static constexpr int kColumns = Problem::kTileN / kAcross;
+};
 
 // The warpgroup takes kRows rows. The instruction's first operand comes in slabs of 64 rows. B takes that slot when the
 // rows do not fill slabs, so that no work is spent on padding, and when it is decoded, because only that slot reads
@@ -140,9 +153,8 @@ class WarpgroupMultiply {
   QUILT_DEVICE void Promote(const Scales& scales, int product) {
     const int slab = product % kSlabs;
     QUILT_UNROLL
-    for (int i = 0; i < Acc::kSecondFragments; ++i) {
+    for (int i = 0; i < Acc::kSecondFragments; ++i)
       scales.Promote(Results(product)[i], kTransposed ? i : slab, kTransposed ? slab : i, acc_);
-    }
     T::Pin(acc_.fragments[slab]);
   }
 

@@ -88,9 +88,8 @@ struct PtxMatrixUnit {
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
     Issue<kType, kAdd>(Describe(first), Describe(second), acc);
     QUILT_UNROLL
-    for (int chunk = 2; chunk < kBytes / kChunkBytes; chunk += 2) {
+    for (int chunk = 2; chunk < kBytes / kChunkBytes; chunk += 2)
       Issue<kType, true>(Describe(first + chunk), Describe(second + chunk), acc);
-    }
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
   }
 

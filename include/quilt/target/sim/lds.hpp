@@ -30,9 +30,8 @@ class Lds {
     if (known != variables_.end()) return At(known->offset);
     const std::size_t pages = pages_.size() + bytes / sizeof(Page) + 1;
     used_ += bytes;
-    if (used_ > capacity_ || pages > pages_.capacity()) {
+    if (used_ > capacity_ || pages > pages_.capacity())
       throw Fault(Concat("out of LDS: ", used_, " bytes of ", capacity_, " at ", Describe(place)));
-    }
     variables_.push_back({tag, static_cast<int>(pages_.size() * sizeof(Page)), bytes});
     pages_.resize(pages);
     history_.resize(pages * sizeof(Page) / kLine);

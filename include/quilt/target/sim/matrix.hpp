@@ -39,9 +39,8 @@ class MatrixInstruction {
       }
     }
     if (acc_.empty()) throw Fault(Concat(family, " has no matrix instruction for ", NameOf(type)));
-    for (std::uint32_t code = 0; code < 1U << 8 * size_; ++code) {
+    for (std::uint32_t code = 0; code < 1U << 8 * size_; ++code)
       values_.push_back(IsInteger(type) ? static_cast<std::int8_t>(code) : DecodeFloat(FormatOf(type), code));
-    }
   }
 
   float Decode(const void* element) const {

@@ -70,9 +70,8 @@ struct Workgroup {
     std::pair<const void*, void*> offer(value, all);
     scheduler.Meet(Wave(), grid.wave_size, place, &offer, [&](const std::vector<void*>& offers) {
       const auto of = [&](int lane) { return *static_cast<decltype(offer)*>(offers[lane]); };
-      for (int lane = 0; lane < grid.wave_size; ++lane) {
+      for (int lane = 0; lane < grid.wave_size; ++lane)
         std::memcpy(static_cast<std::byte*>(all) + lane * bytes, of(lane).first, bytes);
-      }
       for (int lane = 0; lane < grid.wave_size; ++lane) std::memmove(of(lane).second, all, grid.wave_size * bytes);
     });
   }
