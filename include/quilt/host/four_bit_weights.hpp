@@ -36,7 +36,7 @@ struct FourBitWeights {
 
   // Returns the checkpoint's K x N weights in float32, for checking results.
   HostTensor Dequantize() const {
-    HostTensor weights(DataType::kFloat32, values.rows() - std::ranges::count(order, -1), values.columns(),
+    HostTensor weights(DataType::kFloat32, values.rows() - std::count(order.begin(), order.end(), -1), values.columns(),
                        Layout::kColumnMajor);
     for (std::int64_t n = 0; n < values.columns(); ++n) {
       for (std::int64_t k = 0; k < values.rows(); ++k) {
@@ -65,7 +65,8 @@ struct Blocking {
 // `owners` gives each k its row of scales. Unless they come in runs of a power of two, K is sorted by owner and each
 // owner's run is padded to whole blocks: the largest that add less than one block to what the smallest would.
 inline Blocking BlockingOf(std::span<const std::int32_t> owners, std::int64_t rows) {
-  const auto run = std::ranges::find_if(owners, [](std::int32_t owner) { return owner != 0; }) - owners.begin();
+  const auto run =
+      std::find_if(owners.begin(), owners.end(), [](std::int32_t owner) { return owner != 0; }) - owners.begin();
   Blocking blocking{run == std::ssize(owners) ? ScaleBlock::kWhole : static_cast<int>(run), {}, {}};
   bool plain = blocking.depth >= 32 && std::has_single_bit(static_cast<unsigned>(blocking.depth));
   for (int k = 0; plain && k < std::ssize(owners); ++k) {

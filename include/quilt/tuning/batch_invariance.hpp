@@ -20,8 +20,8 @@ constexpr bool SumAlike(const Preset& x, const Preset& y) {
 // Returns the preset whose order of addition counts. Pipelines take an unaligned B in different orders, and TMA cannot
 // take it at all, so then this one preset serves alone.
 inline const Preset& InvariantPreset(std::span<const Preset> presets, bool unaligned_b) {
-  return *std::ranges::find_if(presets,
-                               [&](const Preset& preset) { return !unaligned_b || preset.pipeline != "specialized"; });
+  return *std::find_if(presets.begin(), presets.end(),
+                       [&](const Preset& preset) { return !unaligned_b || preset.pipeline != "specialized"; });
 }
 
 // The arithmetic is unsigned because the arguments have not been checked yet.

@@ -24,20 +24,15 @@ struct Device : Arithmetic {
   static int WorkgroupCount() { return Here().grid.workgroups; }
 
   [[gnu::noinline]] static int Uniform(int value, Place place = Place::current()) {
-    if (std::ranges::count(Gather(value, place), value) == Traits::kWaveSize) return value;
+    if (Count(value, value, place) == Traits::kWaveSize) return value;
     throw Fault("a value differs between lanes at " + Describe(place));
   }
   static int Shuffle(int value, int lane, Place place = Place::current()) {
     return Gather(value, place)[lane & (Traits::kWaveSize - 1)];
   }
-  static int CountLanes(bool vote, Place place = Place::current()) {
-    return static_cast<int>(std::ranges::count(Gather(vote, place), true));
-  }
+  static int CountLanes(bool vote, Place place = Place::current()) { return Count(vote, true, place); }
 
-  static int CountEarlierLanes(bool vote, Place place = Place::current()) {
-    const auto votes = Gather(vote, place);
-    return static_cast<int>(std::count(votes.begin(), votes.begin() + LaneId(), true));
-  }
+  static int CountEarlierLanes(bool vote, Place place = Place::current()) { return Count(vote, true, place, LaneId()); }
   template <class Value>
   static Value Opaque(Value value) {
     return value;
@@ -115,6 +110,10 @@ struct Device : Arithmetic {
   }
 
  private:
+  static int Count(int mine, int wanted, const Place& place, int lanes = Traits::kWaveSize) {
+    const auto all = Gather(mine, place);
+    return static_cast<int>(std::count(all.begin(), all.begin() + lanes, wanted));
+  }
   template <class Value>
   static constexpr int kAlignment = Traits::kUnalignedAccess ? 1 : sizeof(Value);
 

@@ -116,7 +116,7 @@ struct HopperDevice : Device<Traits> {
     pending = {kType, kBytes, first * kChunkBytes + ThreadId() / 32 % 4 * 16 * kSwizzleBytes, second * kChunkBytes};
     pending.acc.resize(sizeof(Acc) / 4);
     if (kAdd) std::memcpy(pending.acc.data(), &acc, sizeof(Acc));
-    std::ranges::fill(std::as_writable_bytes(std::span(acc)), kPoison);
+    std::fill_n(reinterpret_cast<std::byte*>(&acc), sizeof(acc), kPoison);
     ReadOperands(pending, place);
   }
   template <DataType kType, bool kAdd, std::size_t kCount, class Acc>

@@ -26,8 +26,8 @@ class Lds {
 
   // Returns the variable that `tag` names, allocated when the first thread asks. A gap follows each.
   std::byte* Variable(const void* tag, int bytes, const Place& place) {
-    const auto known = std::ranges::find(variables_, tag, &Allocation::tag);
-    if (known != variables_.end()) return At(known->offset);
+    for (const Allocation& variable : variables_)
+      if (variable.tag == tag) return At(variable.offset);
     const std::size_t pages = pages_.size() + bytes / sizeof(Page) + 1;
     used_ += bytes;
     if (used_ > capacity_ || pages > pages_.capacity())
@@ -41,7 +41,7 @@ class Lds {
   // Returns where `bytes` at `pointer` lie, if they lie in a variable and are aligned.
   int OffsetOf(const void* pointer, int bytes, int alignment, const Place& place) {
     const auto offset = reinterpret_cast<std::intptr_t>(pointer) - reinterpret_cast<std::intptr_t>(At(0));
-    const bool inside = std::ranges::any_of(variables_, [&](const Allocation& variable) {
+    const bool inside = std::any_of(variables_.begin(), variables_.end(), [&](const Allocation& variable) {
       return offset >= variable.offset && offset + bytes <= variable.offset + variable.bytes;
     });
     if (inside && offset % alignment == 0) return static_cast<int>(offset);
@@ -54,10 +54,9 @@ class Lds {
     ForEachLine(offset, bytes, [&](History& line, std::uint16_t mask) {
       Check(line.writes, "written", agent, mask, "reads", place);
       const Access access{agent.thread, agent.Now(), mask, place};
-      const auto mine = std::ranges::find_if(
-          line.reads, [&](const Access& read) { return read.thread == agent.thread && read.mask == mask; });
-      if (mine == line.reads.end()) return line.reads.push_back(access);
-      *mine = access;
+      for (Access& read : line.reads)
+        if (read.thread == agent.thread && read.mask == mask) return void(read = access);
+      line.reads.push_back(access);
     });
   }
 
@@ -86,7 +85,7 @@ class Lds {
   // Dates a write that was in flight.
   void Land(std::uint32_t time, int offset, int bytes) {
     ForEachLine(offset, bytes, [&](History& line, std::uint16_t mask) {
-      std::ranges::find(line.writes, mask, &Access::mask)->time = time;
+      for (Access& write : line.writes) write.time = write.mask == mask ? time : write.time;
     });
   }
 

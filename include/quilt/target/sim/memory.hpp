@@ -15,6 +15,7 @@ namespace quilt::detail::sim {
 struct Range {
   std::uintptr_t begin;
   std::uintptr_t end;
+  bool operator<(const Range& other) const { return begin < other.begin; }
 };
 
 // The Heap knows what the simulated runtime has allocated.
@@ -73,9 +74,9 @@ class GlobalMemory {
   GlobalMemory() : ranges_(Heap::Ranges()) {
     // A permit does not enlarge an allocation, so a buffer that is too small is found out.
     std::vector<Range> all = ranges_;
-    std::ranges::copy_if(Permit::Granted(), std::back_inserter(all),
-                         [&](const Range& range) { return !Holds(range.begin, 1); });
-    std::ranges::sort(all, {}, &Range::begin);
+    std::copy_if(Permit::Granted().begin(), Permit::Granted().end(), std::back_inserter(all),
+                 [&](const Range& range) { return !Holds(range.begin, 1); });
+    std::sort(all.begin(), all.end());
     ranges_.clear();
     for (const Range& range : all) {
       if (ranges_.empty() || range.begin > ranges_.back().end) ranges_.push_back(range);
@@ -94,7 +95,7 @@ class GlobalMemory {
 
  private:
   bool Holds(std::uintptr_t address, std::size_t bytes) const {
-    const auto after = std::ranges::upper_bound(ranges_, address, {}, &Range::begin);
+    const auto after = std::upper_bound(ranges_.begin(), ranges_.end(), Range{address, 0});
     return after != ranges_.begin() && address + bytes <= std::prev(after)->end;
   }
 

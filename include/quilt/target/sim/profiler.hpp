@@ -36,7 +36,7 @@ class Profiler {
     for (const auto& [key, words] : phases_) {
       std::vector<int> load(std::get<2>(key));
       for (const int word : words) ++load[word % load.size()];
-      Simulator::counts.bank_conflicts += std::ranges::max(load) - 1;
+      Simulator::counts.bank_conflicts += *std::max_element(load.begin(), load.end()) - 1;
     }
     phases_.clear();
     fetched_.clear();

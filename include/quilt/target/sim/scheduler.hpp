@@ -54,7 +54,8 @@ class Scheduler {
       if (const auto keep_going = Simulator::options.keep_going; keep_going != nullptr && !keep_going())
         fault_ = "the launch was stopped by keep_going";
     }
-    if (fault_.empty() && !std::ranges::all_of(threads_, &Thread::finished)) fault_ = ExplainStall();
+    if (fault_.empty() && !std::all_of(threads_.begin(), threads_.end(), std::mem_fn(&Thread::finished)))
+      fault_ = ExplainStall();
     if (fault_.empty()) return;
     for (Thread& thread : threads_) {
       if (!thread.finished) thread.fiber.Switch();  // only to unwind

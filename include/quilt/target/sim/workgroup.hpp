@@ -122,7 +122,7 @@ inline Status RunGrid(const Grid& grid, const std::function<void()>& body) {
   std::mt19937 random(Simulator::options.seed);
   std::vector<int> order(grid.workgroups);
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::shuffle(order, random);
+  std::shuffle(order.begin(), order.end(), random);
   for (const int id : order) {
     Workgroup workgroup(grid, id, memory, random());
     Workgroup::running = &workgroup;
