@@ -6,8 +6,11 @@ if(NOT QUILT_PLATFORM STREQUAL sim)
 endif()
 add_compile_definitions("QUILT_EXAMPLE_TARGET=${target}" "QUILT_EXAMPLE_TARGETS=${targets}")
 include_directories(.)
+if(QUILT_PLATFORM STREQUAL sim)
+  add_compile_options(-Og)  # a simulated example takes longer to compile than to run
+endif()
 
-foreach(name device_descriptors fused_moe int4_k_slicing minimal own_kernel own_operation own_partitioner presets)
+foreach(name device_descriptors fused_moe int4_k_slicing minimal own_kernel own_operation own_partitioner own_pipeline presets)
   add_executable(${name})
   quilt_kernel_sources(${name} ${QUILT_PLATFORM} ${name}.cpp)
   add_test(NAME Example.${name} COMMAND ${name})
@@ -18,8 +21,12 @@ endforeach()
 add_executable(standalone EXCLUDE_FROM_ALL)
 quilt_kernel_sources(standalone ${QUILT_PLATFORM} standalone/main.cpp)
 
-add_executable(grouped_gemm)
-quilt_kernel_sources(grouped_gemm ${QUILT_PLATFORM} grouped_gemm/flags.cpp grouped_gemm/main.cpp)
+# ./dev example builds grouped_gemm_chosen, which has only the kernels of QUILT_EXAMPLE_VARIANTS.
+add_library(grouped_gemm_main OBJECT)
+quilt_kernel_sources(grouped_gemm_main ${QUILT_PLATFORM} grouped_gemm/flags.cpp grouped_gemm/main.cpp)
+add_executable(grouped_gemm $<TARGET_OBJECTS:grouped_gemm_main>)
+add_executable(grouped_gemm_chosen EXCLUDE_FROM_ALL $<TARGET_OBJECTS:grouped_gemm_main>)
+target_link_libraries(grouped_gemm_chosen PRIVATE quilt_platform_${QUILT_PLATFORM})
 include(grouped_gemm/variants.cmake)
 
 function(example_test name expected)

@@ -19,7 +19,7 @@ inline constexpr int kK = 96;
 
 // Multiplies small integers, and compares element (m, n) with expected(product, m, n). Returns an exit status.
 template <class Kernel, class Expected>
-int Verify(Expected expected, const quilt::ExtraTensor& extra = {}) {
+int Verify(Expected expected, const quilt::ExtraTensor& extra = {}, const quilt::OperationState& operation = {}) {
   const auto a = quilt::HostTensor(quilt::DataType::kFp16, kM, kK).FillIntegers(-4, 4, 1);
   const auto b = quilt::HostTensor(quilt::DataType::kFp16, kK, kN, quilt::Layout::kColumnMajor).FillIntegers(-4, 4, 2);
   quilt::HostTensor e(quilt::DataType::kFloat32, kM, kN);
@@ -32,7 +32,8 @@ int Verify(Expected expected, const quilt::ExtraTensor& extra = {}) {
                                  .M = kM,
                                  .N = kN,
                                  .K = kK,
-                                 .extras = {extra}};
+                                 .extras = {extra},
+                                 .operation = operation};
   const Buffer workspace(Kernel::GetWorkSpaceSize(args));
   if (const quilt::Status status = quilt::Launch<Kernel>(args, workspace); !status) {
     std::cerr << status << '\n';

@@ -6,32 +6,35 @@ string(COMPARE NOTEQUAL ${QUILT_PLATFORM} sim on_gpu)
 configure_file(support/platform.hpp.in support/platform.hpp @ONLY)
 
 set(sources
-    arguments_test.cpp
-    atoms_test.cpp
-    batch_invariance_test.cpp
-    checkpoints_test.cpp
-    ck_cases_test.cpp
-    ck_defects_test.cpp
-    composition_test.cpp
-    faults_test.cpp
-    four_bit_test.cpp
-    fused_test.cpp
-    grouped_gemm_test.cpp
-    interfaces_test.cpp
-    moe_test.cpp
-    nesting_test.cpp
-    numbers_test.cpp
-    partitioner_test.cpp
-    presets_test.cpp
-    stream_k_test.cpp
+    core/numbers_test.cpp
+    epilogue/fused_test.cpp
+    epilogue/operation_test.cpp
+    host/checkpoints_test.cpp
+    kernel/ck_cases_test.cpp
+    kernel/ck_defects_test.cpp
+    kernel/composition_test.cpp
+    kernel/faults_test.cpp
+    kernel/grouped_gemm_test.cpp
+    kernel/interfaces_test.cpp
+    moe/every_chip_test.cpp
+    moe/moe_test.cpp
+    partition/nesting_test.cpp
+    partition/partitioner_test.cpp
+    partition/stream_k_test.cpp
+    problem/arguments_test.cpp
+    quant/formats_test.cpp
+    quant/four_bit_test.cpp
     support/fused_case.cpp
-    transpose_test.cpp)
+    target/atoms_test.cpp
+    tile/transpose_test.cpp
+    tuning/batch_invariance_test.cpp
+    tuning/presets_test.cpp)
 set(support support/experiment.cpp support/random_case.cpp)
-set(host_heavy host_tools_test.cpp routing_test.cpp)
+set(host_heavy host/host_tools_test.cpp moe/routing_test.cpp)
 if(on_gpu)
-  list(APPEND sources graph_test.cpp stress_test.cpp ${host_heavy})
+  list(APPEND sources kernel/graph_test.cpp kernel/stress_test.cpp ${host_heavy})
 else()
-  list(APPEND sources kernel_properties_test.cpp public_names_test.cpp ring_test.cpp simulator_test.cpp)
+  list(APPEND sources kernel/kernel_properties_test.cpp public_names_test.cpp pipeline/ring_test.cpp)
 endif()
 
 # Adds to the list `name` a file with every `count`-th kernel of a range.
@@ -53,7 +56,12 @@ foreach(shard RANGE 1)
 endforeach()
 
 if(NOT on_gpu)
-  add_compile_options(-O1)  # simulated tests take longer to compile than to run
+  # Simulated tests take longer to compile than to run. Only the simulator and the reference are worth optimizing, and
+  # the linker keeps the first copy of an inline function, so a file that has them comes first.
+  add_compile_options(-Og)
+  list(PREPEND sources target/simulator_test.cpp)
+  set_source_files_properties(target/simulator_test.cpp support/experiment.cpp PROPERTIES COMPILE_OPTIONS
+                              $<$<STREQUAL:$<TARGET_PROPERTY:NAME>,quilt_test>:-O2>)
 endif()
 include_directories(. ${CMAKE_CURRENT_BINARY_DIR})
 add_library(quilt_test_kernels OBJECT)
@@ -61,7 +69,7 @@ quilt_kernel_sources(quilt_test_kernels ${QUILT_PLATFORM} ${kernels})
 target_link_libraries(quilt_test_kernels PRIVATE GTest::gtest)
 
 add_executable(quilt_test)
-quilt_kernel_sources(quilt_test ${QUILT_PLATFORM} ${sources} ${support} ${presets})
+quilt_kernel_sources(quilt_test ${QUILT_PLATFORM} ${support} ${sources} ${presets})
 target_link_libraries(quilt_test PRIVATE quilt_test_kernels GTest::gmock_main)
 set(discovery DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_TYPES PROPERTIES TIMEOUT 300)
 gtest_discover_tests(quilt_test ${discovery})
@@ -71,7 +79,7 @@ set(fast_math_sim -ffast-math)
 set(fast_math_amd -ffast-math -fgpu-flush-denormals-to-zero)
 set(fast_math_nvidia --use_fast_math -Xcompiler=-ffast-math)
 add_executable(quilt_fast_math_test)
-quilt_kernel_sources(quilt_fast_math_test ${QUILT_PLATFORM} fast_math_test.cpp)
+quilt_kernel_sources(quilt_fast_math_test ${QUILT_PLATFORM} core/fast_math_test.cpp)
 target_compile_options(quilt_fast_math_test PRIVATE ${fast_math_${QUILT_PLATFORM}})
 target_link_libraries(quilt_fast_math_test PRIVATE -ffast-math GTest::gtest_main)
 gtest_discover_tests(quilt_fast_math_test ${discovery})
@@ -88,9 +96,9 @@ target_precompile_headers(quilt_test REUSE_FROM quilt_test_kernels)
 shard(sample 5 kFirstInt4 kConfigCount 14)
 set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
 add_executable(quilt_sanitized_test)
-quilt_kernel_sources(quilt_sanitized_test sim ${host_heavy} ${support} ${sample} host_properties_test.cpp
-                     kernel_properties_test.cpp limits_test.cpp)
-target_compile_options(quilt_sanitized_test PRIVATE ${sanitizers} -Og)
+quilt_kernel_sources(quilt_sanitized_test sim ${host_heavy} ${support} ${sample} host/host_properties_test.cpp
+                     kernel/kernel_properties_test.cpp problem/limits_test.cpp)
+target_compile_options(quilt_sanitized_test PRIVATE ${sanitizers})
 target_link_libraries(quilt_sanitized_test PRIVATE ${sanitizers} GTest::gmock_main rapidcheck)
 gtest_discover_tests(quilt_sanitized_test TEST_PREFIX Sanitized. ${discovery} ENVIRONMENT "RC_PARAMS=seed=2 max_success=20")
 

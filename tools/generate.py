@@ -121,7 +121,7 @@ def main() -> None:
         if not check:
             path.write_text(text)
         elif path.read_text() != text:
-            sys.exit(f"{path.relative_to(ROOT)} is out of date: run tools/generate.py")
+            sys.exit(f"{path.relative_to(ROOT)} is out of date: run ./dev generate")
     if unused := api_reference.names() - {*re.findall(r"\w+", re.sub("//.*", "", PUBLIC_NAMES.read_text()))}:
         sys.exit(f"{PUBLIC_NAMES.relative_to(ROOT)} must use {', '.join(sorted(unused))}")
 

@@ -29,8 +29,8 @@ function(variant_call out key)
                       quilt::QuantType::${quant}, ${layouts}>(\"${key}\")" PARENT_SCOPE)
 endfunction()
 
-# Compiles the variants in ARGN as one file.
-function(add_variants name)
+# Compiles the variants in ARGN as one file of `program`.
+function(add_variants program name)
   set(calls "")
   foreach(key IN LISTS ARGN)
     variant_call(call ${key})
@@ -38,7 +38,7 @@ function(add_variants name)
   endforeach()
   file(CONFIGURE OUTPUT variants/${name}.cpp @ONLY
        CONTENT "#include \"grouped_gemm/variant.hpp\"\n\n[[maybe_unused]] static const bool kRegistered =\n@calls@    true;\n")
-  quilt_kernel_sources(grouped_gemm ${QUILT_PLATFORM} ${CMAKE_CURRENT_BINARY_DIR}/variants/${name}.cpp)
+  quilt_kernel_sources(${program} ${QUILT_PLATFORM} ${CMAKE_CURRENT_BINARY_DIR}/variants/${name}.cpp)
 endfunction()
 
 # Block-scaled FP8 with the pipelines of every target. On the first, and for the specialised one, also the other modes.
@@ -65,10 +65,11 @@ foreach(chip IN LISTS QUILT_TARGETS)
 endforeach()
 foreach(shard RANGE ${QUILT_SHARDS})
   if(keys_${shard})
-    add_variants(shard_${shard} ${keys_${shard}})
+    add_variants(grouped_gemm shard_${shard} ${keys_${shard}})
   endif()
 endforeach()
 
 foreach(key IN LISTS QUILT_EXAMPLE_VARIANTS)
-  add_variants(${key} ${key})
+  add_variants(grouped_gemm ${key} ${key})
+  add_variants(grouped_gemm_chosen ${key} ${key})
 endforeach()

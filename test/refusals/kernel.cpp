@@ -28,16 +28,38 @@
 #ifndef PARTITIONER
 #define PARTITIONER GemmTile1DPartitioner
 #endif
+#ifndef EPILOGUE
+#define EPILOGUE CShuffleEpilogue<Problem>
+#endif
 #ifndef QUANT
 #define QUANT QuantType::ABQuantGrouped
 #endif
 
 namespace quilt {
 
+template <class Problem>
+struct NoOrder : TileGrid<Problem> {
+  using TileGrid<Problem>::TileGrid;
+};
+template <class Problem>
+struct NoLoop : PipelineBase<Problem, NoLoop<Problem>> {};
+template <class Problem>
+struct NoBase {};
+struct NoResult {
+  void operator()(float /*c*/) const {}
+};
+struct NoValues {
+  static constexpr DataType kStorage = DataType::kFp4;
+  static constexpr ScaleBlock kScales = {1, 32};
+};
+struct Thirds : NoValues {
+  static constexpr float Value(unsigned code) { return static_cast<float>(code) / 3; }
+};
+
 using Problem =
     GemmProblem<TARGET, A_TYPE, B_TYPE, C_TYPE, TileShape{.block = {BLOCK}, .waves = {WAVES}}, GemmOptions{OPTIONS}>;
 constexpr QuantType kQuant = QUANT;
-using Kernel = QuantGroupedGemmKernel<PARTITIONER<Problem>, PIPELINE<Problem>, CShuffleEpilogue<Problem>, kQuant>;
+using Kernel = QuantGroupedGemmKernel<PARTITIONER<Problem>, PIPELINE<Problem>, EPILOGUE, kQuant>;
 
 Status Start(std::span<const QuantGroupedGemmHostArgs> groups) { return Launch<Kernel>(groups, {}); }
 

@@ -6,11 +6,10 @@
 
 namespace quilt {
 
-inline constexpr std::int64_t kMaxGroups = std::int64_t{1} << 20;  // or experts
-inline constexpr std::int64_t kMaxExtent = std::int64_t{1} << 30;  // M, N, K or k_batch; tokens times top_k
-inline constexpr std::int64_t kMaxTiles = std::int64_t{1} << 30;   // in one launch, counting every slice of K
-inline constexpr std::int64_t kMaxOperandBytes = std::int64_t{1}
-                                                 << 46;  // an operand, or split-K's partials, may span this much
+inline constexpr std::int64_t kMaxGroups = std::int64_t{1} << 20;        // or experts
+inline constexpr std::int64_t kMaxExtent = std::int64_t{1} << 30;        // M, N, K or k_batch; tokens times top_k
+inline constexpr std::int64_t kMaxTiles = std::int64_t{1} << 30;         // in one launch, counting every slice of K
+inline constexpr std::int64_t kMaxOperandBytes = std::int64_t{1} << 46;  // of an operand, or of split-K's partials
 inline constexpr std::int64_t kMaxScaleStride = (std::int64_t{1} << 30) - 1;
 inline constexpr std::int64_t kMaxBlockRows = std::int64_t{1} << 20;      // of RowBlocks
 inline constexpr std::int64_t kMaxLayerWidth = std::int64_t{1} << 24;     // a layer's hidden or intermediate size

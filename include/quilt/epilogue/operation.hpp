@@ -19,6 +19,10 @@ template <class Operation, class Result, class... Ds>
 struct Elementwise {
   static_assert(sizeof...(Ds) <= kMaxExtraTensors, "an operation takes at most four extra tensors");
   static constexpr std::array<int, kMaxExtraTensors> kExtraBytes = {SizeOf(kDataTypeOf<Ds>)...};
+  static constexpr int kSize = sizeof(Operation);
+  static constexpr bool kNeedsState =
+      !std::is_default_constructible_v<Operation> ||
+      (!std::is_empty_v<Operation> && std::is_trivially_default_constructible_v<Operation>);
 
   template <class Problem, class Accumulator>
   QUILT_DEVICE static void Apply(const Group& group, const Work& work, Accumulator& acc) {
@@ -27,13 +31,26 @@ struct Elementwise {
   }
 
  private:
+  QUILT_DEVICE static Operation OperationOf(const OperationState& state) {
+    if constexpr (std::is_empty_v<Operation> || kSize > sizeof(state.bytes) ||
+                  !std::is_trivially_copyable_v<Operation>) {
+      return {};
+    } else {
+      if constexpr (!kNeedsState)
+        if (state.size == 0) return {};
+      Array<std::byte, kSize> bytes;
+      QUILT_UNROLL
+      for (int i = 0; i < kSize; ++i) bytes[i] = state.bytes[i];
+      return std::bit_cast<Operation>(bytes);
+    }
+  }
   template <class Problem, class Accumulator, std::size_t... kIndex>
   QUILT_DEVICE static void Apply(const Group& group, const Work& work, Accumulator& acc,
                                  std::index_sequence<kIndex...> /*indices*/) {
     using T = typename Problem::Target;
     using Value = typename Accumulator::Value;
     const TileLines<Problem, false> columns(group, work);
-    Operation operation{};
+    Operation operation = OperationOf(group.operation);
     acc.ForEach([&](int i, int j) QUILT_LAMBDA {
       [[maybe_unused]] const int m = work.row + Min(acc.rows[i], work.rows - 1);
       [[maybe_unused]] const int n = columns.base + columns(acc.columns[j]);

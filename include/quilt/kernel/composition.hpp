@@ -57,9 +57,17 @@ struct Composition {
   static constexpr bool kValid = kPartitionerFits && kPipelineFits && kEpilogueFits && kOperationFits && kFormatsFit &&
                                  Problem::kValid && Numerics::kValid && Pipeline::kValid && kOneProblem && kCanGate &&
                                  kCanStream && Epilogue::kValid;
-  static constexpr GemmFormat kFormat = {Problem::kAType, Problem::kBType,     Epilogue::kStoredType,
-                                         kQuant,          Problem::kOptions,   Elementwise::kExtraBytes,
-                                         kFused,          Epilogue::kBiasType, Numerics::kZeroPoints};
+  static constexpr GemmFormat kFormat = {Problem::kAType,
+                                         Problem::kBType,
+                                         Epilogue::kStoredType,
+                                         kQuant,
+                                         Problem::kOptions,
+                                         Elementwise::kExtraBytes,
+                                         kFused,
+                                         Epilogue::kBiasType,
+                                         Numerics::kZeroPoints,
+                                         Elementwise::kSize,
+                                         Elementwise::kNeedsState};
   static constexpr Tiling kTiling = {Problem::kShape.block,     Numerics::kSliceUnit,       Pipeline::kWaveGroups,
                                      DrawsTickets<Partitioner>, StreamingOf<Partitioner>(), kPartialColumns<Problem>};
 };

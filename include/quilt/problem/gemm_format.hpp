@@ -16,6 +16,8 @@ struct GemmFormat {
   bool fused = false;                               // whether the epilogue reads a group's `fusion`
   DataType bias = DataType::kFloat32;
   bool zero_points = false;  // a group may bring bz_ptr and its own block_BQ
+  int operation_size = 0;
+  bool needs_operation = false;  // it has members with no defaults
 };
 
 }  // namespace quilt

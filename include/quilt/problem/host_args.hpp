@@ -18,6 +18,22 @@ struct ExtraTensor {
 
 inline constexpr int kMaxExtraTensors = 4;
 
+// An operation that has members travels by value in its group, as in `.operation = Clamp{-1, 1}`.
+struct OperationState {
+  alignas(8) detail::Array<std::byte, 32> bytes{};
+  int size = 0;
+
+  OperationState() = default;
+  template <class Operation>
+    requires std::is_class_v<Operation>
+  constexpr OperationState(const Operation& operation)
+      : size(sizeof(Operation)) {  // NOLINT(google-explicit-constructor)
+    static_assert(sizeof(Operation) <= sizeof(bytes), "an operation may have 32 bytes; keep more behind a pointer");
+    const auto given = std::bit_cast<detail::Array<std::byte, sizeof(Operation)>>(operation);
+    for (int i = 0; i < size; ++i) bytes[i] = given[i];
+  }
+};
+
 // A gated kernel makes one of these of a gate g and an up u.
 enum class Activation : std::uint8_t {
   kSilu,         // g sigmoid(g) u
@@ -81,6 +97,7 @@ struct QuantGroupedGemmHostArgs {
   std::int64_t skip_K = 0;
   RowIds ids{};
   Fusion fusion{};
+  OperationState operation{};
 };
 
 // Rows come in blocks, each of which belongs to one group and may end in padding. A block of no valid group is skipped.
@@ -131,6 +148,7 @@ struct GemmHostArgs {
   std::optional<std::int64_t> batch_stride_B{};
   std::optional<std::int64_t> batch_stride_E{};
   std::array<ExtraTensor, kMaxExtraTensors> extras{};
+  OperationState operation{};
 
   operator StackedGemmHostArgs() const {  // NOLINT(google-explicit-constructor)
     return {.gemm = {.a_ptr = a_ptr,
@@ -143,7 +161,8 @@ struct GemmHostArgs {
                      .stride_A = stride_A,
                      .stride_B = stride_B,
                      .stride_E = stride_E,
-                     .extras = extras},
+                     .extras = extras,
+                     .operation = operation},
             .group_count = batch_count,
             .group_stride_A = batch_stride_A,
             .group_stride_B = batch_stride_B,

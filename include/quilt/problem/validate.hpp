@@ -57,6 +57,9 @@ inline Status CheckFootprint(const Footprint& operand) {
 }
 
 inline Status CheckExtras(const GemmFormat& format, const Group& group, std::int64_t group_count) {
+  const int size = group.operation.size;
+  if (size == 0 && format.needs_operation) return Invalid("operation is not given, and its members have no defaults");
+  if (size != 0 && size != format.operation_size) return Invalid("operation is not of the epilogue's type");
   for (int i = 0; i < kMaxExtraTensors; ++i) {
     const ExtraTensor& extra = group.extras[i];
     if (format.extra_bytes[i] == 0) {

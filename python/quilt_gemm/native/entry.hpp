@@ -1,7 +1,13 @@
 // What the libraries of grouped_gemm and fused_moe share. quilt_gemm/_library.py mirrors these structs.
 #pragma once
 
-#include <quilt/quilt.hpp>
+#include <quilt/kernel/reorder_a.hpp>
+#include <quilt/target/amdgpu/targets.hpp>
+#include <quilt/target/nvptx/sm90.hpp>
+#include <quilt/tuning/tuned_gemm.hpp>
+#if !QUILT_GPU_COMPILER
+#include <quilt/target/sim/simulated.hpp>
+#endif
 
 #include <atomic>
 #include <cstdint>

@@ -1,6 +1,8 @@
 // The library behind fused_moe. quilt_gemm/_layer_plan.py mirrors these structs.
 #pragma once
 
+#include <quilt/moe/fused_moe.hpp>
+
 #include "entry.hpp"
 
 namespace quilt_python {

@@ -20,14 +20,19 @@ TEST_P(AmdPreset, RaggedGroupsAreExact) {
       subject, {{3, n + 8, 656, k_batch}, {0, n + 8, 656, k_batch}, {m + 3, n + 8, 656, k_batch}, {5, 33, k + 3}}));
 }
 
-// The form that `./dev profile` prints. It must stand outside any template, where nvcc rewrites names.
-using Pasted = TunedGemm<AnyTarget, Bf16, Bf16, Bf16, QuantType::RowColQuant>::Kernel<1>;
+// `./dev profile` prints this form. It must stand outside any template, where nvcc rewrites names.
+using Tuned = TunedGemm<AnyTarget, Bf16, Bf16, Bf16, QuantType::RowColQuant>;
+using Pasted = TunedGemm<AnyTarget, Bf16, Bf16, Bf16, QuantType::RowColQuant>::Kernel<Tuned::IndexOf("batch")>;
 
-TEST(PastedPreset, NamesItsKernelAndItsParts) {
-  const std::vector<Pasted::Karg> kargs = Pasted::MakeKargs(std::vector<QuantGroupedGemmHostArgs>(2));
-  const Pasted::Partitioner order(Pasted::Problem::kTileM + 1, 1);
-  EXPECT_EQ(std::ssize(kargs), order.TilesM());
-  EXPECT_NE(Pasted::GetName().find("bf16_rowcol"), std::string::npos);
+TEST(PastedPreset, IsTheKernelThatThePresetDescribes) {
+  const Preset& preset = Tuned::kPresets[Tuned::IndexOf("batch")];
+  const auto [m, n, k] = preset.shape.block;
+  EXPECT_EQ(preset.name, "batch");
+  EXPECT_EQ(Pasted::GetName(), detail::Concat("quilt_", AnyTarget::kName, "_", preset.pipeline,
+                                              "_bf16_bf16_bf16_rowcol_", m, "x", n, "x", k));
+  const std::vector<Pasted::Karg> kargs = Pasted::MakeKargs(std::vector<QuantGroupedGemmHostArgs>(3));
+  EXPECT_EQ(kargs.size(), 3);
+  EXPECT_EQ(Pasted::Partitioner(m + 1, 1).TilesM(), 2);
 }
 
 #if !QUILT_TEST_GPU
