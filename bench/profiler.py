@@ -54,7 +54,7 @@ def profile(row: Workload, mode: str, measure: Measure, device: str = "cuda") ->
     winner = min(times, key=times.__getitem__)
     target = "quilt::" + presets[winner].split()[0].replace("sm_90a", "sm90").capitalize()
     types = _TYPES[mode].replace("<T>", f"<{target}>")
-    paste = f"using Kernel = quilt::TunedGemm<{target}, {types}>::Kernel<{[*presets].index(winner)}>;"
+    paste = f'using Gemm = quilt::TunedGemm<{target}, {types}>; using Kernel = Gemm::Kernel<Gemm::IndexOf("{winner}")>;'
     return "\n".join([row.name, *lines, f'  {paste}  // in Python, preset="{winner}"'])
 
 

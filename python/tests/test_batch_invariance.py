@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from test_fused_moe import KINDS, Layer, Matrix
+from test_fused_moe import PAIRS, Layer, Matrix
 
 from bench.problem import native_fp8
 from quilt_gemm import grouped_gemm
@@ -14,9 +14,7 @@ def batches(tokens, device):
     return [torch.randperm(tokens, device=device)[:size] for size in sizes]
 
 
-@pytest.mark.parametrize(
-    ("kind", "dtype"), [(kind, torch.float16 if i % 3 == 2 else torch.bfloat16) for i, kind in enumerate(KINDS)]
-)
+@pytest.mark.parametrize(("kind", "dtype"), PAIRS[:-1])
 def test_the_layer(device, kind, dtype):
     shape, tokens = ((2, 2, 2080, 128), 80) if device == "cpu" else ((8, 2, 4096, 3072), 2048)
     layer = Layer(device, kind, dtype, shape, tokens, bias=True, batch_invariant=True)

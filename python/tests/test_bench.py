@@ -123,8 +123,8 @@ def test_the_profiler_prints_the_fastest_preset_as_a_type_that_compiles(device, 
     paste = re.sub(r"quilt::(Sm90|Gfx\w+)", r"quilt::Simulated<\g<0>>", last)
     thin = "Kernel::Problem::kTileM <= 32 || Kernel::Problem::kTileN == 64"
     source = f"#include <quilt/quilt.hpp>\n{paste}\nstatic_assert({thin});"
-    if not Path(quilt_gemm.__file__).with_name("libquilt_cpu.so").exists():
-        pytest.skip("the type is compiled for the simulator, which this build lacks")
+    if "cpu" not in quilt_gemm.backends():
+        pytest.skip("the type is compiled for the simulator, which this machine cannot build")
     include = Path(__file__).resolve().parents[2] / "include"
     subprocess.run(
         ["g++", "-std=c++20", "-fsyntax-only", f"-I{include}", "-xc++", "-"], input=source, text=True, check=True

@@ -32,7 +32,7 @@ def test_a_model_of_transformers_takes_the_layer(capsys):
 
 def test_two_gloo_processes_give_the_one_process_result():
     if "cpu" not in quilt_gemm.backends():
-        pytest.skip("Gloo takes CPU tensors, and this build has no simulator")
+        pytest.skip("Gloo takes CPU tensors, and this machine cannot build the simulator")
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     run = subprocess.run(
         [*torchrun, "--nproc-per-node=2", ROOT / "example/expert_parallel.py"],

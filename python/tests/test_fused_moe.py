@@ -113,8 +113,12 @@ class Layer:
         assert errors.max() <= self.bound
 
 
-@pytest.mark.parametrize("dtype", BOUNDS)
-@pytest.mark.parametrize("kind", KINDS)
+# Each pair is a library to compile, so float16 takes only the kinds whose code differs for it.
+PAIRS = [(kind, torch.float16 if kind in ("int4_by_32", "act_order") else torch.bfloat16) for kind in KINDS]
+PAIRS += [("plain", torch.float16), ("blocks", torch.float16)]
+
+
+@pytest.mark.parametrize(("kind", "dtype"), PAIRS)
 def test_every_kind_of_weights_matches_the_reference(device, kind, dtype):
     Layer(device, kind, dtype, (3, 2, 160, 136), shard_start=0).check()
 
@@ -364,7 +368,7 @@ def test_a_captured_graph_replays_with_new_routing(kind):
         ("plain", "activation", lambda _: "relu", r"activation \('relu'\) must be one of"),
         ("plain", "max_workgroups", lambda _: 0, r"max_workgroups \(0\)"),
         ("blocks", "w2_scale", lambda _: None, "need both"),
-        ("blocks", "w2_scale", lambda scale: scale.flatten(), r"w2_scale has shape \[3\], but must have \[3, 2, 1\]"),
+        ("blocks", "w2_scale", lambda scale: scale.flatten(), r"w2_scale has shape \[6\], but must have \[3, 2, 1\]"),
         ("blocks", "shard_start", lambda _: 96, r"w13_scale has shape \[3, 2, 2\], but must have \[3, 4, 2\]"),
         ("blocks", "w13_blocks", lambda _: "both", r"w13_blocks \('both'\) must be"),
         ("plain", "max_workspace_bytes", lambda _: 100, "too little for one token"),

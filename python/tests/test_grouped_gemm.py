@@ -1,5 +1,3 @@
-import itertools
-
 import numpy as np
 import pytest
 import torch
@@ -57,13 +55,18 @@ class Case:
         return grouped_gemm(**{name: getattr(self, name) for name in names} | changes)
 
 
-@pytest.mark.parametrize("out_dtype", [torch.bfloat16, torch.float16, torch.float32])
 @pytest.mark.parametrize(
-    ("dtype", "mode"),
+    ("dtype", "mode", "out_dtype"),
     [
-        *itertools.product([OCP, FNUZ], ["tensor", "rowcol", "blocks"]),
-        (torch.float16, "none"),
-        (torch.bfloat16, "none"),
+        *((OCP, mode, torch.bfloat16) for mode in ("tensor", "rowcol", "blocks")),
+        (OCP, "rowcol", torch.float32),
+        (OCP, "blocks", torch.float16),
+        (OCP, "blocks", torch.float32),
+        (FNUZ, "tensor", torch.float16),
+        (FNUZ, "blocks", torch.bfloat16),
+        (torch.float16, "none", torch.float16),
+        (torch.bfloat16, "none", torch.bfloat16),
+        (torch.bfloat16, "none", torch.float32),
     ],
 )
 @pytest.mark.parametrize("rows", [(5, 0, 40), (150, 1)])

@@ -34,7 +34,7 @@ def lines_of(code):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_snippet_is_checked_and_every_link_leads_somewhere(page):
-    assert {language for language, _ in snippets(page)} <= {*SOURCES, "python", "sh"}
+    assert {language for language, _ in snippets(page)} <= {*SOURCES, "mermaid", "python", "sh"}
     prose = re.sub(FENCE, "", page.read_text())
     for path, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", prose):
         target = page.parent / path if path else page
@@ -53,7 +53,7 @@ def test_a_snippet_is_an_excerpt(language, code):
 @pytest.mark.parametrize("page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda p: p.name)
 def test_the_python_of_a_page_runs(page):
     if "cpu" not in quilt_gemm.backends():
-        pytest.skip("the snippets have CPU tensors, and this build has no simulator")
+        pytest.skip("the snippets have CPU tensors, and this machine cannot build the simulator")
     names = {}
     for code in (code for language, code in snippets(page) if language == "python"):
         exec(code, names)

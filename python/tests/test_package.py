@@ -61,14 +61,8 @@ def test_another_kind_of_device_is_refused():
         quilt_gemm.presets(device=torch.device("meta"))
 
 
-def test_an_sdist_makes_a_typed_wheel_even_with_no_back_end(tmp_path):
-    settings = ["-Ccmake.define.CMAKE_DISABLE_FIND_PACKAGE_Boost=ON", "-Ccmake.define.QUILT_PLATFORM=sim"]
-    subprocess.run([sys.executable, "-m", "build", "--no-isolation", *settings, "-o", tmp_path, ROOT], check=True)
-    (wheel,) = tmp_path.glob("quilt_gemm-*.whl")
-    zipfile.ZipFile(wheel).extractall(tmp_path)
-    assert (tmp_path / "quilt_gemm/py.typed").exists()
-    script = "import quilt_gemm; print(quilt_gemm.backends()); quilt_gemm.presets()"
-    run = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=False)
-    assert run.stdout == "{}\n"
-    assert "built without its back end" in run.stderr
-    assert "libboost-context-dev" in run.stderr
+def test_an_sdist_makes_a_typed_wheel_with_every_header(tmp_path):
+    subprocess.run([sys.executable, "-m", "build", "--no-isolation", "-o", tmp_path, ROOT], check=True)
+    (wheel,) = tmp_path.glob("quilt_gemm-*-py3-none-any.whl")
+    headers = {f"quilt_gemm/{path.relative_to(ROOT)}" for path in ROOT.glob("include/**/*.hpp")}
+    assert {"quilt_gemm/py.typed", "quilt_gemm/native/entry.hpp", *headers} <= {*zipfile.ZipFile(wheel).namelist()}

@@ -22,7 +22,7 @@ TEST_P(AmdPreset, RaggedGroupsAreExact) {
 
 // `./dev profile` prints this form. It must stand outside any template, where nvcc rewrites names.
 using Tuned = TunedGemm<AnyTarget, Bf16, Bf16, Bf16, QuantType::RowColQuant>;
-using Pasted = TunedGemm<AnyTarget, Bf16, Bf16, Bf16, QuantType::RowColQuant>::Kernel<Tuned::IndexOf("batch")>;
+using Pasted = Tuned::Kernel<Tuned::IndexOf("batch")>;
 
 TEST(PastedPreset, IsTheKernelThatThePresetDescribes) {
   const Preset& preset = Tuned::kPresets[Tuned::IndexOf("batch")];
