@@ -60,7 +60,7 @@ if(NOT on_gpu)
   # the linker keeps the first copy of an inline function, so a file that has them comes first.
   add_compile_options(-Og)
   list(PREPEND sources target/simulator_test.cpp)
-  set_source_files_properties(target/simulator_test.cpp support/experiment.cpp PROPERTIES COMPILE_OPTIONS
+  set_source_files_properties(target/simulator_test.cpp support/experiment.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS
                               $<$<STREQUAL:$<TARGET_PROPERTY:NAME>,quilt_test>:-O2>)
 endif()
 include_directories(. ${CMAKE_CURRENT_BINARY_DIR})

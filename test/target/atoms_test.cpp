@@ -31,7 +31,7 @@ using All = ::testing::Types<Cdna2Atom<kFp16>, Cdna2Atom<kInt8>, Cdna3Atom<kBf16
 TYPED_TEST_SUITE(Atoms, All);
 
 TYPED_TEST(Atoms, KnowWhereEverySumIs) {
-  const std::vector<sim::RegisterPlace> places = this->maps.sums.Expand();
+  const std::vector<sim::RegisterPlace> places = this->maps.acc.Expand();
   ASSERT_EQ(places.size(), 16U * 16);
   for (int i = 0; i < 16 * 16; ++i) {
     const auto [lane, bit] = places[i];
