@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import torch
 from torch import Tensor
 
 from bench.contenders import Contender
 from bench.problem import Problem
-from quilt_gemm._native import Call, Operand, launch
 
 _ROOT = Path(__file__).resolve().parent.parent
 _TYPES = {
@@ -60,7 +60,7 @@ def compile_all(folder: Path) -> Iterator[tuple[Kernel, str, float]]:
             source = folder / f"{kernel.pipeline}.cpp"
             defines = "".join(f"#define QUILT_BENCH_{name} {value}\n" for name, value in macros.items())
             source.write_text(f'{defines}#include "bench/one_kernel.cpp"\n')
-            includes = [f"-I{_ROOT / path}" for path in (".", "include", "python/native")]
+            includes = [f"-I{_ROOT / path}" for path in (".", "include")]
             output = folder / f"{kernel.pipeline}.{compiler}.o"
             start = time.perf_counter()
             subprocess.run([compiler, *flags, "-std=c++20", "-O2", *includes, "-c", source, "-o", output], check=True)
@@ -73,13 +73,18 @@ def contender(kernel: Kernel, folder: Path, p: Problem) -> Contender:
     if not library.exists():
         subprocess.run(["nvcc", "-shared", folder / f"{kernel.pipeline}.nvcc.o", "-o", library], check=True)
     function = ctypes.CDLL(str(library)).quilt_run
-    out = p.new_output()
-    call = Call(groups=p.groups, m=p.m, n=p.n, k=p.k, k_batch=1, offsets=p.offsets.data_ptr())
-    call.a, call.a_scale, call.out = (Operand(shared.data_ptr()) for shared in (p.a, p.a_scale, out))
-    call.b, call.b_scale = (Operand(stack.data_ptr(), 0, stack.stride(0)) for stack in (p.b, p.b_scale))
+    function.restype = ctypes.c_bool
+    out, workspace = p.new_output(), p.a.new_empty(256, dtype=torch.uint8)
+    scales = (None, None) if kernel.mode == "bf16" else (p.a_scale.data_ptr(), p.b_scale.data_ptr())
+    at = (ctypes.c_void_p * 7)(p.a.data_ptr(), p.b.data_ptr(), out.data_ptr(), *scales, p.offsets.data_ptr())
+    sizes = (ctypes.c_int64 * 4)(p.groups, p.m, p.n, p.k)
 
     def run() -> Tensor:
-        launch(function, call, out.device)
+        at[6] = workspace.data_ptr()
+        if not function(
+            at, sizes, ctypes.c_size_t(len(workspace)), ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
+        ):
+            raise RuntimeError(f"{kernel.pipeline} refused {p.workload.name}")
         return out
 
     return Contender(f"quilt/{kernel.pipeline}", run)

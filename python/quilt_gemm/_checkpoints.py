@@ -113,7 +113,7 @@ def from_mxfp4(blocks: Tensor, scales: Tensor) -> PackedWeights:
     reader = _Reader("scales", scales, E8M0)
     *lead, count = scales.shape
     check_tensor("blocks", blocks, FP4_PAIRS, ("scales", scales), [[*lead, count, 16], [*lead, 16 * count]])
-    _check_size(*reader.scales.shape[:2], 32 * count)
+    _check_size(len(reader.scales), reader.scales.shape[1], 32 * count)
     values = blocks.detach().view(torch.uint8).reshape(*reader.scales.shape[:2], 16 * count)
     return PackedWeights("mxfp4", 32 * count, 0, 32, _copy(values), _copy(reader.scales.view(torch.uint8)))
 

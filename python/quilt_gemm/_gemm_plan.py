@@ -131,7 +131,7 @@ class GemmPlan:
     def _bytes_to_write(self, inputs: Tensors) -> int:
         counts = inputs[COUNTS]
         rows = math.prod(self.shape[:-1]) if counts is None else int(counts.clamp(0, self.shape[1]).sum())
-        return rows * self.shape[-1] * self.dtype.itemsize
+        return int(rows * self.shape[-1] * self.dtype.itemsize)
 
 
 def _check_matrices(a: Tensor, b: Tensor, packing: Packing, options: Options) -> None:

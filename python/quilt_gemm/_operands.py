@@ -58,12 +58,12 @@ class Operands:
         """Scales in blocks may lie either way."""
         if quant == "none":
             return Strides()
-        convert = convert or stacked
+        stack_of: Convert = convert or stacked
         if quant.startswith("int4"):
             return strides_of(self._take(index, Tensor.contiguous), transposed=True)
-        if quant == "blocks" and not has_lines(stack := convert(self.tensors[index])) and has_lines(stack.mT):
-            return strides_of(self._take(index, convert).mT, transposed=True)
-        return self.matrix(index, convert)
+        if quant == "blocks" and not has_lines(stack := stack_of(self.tensors[index])) and has_lines(stack.mT):
+            return strides_of(self._take(index, stack_of).mT, transposed=True)
+        return self.matrix(index, stack_of)
 
     def table(self, index: int, convert: Convert = Tensor.contiguous) -> Tensor | None:
         if self.tensors[index] is None:
@@ -73,7 +73,9 @@ class Operands:
     def _take(self, index: int, convert: Convert) -> Tensor:
         """A conversion that only makes a view leaves the address as it is, so calls need not repeat it."""
         given = self.tensors[index]
-        step = (lambda tensor: convert(tensor.resolve_neg())) if given is not None and given.is_neg() else convert
+        step: Convert = (
+            (lambda tensor: convert(tensor.resolve_neg())) if given is not None and given.is_neg() else convert
+        )
         taken = step(given)
         if given is None or taken.data_ptr() != given.data_ptr():
             self.copies.append((index, step))

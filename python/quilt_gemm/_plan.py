@@ -33,7 +33,7 @@ def plan_for(make: Callable[[Any, Any], _Made], tensors: Tensors, options: tuple
         if len(_plans) >= _MOST_PLANS:
             _plans.clear()
         plan = _plans[key] = make(tensors, options)
-    return plan  # type: ignore[no-any-return]
+    return plan
 
 
 def needs_operator(tensors: Tensors) -> bool:
@@ -52,7 +52,7 @@ def needs_operator(tensors: Tensors) -> bool:
             and type(tensor) is not torch.nn.Parameter
         ):
             return True
-    return torch.jit.is_tracing() or getattr(tensors[0], "is_meta", False)
+    return torch._C._is_tracing() or getattr(tensors[0], "is_meta", False)
 
 
 class Launch:
