@@ -41,5 +41,6 @@ using Kernel = quilt::GemmKernel<quilt::GemmTile1DPartitioner<demo::Problem>, Pl
 }  // namespace
 
 int main() {
+  static_assert(quilt::IsPipeline<PlainPipeline<demo::Problem>> && quilt::IsEpilogue<PlainEpilogue<demo::Problem>>);
   return demo::Verify<Kernel>([](double product, int /*m*/, int /*n*/) { return product; });
 }

@@ -82,12 +82,16 @@ template <class Operation, class E, class C, class... Ds>
 Elementwise<Operation, E, std::decay_t<Ds>...> FormOf(void (*)(E&, C, Ds...));
 template <class Operation>
 auto TraitsOf(Operation*) -> decltype(FormOf<Operation>(Signature(&Operation::operator())));
+// A variable stands between, because under HIP a host function's constraint cannot see a device function.
 template <class Operation, class... Ds>
-  requires std::is_void_v<std::invoke_result_t<Operation&, float&, const float&, const Ds&...>>
+inline constexpr bool kWrites = requires(Operation& operation, float& e, const float& c, const Ds&... ds) {
+  requires std::is_void_v<decltype(operation(e, c, ds...))>;
+};
+template <class Operation, class... Ds>
+  requires kWrites<Operation, Ds...>
 Elementwise<Operation, Accumulated, Ds...> TraitsOf(WithExtras<Operation, Ds...>*);
 template <class Operation>
-  requires(!requires { &Operation::operator(); }) &&
-          std::is_void_v<std::invoke_result_t<Operation&, float&, const float&>>
+  requires(!requires { &Operation::operator(); } && kWrites<Operation>)
 Elementwise<Operation, Accumulated> TraitsOf(const Operation*);
 Elementwise<PassThrough, void> TraitsOf(PassThrough*);
 

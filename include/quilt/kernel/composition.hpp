@@ -47,9 +47,9 @@ struct Composition {
              FormatFits<Problem, typename Problem::ADataType>() && FormatFits<Problem, typename Problem::BDataType>());
   using Elementwise = OperationTraits<std::conditional_t<kOperationFits, typename Epilogue::Operation, PassThrough>>;
   using Numerics = Scaling<Problem, kQuant>;
-  QUILT_RULE(
-      kOneProblem, "the partitioner, the pipeline and the epilogue must be made from the same GemmProblem",
-      std::is_same_v<typename Partitioner::Problem, Problem>&& std::is_same_v<typename Epilogue::Problem, Problem>);
+  QUILT_RULE(kOneProblem, "the partitioner, the pipeline and the epilogue must be made from the same GemmProblem",
+             (std::is_same_v<typename Partitioner::Problem, Problem> &&
+              std::is_same_v<typename Epilogue::Problem, Problem>));
   static constexpr bool kFused = Epilogue::template Staged<16>::kByWaveGroup;
   QUILT_RULE(kCanGate, "a gated problem needs FusedEpilogue", kFused || !Problem::kOptions.gated);
   QUILT_RULE(kCanStream, "StreamKTilePartitioner needs split_k on",

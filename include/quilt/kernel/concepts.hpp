@@ -2,36 +2,44 @@
 // must have, and what an operation and a weight format must. docs/own_parts.md has an example of each.
 #pragma once
 
-#include <concepts>
-
 #include "quilt/epilogue/epilogue_base.hpp"
 #include "quilt/partition/tile_partitioners.hpp"
 #include "quilt/pipeline/pipeline_base.hpp"
 #include "quilt/quant/scaling.hpp"
 
 namespace quilt {
+namespace detail {
 
-// A partitioner orders the tiles of one group. It derives from TileGrid<Problem>, and maps ids one-to-one to tiles.
+// These are variables, because under HIP a concept that is tested in a host function cannot see a device function.
 template <class Part>
-concept IsPartitioner = requires(int id) {
+inline constexpr bool kOrdersTiles =
+    requires(TileIndex tile) { tile = Part(0, 0).GetOutputTileIndex(Part::FirstId(0, 1)); };
+template <class Part>
+inline constexpr bool kHasRun = requires(PassThrough& any) { Part::Run(any, any, any); };
+template <class Part>
+inline constexpr bool kHasStore =
+    requires(const Group& group, const Work& work, PassThrough& any) { Part::Store(group, work, any, any); };
+
+}  // namespace detail
+
+// A partitioner orders the tiles of one group. It derives from TileGrid<Problem>, and adds
+// GetOutputTileIndex(id), a one-to-one map from ids to tiles.
+template <class Part>
+concept IsPartitioner = detail::kOrdersTiles<Part> && requires {
   typename Part::Problem;
-  { Part(id, id).GetOutputTileIndex(id) } -> std::convertible_to<TileIndex>;
-  Part::FirstId(id, id) + Part::GridSize(id, id);
+  Part::GridSize(0, 0);
 };
 
-// A pipeline is the loop over K. It derives from PipelineBase<Problem, Itself>, which describes Run's arguments.
+// A pipeline is the loop over K. It derives from PipelineBase<Problem, Itself>, and adds a static
+// Run(source, mma, buffers).
 template <class Part>
-concept IsPipeline = requires {
-  typename Part::Maps;
-} && (!requires { requires Part::kStreams; } || requires(PassThrough& any) { Part::Run(any, any, any); });
+concept IsPipeline =
+    requires { typename Part::Maps; } && (!requires { requires Part::kStreams; } || detail::kHasRun<Part>);
 
-// An epilogue takes a finished tile to memory. It derives from EpilogueBase<Problem, Operation>. In Store, a lane holds
-// acc(i, j) for row acc.rows[i] and column acc.columns[j] of the tile, and acc.ForEach(visit) calls visit(i, j).
+// An epilogue takes a finished tile to memory. It derives from EpilogueBase<Problem, Operation>, and adds a static
+// Store(group, work, acc, waves). A lane holds acc(i, j) for row acc.rows[i] and column acc.columns[j] of the tile.
 template <class Part>
-concept IsEpilogue = requires(const QuantGroupedGemmHostArgs& group, const Work& work, PassThrough& any) {
-  typename Part::Operation;
-  Part::Store(group, work, any, any);
-};
+concept IsEpilogue = requires { typename Part::Operation; } && detail::kHasStore<Part>;
 
 // An operation has one call operator, in either of two forms. `c` is the scaled result, a float or an int32, and the
 // Ds are elements of the group's `extras`. Its members, if it has any, come from the group's `operation`.

@@ -30,7 +30,7 @@ struct WarpSpecializedPipeline {
   static constexpr int kThreads = (Problem::kWaves + 4) * T::kWaveSize;
 
   QUILT_RULE(kHasUnits, "WarpSpecializedPipeline needs TMA and WGMMA, which only Sm90 has; use CompV3Pipeline",
-             T::kHasTma&& T::kHasWgmma);
+             (T::kHasTma && T::kHasWgmma));
   QUILT_RULE(kPlainOperands,
              "WarpSpecializedPipeline multiplies A as it lies in memory, so B must have A's type or four bits in the "
              "first slot, and both need K contiguous and no packing; use CompV3Pipeline",
