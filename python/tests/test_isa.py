@@ -78,8 +78,11 @@ def test_a_scale_must_be_in_a_vector_register(scales):
 def test_flags_may_pack_arithmetic_but_not_change_it():
     plain = "v_fmac_f32_e32 v0, v1, v2\nv_fma_f32 v3, v1, v2, v3"
     assert list(hazards.changed_arithmetic(plain, "v_pk_fma_f32 v[0:1], v[2:3], v[4:5], v[0:1]")) == []
-    assert list(hazards.changed_arithmetic(plain, "v_fma_f32 v3, v1, v2, v3\nv_mul_f32_e32 v0, v1, v2")) == [
-        "has other floating-point arithmetic: fma 2 to 1, mul 0 to 1"
+    split = "v_fma_f32 v3, v1, v2, v3\nv_mul_f32_e32 v4, v1, v2\nv_add_f32_e32 v0, v0, v4"
+    assert list(hazards.changed_arithmetic(plain, split)) == ["has other floating-point arithmetic: add 0 to 1"]
+    factored = "v_add_f32_e32 v0, v0, v3\nv_mul_f32_e32 v0, v1, v2"
+    assert list(hazards.changed_arithmetic(plain, factored)) == [
+        "has other floating-point arithmetic: add 0 to 1, mul 2 to 1"
     ]
 
 

@@ -74,7 +74,7 @@ def describe(unit: Unit, path: Path, listing: str) -> tuple[str, list[str]]:
     loop = machine_code.main_loop(machine_code.kernels(listing)[-1])
     path.with_suffix(".loop.s").write_text("".join(f"{instruction}\n" for instruction in loop))
     counts = machine_code.count(loop)
-    opcode = next((text.split()[0] for text in loop if machine_code.classify(text) == "matrix"), "none")
+    opcode = next((text.split()[0] for text in loop if machine_code.classify(text) == "matrix"), "v_none")
     others = [counts[name] / max(counts["matrix"], 1) for name in machine_code.CLASSES if name != "matrix"]
     line += f"{CHIPS[unit.chip].waves_per_simd(most):6g}{most.scratch_bytes:8}{counts['matrix']:7}  {opcode[2:]:<30}"
     return line + "".join(f"{value:7.2f}" for value in (*others, sum(others), unit.budget)), loop

@@ -32,7 +32,8 @@ def changed_arithmetic(plain: str, flagged: str) -> Iterator[str]:
 def _arithmetic(listing: str) -> Counter[str]:
     counts: Counter[str] = Counter()
     for packed, name in re.findall(r"\bv_(pk_)?(?:dual_)?(add|sub|mul|fma|exp|rcp|ldexp)\w*_f(?:16|32)", listing):
-        counts["add" if name == "sub" else name] += 2 if packed else 1
+        # Without signed zeros an FMA onto zero is a product. One that is split or formed changes the count of adds.
+        counts[{"sub": "add", "fma": "mul"}.get(name, name)] += 2 if packed else 1
     return counts
 
 
