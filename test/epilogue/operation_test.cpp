@@ -5,7 +5,7 @@
 #include "support/small_gemm.hpp"
 
 namespace quilt::test {
-namespace operation {
+namespace {
 
 template <class A, class C, class Operation,
           class Problem =
@@ -51,16 +51,15 @@ struct TemplateWithoutTypes {
 static_assert(IsOperation<Negate> && IsOperation<Clamp> && IsOperation<WithExtras<Negate>>);
 static_assert(!IsOperation<Silent> && !IsOperation<NoResult> && !IsOperation<TemplateWithoutTypes>);
 
-}  // namespace operation
-
 class Operations : public ::testing::Test {
+ protected:
   void SetUp() override {
     if (const Status status = AnyTarget::CheckDevice(); !status) GTEST_SKIP() << status;
   }
 };
 
 TEST_F(Operations, ATemplateTakesItsMembersAndExtrasAndKeepsIntegersExact) {
-  using Kernel = operation::With<std::int8_t, std::int32_t, WithExtras<operation::Bilinear, std::int8_t, std::int32_t>>;
+  using Kernel = With<std::int8_t, std::int32_t, WithExtras<Bilinear, std::int8_t, std::int32_t>>;
   SmallGemm gemm(DataType::kInt8, DataType::kInt8, DataType::kInt32);
   const auto bias = HostTensor(DataType::kInt8, 1, SmallGemm::kN).FillIntegers(-9, 9, 3);
   const auto rest = HostTensor(DataType::kInt32, SmallGemm::kM, SmallGemm::kN).FillIntegers(1 << 25, 1 << 26, 4);
@@ -69,24 +68,25 @@ TEST_F(Operations, ATemplateTakesItsMembersAndExtrasAndKeepsIntegersExact) {
   QuantGroupedGemmHostArgs group{
       .extras = {ExtraTensor{device_bias.data()}, ExtraTensor{device_rest.data(), SmallGemm::kN}}};
   EXPECT_EQ(gemm.Run<Kernel>(group).message(), "operation is not given, and its members have no defaults");
-  group.operation = operation::Negate{};
+  group.operation = Negate{};
   EXPECT_EQ(gemm.Run<Kernel>(group).message(), "operation is not of the epilogue's type");
   EXPECT_TRUE(gemm.Gave([](int /*m*/, int /*n*/) { return -1; }));
 
-  group.operation = operation::Bilinear{3, -5};
+  group.operation = Bilinear{3, -5};
   ASSERT_TRUE(gemm.Run<Kernel>(group));
   const ReferenceGemm product(gemm.a, gemm.b);
   EXPECT_TRUE(gemm.Gave([&](int m, int n) { return 3 * product(m, n) - 5 * (bias(0, n) + rest(m, n)); }));
 }
 
 TEST_F(Operations, MembersThatAreNotGivenKeepTheirDefaults) {
-  using Kernel = operation::With<Fp16, float, operation::Clamp>;
+  using Kernel = With<Fp16, float, Clamp>;
   SmallGemm gemm(DataType::kFp16, DataType::kFp16);
   const ReferenceGemm product(gemm.a, gemm.b);
   ASSERT_TRUE(gemm.Run<Kernel>());
   EXPECT_TRUE(gemm.Gave([&](int m, int n) { return std::clamp(product(m, n), 0.0, 6.0); }));
-  ASSERT_TRUE(gemm.Run<Kernel>({.operation = operation::Clamp{-40, 90}}));
+  ASSERT_TRUE(gemm.Run<Kernel>({.operation = Clamp{-40, 90}}));
   EXPECT_TRUE(gemm.Gave([&](int m, int n) { return std::clamp(product(m, n), -40.0, 90.0); }));
 }
 
+}  // namespace
 }  // namespace quilt::test

@@ -5,7 +5,7 @@
 #include "support/small_gemm.hpp"
 
 namespace quilt::test {
-namespace formats {
+namespace {
 
 // It has MXFP4's scales, so gfx950's instruction would read it as MXFP4 if it were asked.
 template <DataType kCodes>
@@ -53,19 +53,16 @@ void MultipliesByWgmma() {
   }
 }
 
-}  // namespace formats
-
 TEST(OwnFormat, IsDecodedToSixteenBits) {
-  formats::MultipliesByItsValues<TargetFor<kGfx942>, Bf16, formats::Powers<kInt4>, formats::Portable,
-                                 TileShape{{32, 64, 128}, {2, 2, 1}}>();
+  MultipliesByItsValues<TargetFor<kGfx942>, Bf16, Powers<kInt4>, Portable, TileShape{{32, 64, 128}, {2, 2, 1}}>();
 }
 
 TEST(OwnFormat, IsDecodedToEightBitsAndNotLeftToTheMxInstruction) {
   using T = TargetFor<kGfx950>;
-  formats::MultipliesByItsValues<T, Fp8<T>, formats::Powers<kFp4>, formats::Portable,
-                                 TileShape{{32, 64, 128}, {2, 2, 1}}>();
+  MultipliesByItsValues<T, Fp8<T>, Powers<kFp4>, Portable, TileShape{{32, 64, 128}, {2, 2, 1}}>();
 }
 
-TEST(OwnFormat, IsDecodedForWgmma) { formats::MultipliesByWgmma<TargetFor<kSm90>>(); }
+TEST(OwnFormat, IsDecodedForWgmma) { MultipliesByWgmma<TargetFor<kSm90>>(); }
 
+}  // namespace
 }  // namespace quilt::test

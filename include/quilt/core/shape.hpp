@@ -37,7 +37,11 @@ constexpr Integer RoundUp(Integer value, int multiple) {
 }
 
 // Device code cannot call std::bit_ceil, for the reason that it cannot index a std::array: see Array.
-constexpr unsigned BitCeil(unsigned value) { return value <= 1 ? 1 : 2 * BitCeil((value + 1) / 2); }
+constexpr unsigned BitCeil(unsigned value) {
+  unsigned power = 1;
+  while (power < value) power *= 2;
+  return power;
+}
 
 // These take values, unlike std::min and std::max, because device code cannot refer to a static constexpr member.
 template <class Integer>

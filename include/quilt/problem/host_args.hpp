@@ -26,11 +26,10 @@ struct OperationState {
   OperationState() = default;
   template <class Operation>
     requires std::is_class_v<Operation>
-  constexpr OperationState(const Operation& operation)
-      : size(sizeof(Operation)) {  // NOLINT(google-explicit-constructor)
+  constexpr OperationState(const Operation& given) : size(sizeof(given)) {  // NOLINT(google-explicit-constructor)
     static_assert(sizeof(Operation) <= sizeof(bytes), "an operation may have 32 bytes; keep more behind a pointer");
-    const auto given = std::bit_cast<detail::Array<std::byte, sizeof(Operation)>>(operation);
-    for (int i = 0; i < size; ++i) bytes[i] = given[i];
+    const auto from = std::bit_cast<detail::Array<std::byte, sizeof(Operation)>>(given);
+    for (int i = 0; i < size; ++i) bytes[i] = from[i];
   }
 };
 

@@ -38,7 +38,7 @@ class BlockReader {
     Words words;
     parked = T::Opaque(parked);
     QUILT_UNROLL
-    for (unsigned i = 0; i < words.size(); ++i) words[i] = T::Shuffle(parked, i);
+    for (unsigned i = 0; i < Words::size(); ++i) words[i] = T::Shuffle(parked, i);
     return std::bit_cast<BlockReader>(words);
   }
 

@@ -110,7 +110,8 @@ struct Device : Arithmetic {
   }
 
  private:
-  static int Count(int mine, int wanted, const Place& place, int lanes = Traits::kWaveSize) {
+  template <class Value>
+  static int Count(Value mine, Value wanted, const Place& place, int lanes = Traits::kWaveSize) {
     const auto all = Gather(mine, place);
     return static_cast<int>(std::count(all.begin(), all.begin() + lanes, wanted));
   }
