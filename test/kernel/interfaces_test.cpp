@@ -75,6 +75,7 @@ TEST_F(Interfaces, DescriptorsNeedOnlyWhatTheHostsArgumentsHave) {
   shapes[69] = {9, 8, 512};
   Experiment experiment(subject, shapes);
   std::vector<QuantGemmTransKernelArg> descriptors;
+  descriptors.reserve(shapes.size());
   for (const QuantGroupedGemmHostArgs& group : experiment.list) descriptors.push_back({group});
   ASSERT_EQ(descriptors[0].group_karg.stride_A, 0);
   Buffer workspace(std::vector<std::byte>(Plain::GetWorkSpaceSize(descriptors.size())));

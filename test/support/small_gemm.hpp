@@ -36,7 +36,7 @@ struct SmallGemm {
   }
 
   template <class Expected>
-  ::testing::AssertionResult Gave(Expected expected) const {
+  ::testing::AssertionResult Gave(const Expected& expected) const {
     for (int m = 0; m < kM; ++m) {
       for (int n = 0; n < kN; ++n) {
         if (e(m, n) != expected(m, n))

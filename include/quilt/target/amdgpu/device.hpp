@@ -66,8 +66,10 @@ struct AmdDevice : AmdArithmetic, AmdMatrixUnit {
       __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "singlethread");
     } else {
       __builtin_amdgcn_fence(__ATOMIC_RELEASE, QUILT_LDS_SCOPE);
-#if defined(__GFX12__)  // The fence alone may leave loads in flight (llvm/llvm-project#220357).
+#if defined(__GFX12__)  // The fence alone may leave accesses in flight (llvm/llvm-project#220357).
       WaitForDscnt(0);
+#else
+      __builtin_amdgcn_s_waitcnt(0xFC07);  // gfx11's lgkmcnt(0)
 #endif
       __builtin_amdgcn_s_barrier();
       __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, QUILT_LDS_SCOPE);
