@@ -68,6 +68,14 @@ add_library(quilt_test_kernels OBJECT)
 quilt_kernel_sources(quilt_test_kernels ${QUILT_PLATFORM} ${kernels})
 target_link_libraries(quilt_test_kernels PRIVATE GTest::gtest)
 
+# CI only needs to know that every kernel has machine code for its AMD chip, and this shows it sooner.
+if(QUILT_PLATFORM STREQUAL amd)
+  shard(all 0 0 kFirstPreset 1)
+  add_library(quilt_test_device_code OBJECT EXCLUDE_FROM_ALL ${all})
+  target_compile_options(quilt_test_device_code PRIVATE --cuda-device-only -O1)
+  target_link_libraries(quilt_test_device_code PRIVATE quilt_platform_amd GTest::gtest)
+endif()
+
 add_executable(quilt_test)
 quilt_kernel_sources(quilt_test ${QUILT_PLATFORM} ${support} ${sources} ${presets})
 target_link_libraries(quilt_test PRIVATE quilt_test_kernels GTest::gmock_main)
@@ -93,7 +101,7 @@ target_precompile_headers(quilt_test_kernels PRIVATE <gtest/gtest.h> <quilt/quil
 target_precompile_headers(quilt_test REUSE_FROM quilt_test_kernels)
 
 # The host code and the simulator under ASan and UBSan, with a sample of the kernels, which then compile slowly.
-shard(sample 5 kFirstInt4 kConfigCount 14)
+shard(sample 5 kFirstInt4 kConfigCount 20)
 set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
 add_executable(quilt_sanitized_test)
 quilt_kernel_sources(quilt_sanitized_test sim ${host_heavy} ${support} ${sample} host/host_properties_test.cpp
