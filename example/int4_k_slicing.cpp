@@ -1,5 +1,5 @@
 // Multiplies a few rows by the int4 weights of a GPTQ checkpoint. There are too few tiles to fill a chip, so K is
-// sliced twice: between the two teams of each workgroup, and among workgroups by stream-K.
+// sliced twice: between two sets of waves in each workgroup, and among workgroups by stream-K.
 #include <quilt/quilt.hpp>
 
 #include <iostream>

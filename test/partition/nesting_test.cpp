@@ -13,7 +13,7 @@ using Tickets = TicketTilePartitioner<Problem, Order>;
 template <class Order>
 using Streams = StreamKTilePartitioner<Problem, Order, 64>;
 template <class Order>
-using Dies = DieLocalTilePartitioner<Problem, Order, 2>;
+using Xcds = DieLocalTilePartitioner<Problem, Order, 2>;
 
 template <class Kernel>
 QUILT_GLOBAL(Kernel::kBlockSize)
@@ -42,19 +42,19 @@ void RunsManyTimesOnOnePrepare() {
 
 template <class Partitioner>
 class Nesting : public ::testing::Test {};
-using All = ::testing::Types<Tickets<Streams<Rows>>, Streams<Tickets<Rows>>, Tickets<Dies<Rows>>, Dies<Tickets<Rows>>,
-                             Streams<Dies<Rows>>, Dies<Streams<Rows>>, Tickets<Streams<Dies<Rows>>>,
-                             Tickets<Dies<Streams<Rows>>>, Streams<Tickets<Dies<Rows>>>, Streams<Dies<Tickets<Rows>>>,
-                             Dies<Tickets<Streams<Rows>>>, Dies<Streams<Tickets<Rows>>>>;
+using All = ::testing::Types<Tickets<Streams<Rows>>, Streams<Tickets<Rows>>, Tickets<Xcds<Rows>>, Xcds<Tickets<Rows>>,
+                             Streams<Xcds<Rows>>, Xcds<Streams<Rows>>, Tickets<Streams<Xcds<Rows>>>,
+                             Tickets<Xcds<Streams<Rows>>>, Streams<Tickets<Xcds<Rows>>>, Streams<Xcds<Tickets<Rows>>>,
+                             Xcds<Tickets<Streams<Rows>>>, Xcds<Streams<Tickets<Rows>>>>;
 TYPED_TEST_SUITE(Nesting, All);
 
 TYPED_TEST(Nesting, OnePrepareServesManyLaunches) {
   RunsManyTimesOnOnePrepare<GemmKernel<TypeParam, CompV3Pipeline<Problem>, Default2DEpilogue<Problem>>>();
 }
 
-// Its planner learns of the last wave only after the first tile.
+// Its tile scheduler learns of the last wave only after the first tile.
 template <class T>
-void TicketsOverStreamKWithAPlanner() {
+void TicketsOverStreamKWithATileScheduler() {
   if constexpr (T::kHasTma) {
     using Hopper = GemmProblem<T, Fp16, Fp16, float, TileShape{{64, 64, 64}, {4, 1, 1}, TransposeC::kNo}>;
     using Partitioner =
@@ -65,7 +65,7 @@ void TicketsOverStreamKWithAPlanner() {
   }
 }
 
-TEST(SpecializedNesting, OnePrepareServesManyLaunches) { TicketsOverStreamKWithAPlanner<TargetFor<kSm90>>(); }
+TEST(SpecializedNesting, OnePrepareServesManyLaunches) { TicketsOverStreamKWithATileScheduler<TargetFor<kSm90>>(); }
 
 }  // namespace
 }  // namespace quilt::test

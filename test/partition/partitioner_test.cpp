@@ -57,12 +57,12 @@ TEST(TileOrder, GivesEachDieARangeOfBands) {
 }
 
 TEST(TileOrder, GivesEachDieARunOfTheLaunchsIds) {
-  using Dies = DieLocalTilePartitioner<Problem, GemmTile1DPartitioner<Problem>, 8>;
+  using Xcds = DieLocalTilePartitioner<Problem, GemmTile1DPartitioner<Problem>, 8>;
   for (int workgroups = 1; workgroups < 320; ++workgroups) {
     int id = 0;
-    for (int die = 0; die < 8; ++die) {
-      for (int workgroup = die; workgroup < workgroups; workgroup += 8)
-        ASSERT_EQ(Dies::FirstId(workgroup, workgroups), id++);
+    for (int xcd = 0; xcd < 8; ++xcd) {
+      for (int workgroup = xcd; workgroup < workgroups; workgroup += 8)
+        ASSERT_EQ(Xcds::FirstId(workgroup, workgroups), id++);
     }
   }
 }

@@ -31,11 +31,11 @@ TEST(LastWave, PiecesCoverEachTileOnceInOrderEvenlyAndInSlotsOfTheirOwn) {
     std::vector<int> slices(wave.tiles);
     std::vector<int> promised(wave.tiles);
     std::set<int> slots;
-    for (int sharer = 0; sharer < workgroups; ++sharer) {
+    for (int workgroup = 0; workgroup < workgroups; ++workgroup) {
       double share = 0;
-      for (int tile = wave.FirstTile(sharer); wave.Meets(sharer, tile); ++tile) {
+      for (int tile = wave.FirstTile(workgroup); wave.Meets(workgroup, tile); ++tile) {
         Work work{.depth = depth};
-        wave.Cut(work, sharer, tile, kUnit);
+        wave.Cut(work, workgroup, tile, kUnit);
         ASSERT_EQ(work.k, ends.at(tile));
         ASSERT_EQ(work.k % kUnit, 0);
         ASSERT_EQ(work.slice, slices[tile]++);

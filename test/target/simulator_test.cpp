@@ -261,7 +261,7 @@ TEST(PlantedFaults, ADirectCopyThatIsNotAwaitedIsFound) {
   EXPECT_THAT(Attempt<CompV4Pipeline<Problem<NeverAwaitsCopies>>>(0).message(), HasSubstr("LDS race"));
 }
 
-// The loader's request for a tile only paces the planner; every other wait protects memory.
+// The producer's request for a tile only paces the tile scheduler; every other wait protects memory.
 TEST(PlantedFaults, EveryRemovedWaitIsFound) {
   EXPECT_THAT(RemoveEachInTurn<WarpSpecializedPipeline<Problem<LosesAWait>>>(7),
               ::testing::ElementsAre(HasSubstr("helper_roles.hpp")));
