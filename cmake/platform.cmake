@@ -6,7 +6,9 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 # Long lists of kernels are spread over this many files: enough to keep the cores busy, and no more, because each
 # file also compiles the host side. For AMD it also reads the headers once for each chip.
-cmake_host_system_information(RESULT QUILT_SHARDS QUERY NUMBER_OF_LOGICAL_CORES)
+if(NOT QUILT_SHARDS)
+  cmake_host_system_information(RESULT QUILT_SHARDS QUERY NUMBER_OF_LOGICAL_CORES)
+endif()
 set(warnings -Wall -Wextra -Wshadow)
 
 add_library(quilt_platform_sim INTERFACE)

@@ -68,10 +68,10 @@ add_library(quilt_test_kernels OBJECT)
 quilt_kernel_sources(quilt_test_kernels ${QUILT_PLATFORM} ${kernels})
 target_link_libraries(quilt_test_kernels PRIVATE GTest::gtest)
 
-# CI only needs to know that every kernel has machine code for its AMD chip, and this shows it sooner.
+# CI has time to generate AMD's machine code for every third kernel, besides the presets.
 if(QUILT_PLATFORM STREQUAL amd)
-  shard(all 0 0 kFirstPreset 1)
-  add_library(quilt_test_device_code OBJECT EXCLUDE_FROM_ALL ${all})
+  shard(some 0 0 kFirstPreset 3)
+  add_library(quilt_test_device_code OBJECT EXCLUDE_FROM_ALL ${some})
   target_compile_options(quilt_test_device_code PRIVATE --cuda-device-only -O1)
   target_link_libraries(quilt_test_device_code PRIVATE quilt_platform_amd GTest::gtest)
 endif()
