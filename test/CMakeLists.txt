@@ -72,7 +72,7 @@ target_link_libraries(quilt_test_kernels PRIVATE GTest::gtest)
 if(QUILT_PLATFORM STREQUAL amd)
   shard(some 0 0 kFirstPreset 3)
   add_library(quilt_test_device_code OBJECT EXCLUDE_FROM_ALL ${some})
-  target_compile_options(quilt_test_device_code PRIVATE --cuda-device-only -O1)
+  target_compile_options(quilt_test_device_code PRIVATE --cuda-device-only -O1 -Wno-pass-failed)  # -O1 unrolls less
   target_link_libraries(quilt_test_device_code PRIVATE quilt_platform_amd GTest::gtest)
 endif()
 
