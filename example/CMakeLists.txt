@@ -10,9 +10,19 @@ if(QUILT_PLATFORM STREQUAL sim)
   add_compile_options(-Og)  # a simulated example takes longer to compile than to run
 endif()
 
+# Reading the headers would take half of each simulated example's time.
+function(share_precompiled_headers name)
+  if(QUILT_PLATFORM STREQUAL sim AND name STREQUAL device_descriptors)
+    target_precompile_headers(${name} PRIVATE <quilt/quilt.hpp>)
+  elseif(QUILT_PLATFORM STREQUAL sim)
+    target_precompile_headers(${name} REUSE_FROM device_descriptors)
+  endif()
+endfunction()
+
 foreach(name device_descriptors fused_moe int4_k_slicing minimal own_kernel own_operation own_partitioner own_pipeline presets)
   add_executable(${name})
   quilt_kernel_sources(${name} ${QUILT_PLATFORM} ${name}.cpp)
+  share_precompiled_headers(${name})
   add_test(NAME Example.${name} COMMAND ${name})
   set_tests_properties(Example.${name} PROPERTIES SKIP_REGULAR_EXPRESSION "the kernel is for")
 endforeach()
@@ -28,6 +38,7 @@ add_executable(grouped_gemm $<TARGET_OBJECTS:grouped_gemm_main>)
 add_executable(grouped_gemm_chosen EXCLUDE_FROM_ALL $<TARGET_OBJECTS:grouped_gemm_main>)
 target_link_libraries(grouped_gemm_chosen PRIVATE quilt_platform_${QUILT_PLATFORM})
 include(grouped_gemm/variants.cmake)
+share_precompiled_headers(grouped_gemm)
 
 function(example_test name expected)
   add_test(NAME Example.${name} COMMAND grouped_gemm ${ARGN})

@@ -13,14 +13,15 @@ MAX_ELEMENTS = 1 << 40  # of any tensor
 FP8 = (torch.float8_e4m3fn, torch.float8_e4m3fnuz)
 HALVES = (torch.bfloat16, torch.float16)
 BLOCK = 128
-_INTEGERS = (int, numbers.Integral)  # the first is the quick one
 
 
 def as_count(name: str, value: object, least: int = 1, most: int = MAX_EXTENT) -> int:
     """Return a Python or NumPy integer as an int, and None as 0."""
     if value is None:
         return 0
-    if not (isinstance(value, _INTEGERS) and least <= int(value) <= most):
+    if type(value) is int and least <= value <= most:
+        return value
+    if not (isinstance(value, numbers.Integral) and least <= int(value) <= most):
         raise ValueError(f"{name} ({value!r}) must be an integer from {least} to {most}")
     return int(value)
 

@@ -24,7 +24,7 @@ from quilt_gemm._kernels import kernel_for
 from quilt_gemm._library import Strides, integers
 from quilt_gemm._operands import Convert, Operands, has_lines, stacked, strides_of
 from quilt_gemm._overlap import Apart
-from quilt_gemm._plan import Launch, Tensors
+from quilt_gemm._plan import Launch, Tensors, allocator
 from quilt_gemm._weights import Packing
 
 NAMES = ("a", "a_scale", "offsets", "counts", "b", "b_scale", "zero_points", "order")  # a call's tensors, before `out`
@@ -65,7 +65,7 @@ class GemmPlan:
         _check_matrices(a, b, packing, options)
         groups, n, _ = packing.shape(b)
         _check_rows(a, groups, offsets, counts)
-        self.shape, self.device = (*a.shape[:-1], n), a.device
+        self.shape = (*a.shape[:-1], n)
         self.dtype = result_dtype(a.dtype, options.out_dtype, options.autocast)
         if out is not None:
             check_tensor("out", out, [self.dtype] if options.out_dtype >= 0 else FLOATS, ("a", a), [self.shape])
@@ -76,7 +76,7 @@ class GemmPlan:
         self.checks_offsets = offsets is not None and offsets.is_cpu  # a GPU cannot wait for that, and gives NaN
         self.launch: Launch | None = None
         # The kernel clears the rows after the last offset, which spares a pass over all the others.
-        self.allocate = torch.zeros if counts is not None or groups == 0 else torch.empty
+        self.allocate = allocator(self.dtype, a.device, zeros=counts is not None or groups == 0)
         if math.prod(self.shape) == 0:
             return
         self.apart = None if out is None else Apart(out, dict(zip(NAMES, inputs, strict=True)))
@@ -112,7 +112,7 @@ class GemmPlan:
         if self.checks_offsets:
             _check_offsets(inputs[OFFSETS], self.shape[0])
         if out is None:
-            out = self.allocate(self.shape, dtype=self.dtype, device=self.device)
+            out = self.allocate(self.shape)
             if self.launch is not None:
                 self.launch(out, inputs, self._bytes_to_write)
         elif self.launch is not None and self.apart is not None:

@@ -25,7 +25,7 @@ from quilt_gemm._kernels import kernel_for
 from quilt_gemm._layer_scales import read_fp8_scales
 from quilt_gemm._library import Strides, integers
 from quilt_gemm._operands import Convert, Operands, stacked
-from quilt_gemm._plan import Launch
+from quilt_gemm._plan import Launch, allocator
 from quilt_gemm._weights import Packing
 
 W13_BLOCKS = (None, "separate", "joint")
@@ -86,8 +86,9 @@ class LayerPlan:
         elif w13_scale is not None or w2_scale is not None:
             raise ValueError(f"w13_scale and w2_scale go with FP8, but w13 is {w13.dtype}")
 
-        self.shape, self.device = x.shape, x.device
+        self.shape = tuple(x.shape)
         self.dtype = FLOATS[options.autocast] if options.autocast >= 0 else x.dtype
+        self.allocate = allocator(self.dtype, x.device)
         self.inputs = w13.dtype if w13.dtype in FP8 else self.dtype
         kernel, operands = kernel_for("fused_moe", x.device, self.inputs, quant, self.dtype), Operands(tensors)
         cast = partial(Tensor.to, dtype=self.dtype)
@@ -128,7 +129,7 @@ class LayerPlan:
         self.launch = Launch(kernel, call, operands, x.device)
 
     def run(self, tensors: Any) -> Tensor:
-        out = torch.empty(self.shape, dtype=self.dtype, device=self.device)
+        out = self.allocate(self.shape)
         self.launch(out, tensors, self._bytes_to_write)
         return out
 

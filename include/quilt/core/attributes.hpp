@@ -1,4 +1,4 @@
-// These annotations let one function be device code under a GPU compiler, and ordinary C++ for the simulator.
+// These macros hide how compilers differ: one function is device code for a GPU, and ordinary C++ for the simulator.
 #pragma once
 
 #if defined(__HIP__) || defined(__CUDACC__)
@@ -31,3 +31,13 @@
 #else
 #define QUILT_NODISCARD [[nodiscard]]
 #endif
+
+// States a rule for a kernel's parts. The member `name` says whether it holds, and compilation fails with `message` if
+// it does not. A plain static_assert would make clang discard the class and bury the message under the errors that
+// follow. This one is in a function, which naming it as a template argument instantiates.
+// NOLINTBEGIN(bugprone-macro-parentheses,readability-identifier-naming)
+#define QUILT_RULE(name, message, ...)                        \
+  static constexpr bool name = __VA_ARGS__;                   \
+  static void name##Check() { static_assert(name, message); } \
+  using name##Trigger = std::integral_constant<void (*)(), &name##Check>
+// NOLINTEND(bugprone-macro-parentheses,readability-identifier-naming)

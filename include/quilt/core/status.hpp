@@ -1,9 +1,7 @@
 // Status is the result of every call that can be refused.
 #pragma once
 
-#include <concepts>
 #include <cstdint>
-#include <initializer_list>
 #include <iosfwd>
 #include <string>
 #include <string_view>
@@ -48,29 +46,14 @@ namespace detail {
 
 // Messages are built from text and whole numbers, and not by streams, which would add seconds to every compilation that
 // launches a kernel.
-struct MessagePart {
-  // NOLINTBEGIN(google-explicit-constructor)
-  MessagePart(std::string_view part) : text(part) {}
-  MessagePart(const char* part) : text(part) {}
-  MessagePart(const std::string& part) : text(part) {}
-  MessagePart(std::integral auto part) : number(static_cast<std::int64_t>(part)), is_number(true) {}
-  // NOLINTEND(google-explicit-constructor)
-
-  std::string_view text;
-  std::int64_t number = 0;
-  bool is_number = false;
-};
-
-[[gnu::cold, gnu::noinline]] inline std::string JoinParts(std::initializer_list<MessagePart> parts) {
-  std::string message;
-  for (const MessagePart& part : parts)
-    message += part.is_number ? std::to_string(part.number) : std::string(part.text);
-  return message;
-}
+[[gnu::cold, gnu::noinline]] inline void Append(std::string& message, std::string_view part) { message += part; }
+[[gnu::cold, gnu::noinline]] inline void Append(std::string& text, std::int64_t part) { text += std::to_string(part); }
 
 template <class... Parts>
 std::string Concat(const Parts&... parts) {
-  return JoinParts({MessagePart(parts)...});
+  std::string message;
+  (Append(message, parts), ...);
+  return message;
 }
 
 template <class... Parts>

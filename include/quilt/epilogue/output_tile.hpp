@@ -20,11 +20,8 @@ struct OutputTile {
 
   QUILT_DEVICE static OutputTile Of(const Group& group, const Work& work) {
     auto* const data = static_cast<Element*>(group.e_ptr);
-    if constexpr (kRowMajor) {
-      return {data + work.row * group.stride_E + work.column, group.stride_E, work.rows, work.columns};
-    } else {
-      return {data + work.column * group.stride_E + work.row, group.stride_E, work.columns, work.rows};
-    }
+    if (kRowMajor) return {data + work.row * group.stride_E + work.column, group.stride_E, work.rows, work.columns};
+    return {data + work.column * group.stride_E + work.row, group.stride_E, work.columns, work.rows};
   }
 
   // Returns the accumulator with lines for its rows.

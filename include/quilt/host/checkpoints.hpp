@@ -2,9 +2,6 @@
 // docs/four_bit.md gives the formats. A refusal names the tensor, and leaves `weights` alone.
 #pragma once
 
-#include <span>
-#include <vector>
-
 #include "quilt/host/four_bit_weights.hpp"
 
 namespace quilt {

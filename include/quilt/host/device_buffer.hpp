@@ -1,7 +1,7 @@
 // DeviceBuffer owns memory on a target's device.
 #pragma once
 
-#include <span>
+#include <memory>
 #include <stdexcept>
 
 #include "quilt/problem/host_args.hpp"
@@ -14,18 +14,10 @@ namespace quilt {
 template <Target T>
 class DeviceBuffer {
  public:
-  explicit DeviceBuffer(std::size_t bytes = 0) : bytes_(bytes) {
-    if (bytes != 0) Require(T::Allocate(data_, bytes));
-  }
-  DeviceBuffer(DeviceBuffer&& other) noexcept
-      : data_(std::exchange(other.data_, nullptr)), bytes_(std::exchange(other.bytes_, 0)) {}
-  DeviceBuffer& operator=(DeviceBuffer&& other) noexcept {
-    std::swap(data_, other.data_);
-    std::swap(bytes_, other.bytes_);
-    return *this;
-  }
-  ~DeviceBuffer() {
-    if (data_ != nullptr) static_cast<void>(T::Free(data_));
+  explicit DeviceBuffer(std::size_t bytes = 0) {
+    void* data = nullptr;
+    if (bytes != 0) Require(T::Allocate(data, bytes));
+    data_ = {data, Free{bytes}};
   }
 
   // Copies any contiguous range, such as a std::vector or a HostTensor.
@@ -37,10 +29,10 @@ class DeviceBuffer {
 
   template <class Element = void>
   Element* data() const {
-    return static_cast<Element*>(data_);
+    return static_cast<Element*>(data_.get());
   }
-  std::size_t size() const { return bytes_; }
-  operator Workspace() const { return {data(), bytes_}; }  // NOLINT(google-explicit-constructor)
+  std::size_t size() const { return data_ ? data_.get_deleter().bytes : 0; }
+  operator Workspace() const { return {data(), size()}; }  // NOLINT(google-explicit-constructor)
 
   // These copy the whole range, to or from the start of the buffer.
   template <class Range>
@@ -58,13 +50,16 @@ class DeviceBuffer {
   }
 
   void Copy(void* to, const void* from, std::size_t bytes) const {
-    if (bytes > bytes_)
-      throw std::length_error(detail::Concat("cannot copy ", bytes, " bytes with a buffer of ", bytes_));
+    if (bytes > size())
+      throw std::length_error(detail::Concat("cannot copy ", bytes, " bytes with a buffer of ", size()));
     if (bytes != 0) Require(T::Copy(to, from, bytes));
   }
 
-  void* data_ = nullptr;
-  std::size_t bytes_;
+  struct Free {
+    std::size_t bytes;
+    void operator()(void* data) const { static_cast<void>(T::Free(data)); }
+  };
+  std::unique_ptr<void, Free> data_;
 };
 
 }  // namespace quilt

@@ -1,10 +1,7 @@
 // FourBitWeights holds one expert's int4 or MXFP4 weights, laid out for the kernels. checkpoints.hpp makes them.
 #pragma once
 
-#include <algorithm>
-#include <span>
 #include <stdexcept>
-#include <vector>
 
 #include "quilt/host/host_tensor.hpp"
 

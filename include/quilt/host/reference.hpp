@@ -4,7 +4,6 @@
 #include <cmath>
 #include <cstdio>
 #include <stdexcept>
-#include <vector>
 
 #include "quilt/host/host_tensor.hpp"
 

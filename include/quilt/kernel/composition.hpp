@@ -4,6 +4,7 @@
 #include "quilt/epilogue/direct.hpp"
 #include "quilt/kernel/concepts.hpp"
 #include "quilt/kernel/plan.hpp"
+#include "quilt/partition/groups/descriptor_groups.hpp"
 #include "quilt/partition/walk.hpp"
 #include "quilt/pipeline/comp_v3.hpp"
 
@@ -68,8 +69,10 @@ struct Composition {
                                          Numerics::kZeroPoints,
                                          Elementwise::kSize,
                                          Elementwise::kNeedsState};
-  static constexpr Tiling kTiling = {Problem::kShape.block,     Numerics::kSliceUnit,       Pipeline::kWaveGroups,
-                                     DrawsTickets<Partitioner>, StreamingOf<Partitioner>(), kPartialColumns<Problem>};
+  using Karg = Descriptor<typename Pipeline::Maps>;
+  static constexpr Tiling kTiling = {
+      Problem::kShape.block,      Numerics::kSliceUnit,     Pipeline::kWaveGroups, DrawsTickets<Partitioner>,
+      StreamingOf<Partitioner>(), kPartialColumns<Problem>, sizeof(Karg)};
 };
 
 }  // namespace quilt::detail

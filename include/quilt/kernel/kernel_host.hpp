@@ -1,9 +1,6 @@
 // The host side of QuantGroupedGemmKernel checks arguments, sizes a launch and builds the kernel's arguments.
 #pragma once
 
-#include <span>
-#include <vector>
-
 #include "quilt/kernel/plan.hpp"
 #include "quilt/kernel/workspace_kernels.hpp"
 #include "quilt/partition/groups/descriptor_groups.hpp"
@@ -40,11 +37,9 @@ class KernelHost {
   static int GridSize(const StackedGemmHostArgs& stack) { return PlanOrNothing(stack).ids(); }
 
   static Status IsSupportedArgument(GroupList groups) {
-    Plan plan = EmptyPlan(groups);
-    QUILT_TRY(Fill(plan, groups));
-    for (std::size_t g = 0; g < groups.size(); ++g) QUILT_TRY(InGroup(g, CheckOperands(kFormat, groups[g])));
-    for (std::size_t g = 0; g < groups.size(); ++g) QUILT_TRY(InGroup(g, CheckFit(groups[g], {})));
-    return {};
+    QUILT_TRY(Plan(kTiling).Add(groups));
+    QUILT_TRY(CheckEach(groups, [](const Group& group) { return CheckOperands(kFormat, group); }));
+    return CheckEach(groups, [](const Group& group) { return CheckFit(group, {}); });
   }
   static Status IsSupportedArgument(const std::vector<Karg>& kargs) {
     std::vector<Group> groups;
@@ -53,8 +48,8 @@ class KernelHost {
     return IsSupportedArgument(groups);
   }
   static Status IsSupportedArgument(const StackedGemmHostArgs& stack) {
-    Plan plan = EmptyPlan(stack);
-    QUILT_TRY(Fill(plan, stack));
+    Plan plan(kTiling);
+    QUILT_TRY(plan.Add(stack));
     if (plan.ids() == 0) return {};
     QUILT_TRY(CheckOperands(kFormat, stack));
     if (!kFormat.options.pad_m && (SharesRows(stack) || stack.counts != nullptr))
@@ -94,7 +89,7 @@ class KernelHost {
   static Status Prepare(const StackedGemmHostArgs& stack, Workspace workspace, typename T::Stream stream = {}) {
     QUILT_TRY(IsSupportedArgument(stack));
     QUILT_TRY(CheckWorkspace(workspace, GetWorkSpaceSize(stack), alignof(Counters)));
-    if (stack.group_count != 0) QUILT_TRY(CheckApart(kFormat, stack.gemm));
+    QUILT_TRY(CheckApart(kFormat, stack));
     return ClearCounters(PlanOrNothing(stack), workspace, stream);
   }
 
@@ -102,18 +97,10 @@ class KernelHost {
   template <class Kernel>
   friend struct Launcher;
 
-  static Plan EmptyPlan(GroupList groups) { return Plan(kTiling, groups.size() * sizeof(Karg)); }
-  static Plan EmptyPlan(const StackedGemmHostArgs& /*stack*/) { return Plan(kTiling); }
-  static Status Fill(Plan& plan, const StackedGemmHostArgs& stack) { return plan.Add(stack); }
-  static Status Fill(Plan& plan, GroupList groups) {
-    QUILT_TRY(CheckRange("the number of groups", std::ssize(groups), 0, kMaxGroups));
-    for (std::size_t g = 0; g < groups.size(); ++g) QUILT_TRY(InGroup(g, plan.Add(groups[g])));
-    return {};
-  }
   template <class Groups>
   static Plan PlanOrNothing(const Groups& groups) {
-    Plan plan = EmptyPlan(groups);
-    return Fill(plan, groups) ? plan : Plan(kTiling);
+    Plan plan(kTiling);
+    return plan.Add(groups) ? plan : Plan(kTiling);
   }
 
   static Status CheckFit(const Group& group, const GroupStrides& group_strides) {
@@ -162,8 +149,7 @@ class KernelHost {
   }
 
   static Status Upload(GroupList groups, Workspace workspace, typename T::Stream stream) {
-    typename T::Permit permit;
-    permit.Add(workspace.data, workspace.bytes);
+    typename T::Permit permit(workspace.data, workspace.bytes);
     Uploader<T> uploader(workspace.data, stream);
     QUILT_TRY(ForEachKarg(groups, [&](const Karg& karg) { return uploader.Add(karg); }));
     QUILT_TRY(uploader.Flush());
@@ -171,8 +157,7 @@ class KernelHost {
   }
 
   static Status ClearCounters(const Plan& plan, Workspace workspace, typename T::Stream stream) {
-    typename T::Permit permit;
-    permit.Add(workspace.data, workspace.bytes);
+    typename T::Permit permit(workspace.data, workspace.bytes);
     return Clear<T>(static_cast<std::byte*>(workspace.data) + plan.CountersOffset(), plan.CounterBytes(), stream);
   }
 };

@@ -2,10 +2,7 @@
 // it can be captured in a graph. If it refuses, nothing was written.
 #pragma once
 
-#include <span>
-
 #include "quilt/kernel/grouped_gemm_kernel.hpp"
-#include "quilt/kernel/permit.hpp"
 
 namespace quilt {
 
@@ -16,12 +13,43 @@ struct LaunchOptions {
 
 namespace detail {
 
-// AMD counts a grid's threads in 32 bits. Workgroups take further work if there is more.
-inline Status CapWorkgroups(std::int64_t wanted, int max_workgroups, int& workgroups) {
-  if (max_workgroups < 0) return Invalid("max_workgroups (", max_workgroups, ") is less than 0");
-  workgroups = static_cast<int>(Min<std::int64_t>(wanted, 1 << 21));
-  if (max_workgroups != 0) workgroups = Min(workgroups, max_workgroups);
-  return {};
+// AMD counts a grid's threads in 32 bits.
+constexpr int Capped(std::int64_t wanted, int max_workgroups) {
+  return static_cast<int>(Min<std::int64_t>(wanted, max_workgroups != 0 ? Min(max_workgroups, 1 << 21) : 1 << 21));
+}
+
+// Starts at most `max_workgroups`, unless that is 0. Workgroups take further work if there is more.
+template <class T, class... Arguments>
+Status LaunchCapped(void (*kernel)(Arguments...), std::int64_t wanted, int threads, typename T::Stream stream,
+                    int max_workgroups, const std::type_identity_t<Arguments>&... arguments) {
+  QUILT_TRY(CheckRange("max_workgroups", max_workgroups, 0, INT32_MAX));
+  QUILT_TRY(T::CheckDevice());
+  return wanted == 0 ? Status() : T::Launch(kernel, {Capped(wanted, max_workgroups), threads, stream}, arguments...);
+}
+
+// Tells the simulator which host memory the operands cover.
+template <class Permit>
+void Allow(Permit& permit, const GemmFormat& format, const StackedGemmHostArgs& stack) {
+  const Group& group = stack.gemm;
+  if (group.M == 0 || group.N == 0) return;
+  const Footprints footprints = FootprintsOf(format, group);
+  const auto strides = GroupStridesOf(format, stack);
+  for (int i = 0; i < kOperandCount; ++i)
+    permit.Add(footprints[i].data, footprints[i].Bytes(stack.group_count, strides[i]));
+  for (int i = 0; i < kMaxExtraTensors && format.extra_bytes[i] != 0; ++i) {
+    const ExtraTensor& extra = group.extras[i];
+    const std::int64_t last =
+        (group.M - 1) * extra.stride_m + (group.N - 1) * extra.stride_n + (stack.group_count - 1) * extra.stride_group;
+    permit.Add(extra.ptr, (last + 1) * format.extra_bytes[i]);
+  }
+  for (const std::int32_t* table : {stack.offsets, stack.counts}) {
+    if (table != nullptr) permit.Add(table, stack.group_count * sizeof(std::int32_t));
+  }
+  if (const RowBlocks& blocks = stack.blocks; blocks.groups != nullptr) {
+    permit.Add(blocks.groups,
+               CeilDiv(group.M, blocks.per_row ? 1 : static_cast<int>(blocks.rows)) * sizeof(std::int32_t));
+    if (blocks.used_rows != nullptr) permit.Add(blocks.used_rows, sizeof(std::int32_t));
+  }
 }
 
 // A stack's workgroups draw their tiles from a counter only if that pays. An earlier kernel may have cleared it.
@@ -41,8 +69,7 @@ struct Launcher {
     if (plan.ids() == 0) return {};
     QUILT_TRY(CheckWorkspace(workspace, plan.Bytes(), alignof(typename Kernel::Karg)));
     QUILT_TRY(CheckApart(Kernel::kFormat, groups));
-    typename T::Permit permit;
-    permit.Add(workspace.data, workspace.bytes);
+    typename T::Permit permit(workspace.data, workspace.bytes);
     for (const Group& group : groups) Allow(permit, Kernel::kFormat, {group});
     QUILT_TRY(Kernel::Upload(groups, workspace, stream));
     return T::Launch(ListEntry<Kernel>, shape, workspace.data, static_cast<int>(groups.size()));
@@ -55,9 +82,8 @@ struct Launcher {
     QUILT_TRY(Shape(StackEntry<Kernel>, plan, stream, options, shape));
     if (plan.ids() == 0) return {};
     QUILT_TRY(CheckWorkspace(workspace, plan.Bytes(), alignof(Counters)));
-    QUILT_TRY(CheckApart(Kernel::kFormat, stack.gemm));
-    typename T::Permit permit;
-    permit.Add(workspace.data, workspace.bytes);
+    QUILT_TRY(CheckApart(Kernel::kFormat, stack));
+    typename T::Permit permit(workspace.data, workspace.bytes);
     Allow(permit, Kernel::kFormat, stack);
     typename Kernel::StackedKarg karg;
     QUILT_TRY(Kernel::Describe(stack, karg));
@@ -76,9 +102,9 @@ struct Launcher {
                       LaunchShape<Stream>& shape) {
     int resident = 0;
     QUILT_TRY(T::Capacity(entry, Kernel::kBlockSize, resident));
-    shape = {0, Kernel::kBlockSize, stream, /*overlaps=*/plan.CounterBytes() != 0};
-    return CapWorkgroups(options.persistent ? Min(resident, plan.Workgroups()) : plan.ids(), options.max_workgroups,
-                         shape.workgroups);
+    const int wanted = options.persistent ? Min(resident, plan.Workgroups()) : plan.ids();
+    shape = {Capped(wanted, options.max_workgroups), Kernel::kBlockSize, stream, /*overlaps=*/plan.CounterBytes() != 0};
+    return CheckRange("max_workgroups", options.max_workgroups, 0, INT32_MAX);
   }
 };
 

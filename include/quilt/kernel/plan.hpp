@@ -2,7 +2,7 @@
 #pragma once
 
 #include "quilt/partition/last_wave.hpp"
-#include "quilt/partition/slicing.hpp"
+#include "quilt/partition/partials.hpp"
 #include "quilt/problem/validate.hpp"
 
 namespace quilt::detail {
@@ -15,16 +15,22 @@ struct Tiling {
   bool draws_tickets;
   Streaming streaming;
   int partial_columns;  // partials are kept for a multiple of this many
+  int descriptor_bytes;
 };
 
 class Plan {
  public:
-  explicit Plan(const Tiling& tiling, std::size_t descriptor_bytes = 0)
-      : tiling_(tiling), descriptor_bytes_(descriptor_bytes) {}
+  explicit Plan(const Tiling& tiling) : tiling_(tiling) {}
 
   Status Add(const Group& group) {
     QUILT_TRY(CheckSizes(group));
     return Add(group, 1, Tiles(group.M, group.N), group.M);
+  }
+
+  Status Add(GroupList groups) {
+    QUILT_TRY(CheckRange("the number of groups", std::ssize(groups), 0, kMaxGroups));
+    descriptor_bytes_ = groups.size() * tiling_.descriptor_bytes;
+    return CheckEach(groups, [&](const Group& group) { return Add(group); });
   }
 
   // The rows may be unknown, so this plans for the worst.
@@ -93,7 +99,7 @@ class Plan {
   }
 
   Tiling tiling_;
-  std::size_t descriptor_bytes_;
+  std::size_t descriptor_bytes_ = 0;
   std::int64_t ids_ = 0;
   std::int64_t partial_bytes_ = 0;
   int pieces_ = 1;  // as on the device, the last group decides

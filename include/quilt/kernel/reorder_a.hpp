@@ -42,13 +42,8 @@ Status ReorderA(const StackedGemmHostArgs& stack, const std::int32_t* order, std
   constexpr GemmFormat kFormat = {DataType::kFp16, DataType::kFp16, DataType::kFp16};
   StackedGemmHostArgs copy{{}, stack.group_count, stack.offsets, stack.counts, stack.group_stride_A};
   copy.blocks = stack.blocks;
-  copy.gemm = QuantGroupedGemmHostArgs{.a_ptr = stack.gemm.a_ptr,
-                                       .b_ptr = order,
-                                       .e_ptr = to,
-                                       .M = stack.gemm.M,
-                                       .N = length,
-                                       .K = stack.gemm.K,
-                                       .stride_A = stack.gemm.stride_A};
+  const detail::Group& a = stack.gemm;
+  copy.gemm = {.a_ptr = a.a_ptr, .b_ptr = order, .e_ptr = to, .M = a.M, .N = length, .K = a.K, .stride_A = a.stride_A};
   QUILT_TRY(detail::CheckRange("group_count", copy.group_count, 0, kMaxGroups));
   QUILT_TRY(detail::CheckRange("length", length, 0, kMaxExtent));
   QUILT_TRY(detail::CheckSizes(copy.gemm));
@@ -61,23 +56,17 @@ Status ReorderA(const StackedGemmHostArgs& stack, const std::int32_t* order, std
   QUILT_TRY(detail::CheckPointer("to", to, 2));
   copy.group_stride_B = 0;
   QUILT_TRY(detail::CheckOperands(kFormat, copy));
-  QUILT_TRY(T::CheckDevice());
 
   const detail::GroupStrides strides = detail::GroupStridesOf(kFormat, copy);
-  detail::Stack<detail::NoMaps> karg{{},
-                                     detail::WithDefaultStrides(kFormat, copy.gemm),
-                                     {2 * strides[detail::kA], 4 * length, 2 * strides[detail::kE]},
-                                     copy.offsets,
-                                     copy.counts,
-                                     static_cast<int>(copy.group_count)};
-  karg.blocks = copy.blocks;
-  detail::LaunchShape<typename T::Stream> shape{0, detail::kReorderThreads, stream};
-  QUILT_TRY(detail::CapWorkgroups(detail::Min<std::int64_t>(rows, 4096), max_workgroups, shape.workgroups));
-  typename T::Permit permit;
-  permit.Add(order, copy.group_count * length * sizeof(std::int32_t));
+  detail::Stack<detail::NoMaps> karg{.offsets = copy.offsets, .counts = copy.counts, .blocks = copy.blocks};
+  karg.first = detail::WithDefaultStrides(kFormat, copy.gemm);
+  karg.group_bytes = {2 * strides[detail::kA], 4 * length, 2 * strides[detail::kE]};
+  karg.count = static_cast<int>(copy.group_count);
+  typename T::Permit permit(order, copy.group_count * length * sizeof(std::int32_t));
   copy.gemm.b_ptr = nullptr;
   detail::Allow(permit, kFormat, copy);
-  return T::Launch(detail::ReorderKernel<T>, shape, karg);
+  return detail::LaunchCapped<T>(detail::ReorderKernel<T>, detail::Min<std::int64_t>(rows, 4096),
+                                 detail::kReorderThreads, stream, max_workgroups, karg);
 }
 
 }  // namespace quilt

@@ -2,8 +2,6 @@
 // graph pointing at host memory.
 #pragma once
 
-#include <cstring>
-
 #include "quilt/target/target.hpp"
 
 namespace quilt::detail {

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "quilt/kernel/reorder_a.hpp"
-#include "quilt/moe/gate_rows.hpp"
 #include "quilt/moe/moe_plan.hpp"
 #include "quilt/moe/quantize_rows.hpp"
 #include "quilt/moe/rescale_rows.hpp"
@@ -68,8 +67,7 @@ class FusedMoe {
     if (tokens == 0 || args.hidden == 0) return {};
     QUILT_TRY(CheckReadings(args));
     QUILT_TRY(detail::CheckWorkspace(workspace, chunks.bytes, 64));
-    typename T::Permit permit;
-    permit.Add(workspace.data, workspace.bytes);
+    typename T::Permit permit(workspace.data, workspace.bytes);
     QUILT_TRY(CheckTokens(args, permit));
 
     // The chunks are about equal, because a short last one would read all the weights for few rows.
@@ -158,17 +156,10 @@ class FusedMoe {
                               stream, cap));
     QUILT_TRY(FusesGate(args) ? multiply(Up{}, plan.up, args.w13) : multiply(Down{}, plan.up, args.w13));
     if constexpr (kRowBlocks) {
-      if (has_rows && !FusesGate(args)) {
-        const detail::GateArgs<Intermediate, Element, Input> gate{static_cast<const Intermediate*>(up.e_ptr),
-                                                                  static_cast<const Element*>(args.w13.bias),
-                                                                  input_of(down),
-                                                                  scales_of(down),
-                                                                  plan.order.rows,
-                                                                  static_cast<int>(down.K),
-                                                                  up.stride_E,
-                                                                  down.stride_A,
-                                                                  args.activation};
-        QUILT_TRY(detail::GateRows<T>(routing, gate, stream, cap));
+      if (!FusesGate(args) && has_rows) {
+        QUILT_TRY(detail::LaunchCapped<T>(detail::GateKernel<T, Intermediate, Element, Input>,
+                                          detail::RowGrid<1>::Workgroups(routing.Slots(), down.K), detail::kRowThreads,
+                                          stream, cap, routing, plan.gate));
       }
     }
     if constexpr (Plan::kRescales) {
@@ -249,8 +240,7 @@ class FusedMoe {
 
   static Status ChooseProducts(const FusedMoeArgs& args, const Plan& plan, const TuningOptions& options,
                                typename T::Permit& permit, std::array<int, 2>& presets) {
-    detail::LaunchShape<typename T::Stream> shape{};
-    QUILT_TRY(detail::RowGrid<1>::Shape<T>(args.routing.tokens, args.hidden, {}, options.launch.max_workgroups, shape));
+    QUILT_TRY(detail::CheckRowGrid(args.routing.tokens, args.hidden));
     QUILT_TRY(detail::CheckRange("activation", static_cast<int>(args.activation), 0,
                                  static_cast<int>(Activation::kClampedSilu)));
     if (args.w13.bias != nullptr) {

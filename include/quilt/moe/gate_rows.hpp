@@ -1,4 +1,4 @@
-// GateRows adds the bias, gates and requantizes, as FusedEpilogue does, for a w13 that was quantized as one matrix. A
+// GateKernel adds the bias, gates and requantizes, as FusedEpilogue does, for a w13 that was quantized as one matrix. A
 // gated tile cannot take that, because its 128 ups would have two scales.
 #pragma once
 
@@ -11,7 +11,7 @@ namespace quilt::detail {
 // A row of `from` or of `bias` has `columns` gates and then as many ups.
 template <class From, class Bias, class To>
 struct GateArgs {
-  const From* from;
+  From* from;
   const Bias* bias;
   To* to;
   float* scales;
@@ -55,15 +55,6 @@ void GateKernel(const Routing routing, const GateArgs<From, Bias, To> args) {
         T::StoreGlobal(args.scales + row * CeilDiv(args.columns, kQuantizedBlock) + column / kQuantizedBlock, scale);
     });
   }
-}
-
-// The caller has checked the arguments.
-template <class T, class From, class Bias, class To>
-Status GateRows(const Routing& routing, const GateArgs<From, Bias, To>& args, typename T::Stream stream,
-                int max_workgroups) {
-  LaunchShape<typename T::Stream> shape{};
-  QUILT_TRY(RowGrid<1>::Shape<T>(routing.Slots(), args.columns, stream, max_workgroups, shape));
-  return T::Launch(GateKernel<T, From, Bias, To>, shape, routing, args);
 }
 
 }  // namespace quilt::detail

@@ -1,6 +1,7 @@
 // Lays out a layer's workspace, and describes its two products.
 #pragma once
 
+#include "quilt/moe/gate_rows.hpp"
 #include "quilt/moe/moe_args.hpp"
 #include "quilt/moe/sort_by_expert.hpp"
 #include "quilt/tuning/preset_parts.hpp"
@@ -18,7 +19,7 @@ class MoePlan {
   static constexpr int kAlignment = 256;
 
   // A shard that starts `lead` into a scale block is computed as if zeros filled the block up to there.
-  // Unless `fuses_gate`, the first product leaves its gates and ups for GateRows. Sizes must be within their limits.
+  // Unless `fuses_gate`, the first product leaves its gates and ups for GateKernel. Sizes must be within their limits.
   MoePlan(const FusedMoeArgs& args, std::int64_t lead, bool w2_lacks_lead, bool fuses_gate, std::uintptr_t workspace)
       : base_(workspace), slots_(args.routing.Slots()) {
     const std::int64_t width = args.intermediate == 0 ? 0 : lead + args.intermediate;
@@ -27,27 +28,32 @@ class MoePlan {
     auto* const results = Take<Intermediate>(slots_ * Pitch(args.hidden));
     up = Product(args, args.w13, results, 2 * width, args.hidden);
     down = Product(args, args.w2, Take<Input>(slots_ * Pitch(width)), args.hidden, width);
-    up.gemm.e_ptr = const_cast<void*>(down.gemm.a_ptr);
-    up.gemm.stride_E = down.gemm.stride_A;
+    auto* const activations = static_cast<Input*>(const_cast<void*>(down.gemm.a_ptr));
+    auto* const scales = static_cast<float*>(const_cast<void*>(down.gemm.aq_ptr));
+    const std::int64_t absent = width - args.intermediate;
     if (fuses_gate) {
-      up.gemm.fusion = {args.w13.bias,
-                        args.activation,
-                        args.interleaved,
-                        2 * (width - args.intermediate),
-                        nullptr,
-                        static_cast<float*>(const_cast<void*>(down.gemm.aq_ptr)),
-                        down.gemm.stride_AQ};
+      up.gemm.fusion = {args.w13.bias, args.activation, args.interleaved,   2 * absent,
+                        nullptr,       scales,          down.gemm.stride_AQ};
     } else {
-      up.gemm.stride_E = Pitch(2 * width);
-      up.gemm.e_ptr = Take<Intermediate>(slots_ * up.gemm.stride_E);
+      gate = {Take<Intermediate>(slots_ * Pitch(2 * width)),
+              static_cast<const Element*>(args.w13.bias),
+              activations,
+              scales,
+              order.rows,
+              static_cast<int>(width),
+              Pitch(2 * width),
+              Pitch(width),
+              args.activation};
     }
+    up.gemm.e_ptr = fuses_gate ? static_cast<void*>(activations) : gate.from;
+    up.gemm.stride_E = Pitch(fuses_gate ? width : 2 * width);
     if constexpr (kRescales) {
       up.gemm.e_ptr = Take<float>(slots_ * up.gemm.stride_E);
       row_scales = Take<float>(slots_);
     }
     down.gemm.e_ptr = results;
     down.gemm.stride_E = Pitch(args.hidden);
-    down.gemm.skip_K = w2_lacks_lead ? width - args.intermediate : 0;
+    down.gemm.skip_K = w2_lacks_lead ? absent : 0;
     reordered = Take<Input>(slots_ * Max(args.w13.order_length, args.w2.order_length));
   }
 
@@ -65,6 +71,7 @@ class MoePlan {
   ExpertOrder order;
   StackedGemmHostArgs up;
   StackedGemmHostArgs down;
+  GateArgs<Intermediate, Element, Input> gate{};
   Input* reordered;
   float* row_scales = nullptr;  // from RescaleRows
 

@@ -79,8 +79,7 @@ Status QuantizeRows(QuantizeArgs<From, To> args, typename T::Stream stream = {},
       detail::IsWideFloat(kDataTypeOf<From>) && (std::is_same_v<From, To> || detail::IsFloat8(kDataTypeOf<To>)),
       "QuantizeRows takes float, Fp16 or Bf16 to an 8-bit float, or copies it");
   QUILT_TRY(detail::CheckSizes(Routing{.tokens = args.tokens, .top_k = args.top_k}));
-  detail::LaunchShape<typename T::Stream> shape{};
-  QUILT_TRY(detail::RowGrid<detail::kQuantizeRuns>::Shape<T>(args.tokens, args.columns, stream, max_workgroups, shape));
+  QUILT_TRY(detail::CheckRowGrid(args.tokens, args.columns));
   const std::int64_t slots = args.tokens * args.top_k;
   if (slots == 0 || args.columns == 0) return {};
   typename T::Permit permit;
@@ -89,7 +88,9 @@ Status QuantizeRows(QuantizeArgs<From, To> args, typename T::Stream stream = {},
   QUILT_TRY(detail::CheckRows("to", args.to, slots, args.columns, args.stride_to, permit));
   const std::int64_t blocks = std::is_same_v<From, To> ? 0 : detail::CeilDiv(args.columns, detail::kQuantizedBlock);
   QUILT_TRY(detail::CheckRows("scales", args.scales, slots, blocks, args.stride_scales, permit));
-  return T::Launch(detail::QuantizeKernel<T, From, To>, shape, args);
+  const std::int64_t wanted = detail::RowGrid<detail::kQuantizeRuns>::Workgroups(args.tokens, args.columns);
+  return detail::LaunchCapped<T>(detail::QuantizeKernel<T, From, To>, wanted, detail::kRowThreads, stream,
+                                 max_workgroups, args);
 }
 
 }  // namespace quilt

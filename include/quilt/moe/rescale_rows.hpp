@@ -60,9 +60,7 @@ void RescaleKernel(const RescaleArgs args, int waves) {
 template <class T>
 Status RescaleRows(const RescaleArgs& args, std::int64_t most_rows, typename T::Stream stream, int max_workgroups) {
   const int waves = Min(Max(CeilDiv(args.columns, 2 * kRunLength * T::kWaveSize), 1), kRescaleThreads / T::kWaveSize);
-  LaunchShape<typename T::Stream> shape{0, waves * T::kWaveSize, stream};
-  QUILT_TRY(CapWorkgroups(most_rows, max_workgroups, shape.workgroups));
-  return T::Launch(RescaleKernel<T>, shape, args, waves);
+  return LaunchCapped<T>(RescaleKernel<T>, most_rows, waves * T::kWaveSize, stream, max_workgroups, args, waves);
 }
 
 }  // namespace quilt::detail

@@ -24,21 +24,19 @@ Status CheckTable(std::string_view name, const Element* data, std::int64_t lengt
   return CheckRows(name, data, 1, length, stride, permit);
 }
 
+inline Status CheckRowGrid(std::int64_t rows, std::int64_t columns) {
+  QUILT_TRY(CheckRange("columns", columns, 0, kMaxExtent));
+  return CheckRange("rows times columns / 128", rows * CeilDiv(columns, kQuantizedBlock), 0, kMaxTiles);
+}
+
 // Sixteen lanes take a piece of a row, which is kRuns blocks of 128: a run of each for every lane.
 template <int kRuns>
 struct RowGrid {
   static constexpr int kLanes = kQuantizedBlock / kRunLength;
   static constexpr int kPiece = kRuns * kQuantizedBlock;
 
-  template <class T>
-  static Status Shape(std::int64_t rows, std::int64_t columns, typename T::Stream stream, int max_workgroups,
-                      LaunchShape<typename T::Stream>& shape) {
-    QUILT_TRY(CheckRange("columns", columns, 0, kMaxExtent));
-    QUILT_TRY(CheckRange("rows times columns / 128", rows * CeilDiv(columns, kQuantizedBlock), 0, kMaxTiles));
-    shape = {0, kRowThreads, stream};
-    QUILT_TRY(CapWorkgroups(CeilDiv(rows * CeilDiv(columns, kPiece), kRowThreads / kLanes), max_workgroups,
-                            shape.workgroups));
-    return T::CheckDevice();
+  static std::int64_t Workgroups(std::int64_t rows, std::int64_t columns) {
+    return CeilDiv(rows * CeilDiv(columns, kPiece), kRowThreads / kLanes);
   }
 
   // Calls visit(row, column) for the lane's first run of each piece, in whole waves. A lane with no piece left gets a

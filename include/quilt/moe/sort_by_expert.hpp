@@ -80,10 +80,8 @@ Status Sort(const Routing& routing, const ExpertOrder& order, Counters* counters
             int max_workgroups) {
   const int waves =
       Min(static_cast<int>(routing.Slots()) / (kSortBatch * T::kWaveSize) + 1, kSortThreads / T::kWaveSize);
-  LaunchShape<typename T::Stream> shape{0, waves * T::kWaveSize, stream};
-  QUILT_TRY(CapWorkgroups(routing.experts + 1, max_workgroups, shape.workgroups));
-  QUILT_TRY(T::CheckDevice());
-  return T::Launch(SortKernel<T>, shape, routing, order, counters, waves);
+  return LaunchCapped<T>(SortKernel<T>, routing.experts + 1, waves * T::kWaveSize, stream, max_workgroups, routing,
+                         order, counters, waves);
 }
 
 }  // namespace detail

@@ -87,9 +87,8 @@ Status SumTopK(const Routing& routing, SumTopKArgs<Element, From> args, typename
   static_assert(detail::IsWideFloat(kDataTypeOf<Element>) && detail::IsWideFloat(kDataTypeOf<From>),
                 "SumTopK takes float, Fp16 or Bf16");
   QUILT_TRY(detail::CheckSizes(routing));
-  detail::LaunchShape<typename T::Stream> shape{};
-  QUILT_TRY(detail::RowGrid<1>::Shape<T>(routing.tokens, args.columns, stream, max_workgroups, shape));
-  if (shape.workgroups == 0) return {};
+  QUILT_TRY(detail::CheckRowGrid(routing.tokens, args.columns));
+  if (routing.tokens == 0 || args.columns == 0) return {};
   typename T::Permit permit;
   QUILT_TRY(detail::CheckIds(routing, permit));
   if (routing.topk_weights != nullptr)
@@ -100,9 +99,9 @@ Status SumTopK(const Routing& routing, SumTopKArgs<Element, From> args, typename
   QUILT_TRY(detail::CheckRows("from", args.from, routing.Slots(), args.columns, args.stride_from, permit));
   QUILT_TRY(detail::CheckRows("to", args.to, routing.tokens, args.columns, args.stride_to, permit));
   const auto launch = [&]<int kAtOnce>() {
-    QUILT_TRY(
-        detail::RowGrid<4 / kAtOnce>::template Shape<T>(routing.tokens, args.columns, stream, max_workgroups, shape));
-    return T::Launch(detail::SumKernel<T, Element, From, kAtOnce>, shape, routing, args);
+    const std::int64_t wanted = detail::RowGrid<4 / kAtOnce>::Workgroups(routing.tokens, args.columns);
+    return detail::LaunchCapped<T>(detail::SumKernel<T, Element, From, kAtOnce>, wanted, detail::kRowThreads, stream,
+                                   max_workgroups, routing, args);
   };
   if (routing.top_k == 1) return launch.template operator()<1>();
   return routing.top_k == 2 ? launch.template operator()<2>() : launch.template operator()<4>();

@@ -2,17 +2,14 @@
 #pragma once
 
 #include "quilt/partition/last_wave.hpp"
-#include "quilt/partition/slicing.hpp"
+#include "quilt/partition/partials.hpp"
 
 namespace quilt::detail {
 
 template <class Partitioner>
 constexpr Streaming StreamingOf() {
-  if constexpr (StreamsK<Partitioner>) {
-    return {Partitioner::kStreamWorkgroups, Partitioner::kStreamDepth};
-  } else {
-    return {};
-  }
+  if constexpr (StreamsK<Partitioner>) return {Partitioner::kStreamWorkgroups, Partitioner::kStreamDepth};
+  return {};
 }
 
 // A launch's ids run through the groups in order. In a group of T tiles, id u is tile u % T and slice u / T.

@@ -1,9 +1,7 @@
 // A Footprint is the memory that one operand of a group covers. The default strides follow from it.
 #pragma once
 
-#include <span>
-
-#include "quilt/problem/gemm_format.hpp"
+#include "quilt/problem/gemm_problem.hpp"
 #include "quilt/problem/packed_formats.hpp"
 
 namespace quilt::detail {

@@ -1,6 +1,7 @@
 // GemmProblem holds the target, element types, tile and options that the three parts of a kernel share.
 #pragma once
 
+#include "quilt/problem/host_args.hpp"
 #include "quilt/target/target.hpp"
 
 namespace quilt {
@@ -25,6 +26,21 @@ struct GemmOptions {
   StoreMode store = StoreMode::kSet;
   bool gather_a = false;  // the group's `ids` name its rows of A
   bool gated = false;     // B's columns are gates and ups, and a tile takes them in pairs, for FusedEpilogue
+};
+
+// This says what a kernel computes, as a value. Every kernel has its own in kFormat.
+struct GemmFormat {
+  DataType a;
+  DataType b;
+  DataType c;
+  QuantType quant{};
+  GemmOptions options{};
+  std::array<int, kMaxExtraTensors> extra_bytes{};  // an element's size for each extra tensor in use
+  bool fused = false;                               // whether the epilogue reads a group's `fusion`
+  DataType bias = DataType::kFloat32;
+  bool zero_points = false;  // a group may bring bz_ptr and its own block_BQ
+  int operation_size = 0;
+  bool needs_operation = false;  // it has members with no defaults
 };
 
 namespace detail {

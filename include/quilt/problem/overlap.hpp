@@ -35,8 +35,11 @@ inline Status CheckApart(const GemmFormat& format, const Group& group) {
 }
 
 inline Status CheckApart(const GemmFormat& format, GroupList groups) {
-  for (std::size_t g = 0; g < groups.size(); ++g) QUILT_TRY(InGroup(g, CheckApart(format, groups[g])));
-  return {};
+  return CheckEach(groups, [&](const Group& group) { return CheckApart(format, group); });
+}
+
+inline Status CheckApart(const GemmFormat& format, const StackedGemmHostArgs& stack) {
+  return stack.group_count == 0 ? Status() : CheckApart(format, stack.gemm);
 }
 
 }  // namespace quilt::detail

@@ -1,14 +1,18 @@
 // Arguments must meet these rules. Every refusal names the field and the rule; callers add the group.
 #pragma once
 
-#include <tuple>
-
 #include "quilt/problem/footprint.hpp"
 
 namespace quilt::detail {
 
-inline Status InGroup(std::size_t group, const Status& status) {
-  return status ? status : Status(status.code(), Concat("group ", group, ": ", status.message()));
+// Returns the first refusal, with its group's number.
+template <class Check>
+Status CheckEach(GroupList groups, Check check) {
+  for (std::size_t g = 0; g < groups.size(); ++g) {
+    if (const Status status = check(groups[g]); !status)
+      return {status.code(), Concat("group ", g, ": ", status.message())};
+  }
+  return {};
 }
 
 inline Status CheckRange(std::string_view field, std::int64_t value, std::int64_t least, std::int64_t most) {

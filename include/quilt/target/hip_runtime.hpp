@@ -2,7 +2,6 @@
 #pragma once
 
 #include <map>
-#include <vector>
 
 #include "quilt/target/target.hpp"
 
@@ -14,6 +13,7 @@ namespace quilt::detail {
 
 // Only the simulator needs to be told which memory a launch may touch.
 struct NoPermit {
+  explicit NoPermit(const void* /*data*/ = nullptr, std::size_t /*bytes*/ = 0) {}
   static void Add(const void* /*data*/, std::size_t /*bytes*/) {}
 };
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "quilt/problem/footprint.hpp"
-#include "quilt/tile/four_bit_decode.hpp"
+#include "quilt/quant/weight_format.hpp"
 
 namespace quilt::detail {
 

@@ -61,11 +61,8 @@ struct RowRun {
   }
 
   QUILT_DEVICE static float Widen(Element element) {
-    if constexpr (std::is_same_v<Element, Fp16>) {
-      return T::Widen(element);
-    } else {
-      return std::bit_cast<float>(std::uint32_t{std::bit_cast<Bits>(element)} << (32 - 8 * kSize));
-    }
+    if constexpr (std::is_same_v<Element, Fp16>) return T::Widen(element);
+    return std::bit_cast<float>(std::uint32_t{std::bit_cast<Bits>(element)} << (32 - 8 * kSize));
   }
 
   QUILT_DEVICE static Floats Widen(const Words& words) {

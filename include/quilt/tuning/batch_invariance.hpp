@@ -2,10 +2,6 @@
 // So a launch may still choose by its rows among presets that add in one order, but it never uses stream-K.
 #pragma once
 
-#include <algorithm>
-#include <span>
-#include <vector>
-
 #include "quilt/problem/validate.hpp"
 #include "quilt/tuning/preset.hpp"
 
@@ -47,9 +43,7 @@ inline Status CheckInvariance(const GemmFormat& format, const StackedGemmHostArg
 }
 
 inline Status CheckInvariance(const GemmFormat& format, GroupList groups, bool& unaligned_b) {
-  for (std::size_t g = 0; g < groups.size(); ++g)
-    QUILT_TRY(InGroup(g, CheckInvariance(format, groups[g], unaligned_b)));
-  return {};
+  return CheckEach(groups, [&](const Group& group) { return CheckInvariance(format, group, unaligned_b); });
 }
 
 inline StackedGemmHostArgs WithoutStreamK(StackedGemmHostArgs stack) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cmath>
-#include <span>
 
 #include "quilt/partition/last_wave.hpp"
 #include "quilt/tuning/preset.hpp"

@@ -1,8 +1,6 @@
 // WithDeviceTarget picks, in a program built for several chips, the one that the current device is.
 #pragma once
 
-#include <tuple>
-
 #include "quilt/target/target.hpp"
 
 namespace quilt {

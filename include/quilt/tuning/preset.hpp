@@ -1,8 +1,6 @@
 // A Preset names one of the kernels that TunedGemm chooses among. Each family of chips has a file of them.
 #pragma once
 
-#include <algorithm>
-
 #include "quilt/problem/footprint.hpp"
 
 namespace quilt {

@@ -84,9 +84,9 @@ class PresetGemm {
       if (options.preset.empty() ? options.batch_invariant && !invariant : options.preset != preset.name) continue;
       status = WithPreset<PresetGemm>(index, [&]<class Each>() { return Each::IsSupportedArgument(groups); });
       if (status) chosen = index;
-      if (status) return status;
+      if (status) break;
     }
-    if (!status) return status;
+    if (!status || chosen >= 0) return status;
     std::string names;
     for (const Preset& preset : kPresets) names += Concat(", ", preset.name);
     return Invalid("preset (", options.preset, ") is not one of ", names.substr(2));

@@ -1,8 +1,6 @@
 // In a stack, groups share their buffers, and their rows come from offsets, counts or blocks in device memory.
 #pragma once
 
-#include <span>
-
 #include "quilt/partition/groups/block_reader.hpp"
 #include "quilt/problem/work.hpp"
 

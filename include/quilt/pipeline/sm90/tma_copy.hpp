@@ -1,8 +1,6 @@
 // TMA moves tiles of A and B into LDS, and finished results out of it, through tensor maps that the host encodes.
 #pragma once
 
-#include <span>
-
 #include "quilt/problem/tile_lines.hpp"
 #include "quilt/problem/validate.hpp"
 #include "quilt/target/nvptx/async.hpp"

@@ -4,7 +4,6 @@
 #include "quilt/pipeline/sm90/scale_loader.hpp"
 #include "quilt/pipeline/sm90/tma_copy.hpp"
 #include "quilt/tile/accumulator.hpp"
-#include "quilt/tile/four_bit_decode.hpp"
 
 namespace quilt::detail {
 

@@ -4,7 +4,6 @@
 #if defined(__HIP__)
 
 #include "quilt/target/amdgpu/arithmetic.hpp"
-#include "quilt/target/amdgpu/matrix.hpp"
 
 #if __clang_major__ >= 19
 #define QUILT_LDS_SCOPE "workgroup", "local"

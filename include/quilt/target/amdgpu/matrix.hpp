@@ -18,45 +18,36 @@ using NativeBf16 = std::int16_t;  // never used: these compilers do not know gfx
 #endif
 
 struct AmdMatrixUnit {
+  using enum DataType;
+
   template <DataType kType, class Operand, class Acc>
   QUILT_DEVICE static void Multiply(Cdna2Atom<kType> /*atom*/, const Operand& a, const Operand& b, Acc& acc) {
-    if constexpr (kType == DataType::kInt8) {
-      Keep(__builtin_amdgcn_mfma_i32_16x16x16i8(a[0], b[0], Of(acc), 0, 0, 0), acc);
-    } else {
-      Multiply(Cdna3Atom<kType>{}, a, b, acc);
-    }
+    if constexpr (kType == kInt8) Keep(__builtin_amdgcn_mfma_i32_16x16x16i8(a[0], b[0], Of(acc), 0, 0, 0), acc);
+    if constexpr (kType != kInt8) Multiply(Cdna3Atom<kType>{}, a, b, acc);
   }
 
+  // Each chip reads its own flavour of 8-bit floats.
   template <DataType kType, class Operand, class Acc>
   QUILT_DEVICE static void Multiply(Cdna3Atom<kType> /*atom*/, const Operand& a, const Operand& b, Acc& acc) {
-    if constexpr (kType == DataType::kFp16) {
-      Keep(__builtin_amdgcn_mfma_f32_16x16x16f16(As<_Float16>(a), As<_Float16>(b), Of(acc), 0, 0, 0), acc);
-    } else if constexpr (kType == DataType::kBf16) {
-      Keep(__builtin_amdgcn_mfma_f32_16x16x16bf16_1k(As<std::int16_t>(a), As<std::int16_t>(b), Of(acc), 0, 0, 0), acc);
-    } else {
-      const auto x = std::bit_cast<std::int64_t>(a);
-      const auto y = std::bit_cast<std::int64_t>(b);
-      if constexpr (kType == DataType::kFp8Fnuz || kType == DataType::kFp8Ocp) {  // each chip reads its own flavour
-        Keep(__builtin_amdgcn_mfma_f32_16x16x32_fp8_fp8(x, y, Of(acc), 0, 0, 0), acc);
-      } else if constexpr (IsFloat8(kType)) {
-        Keep(__builtin_amdgcn_mfma_f32_16x16x32_bf8_bf8(x, y, Of(acc), 0, 0, 0), acc);
-      } else {
-        Keep(__builtin_amdgcn_mfma_i32_16x16x32_i8(x, y, Of(acc), 0, 0, 0), acc);
-      }
-    }
+    using Bits = std::conditional_t<SizeOf(kType) == 1, std::int64_t, decltype(As<Lane<kType>>(a))>;
+    const auto x = std::bit_cast<Bits>(a), y = std::bit_cast<Bits>(b);
+    constexpr bool kE4m3 = kType == kFp8Fnuz || kType == kFp8Ocp;
+    if constexpr (kType == kFp16) Keep(__builtin_amdgcn_mfma_f32_16x16x16f16(x, y, Of(acc), 0, 0, 0), acc);
+    if constexpr (kType == kBf16) Keep(__builtin_amdgcn_mfma_f32_16x16x16bf16_1k(x, y, Of(acc), 0, 0, 0), acc);
+    if constexpr (kE4m3) Keep(__builtin_amdgcn_mfma_f32_16x16x32_fp8_fp8(x, y, Of(acc), 0, 0, 0), acc);
+    if constexpr (IsFloat8(kType) && !kE4m3)
+      Keep(__builtin_amdgcn_mfma_f32_16x16x32_bf8_bf8(x, y, Of(acc), 0, 0, 0), acc);
+    if constexpr (kType == kInt8) Keep(__builtin_amdgcn_mfma_i32_16x16x32_i8(x, y, Of(acc), 0, 0, 0), acc);
   }
 
+  // Scales that are the constant 0 ask for the form of the 8-bit instruction that has none.
   template <DataType kType, class Operand, class Acc>
   QUILT_DEVICE static void Multiply(Cdna4Atom<kType> /*atom*/, const Operand& a, const Operand& b, Acc& acc) {
-    if constexpr (kType == DataType::kFp16) {
-      Keep(__builtin_amdgcn_mfma_f32_16x16x32_f16(As<_Float16>(a), As<_Float16>(b), Of(acc), 0, 0, 0), acc);
-    } else if constexpr (kType == DataType::kBf16) {
-      Keep(__builtin_amdgcn_mfma_f32_16x16x32_bf16(As<NativeBf16>(a), As<NativeBf16>(b), Of(acc), 0, 0, 0), acc);
-    } else if constexpr (kType == DataType::kInt8) {
-      Keep(__builtin_amdgcn_mfma_i32_16x16x64_i8(As<int>(a), As<int>(b), Of(acc), 0, 0, 0), acc);
-    } else {  // Scales that are the constant 0 ask for the form that has none.
-      MultiplyScaled<kType, kType>(a, 0, b, 0, acc);
-    }
+    const auto x = As<Lane<kType, NativeBf16>>(a), y = As<Lane<kType, NativeBf16>>(b);
+    if constexpr (kType == kFp16) Keep(__builtin_amdgcn_mfma_f32_16x16x32_f16(x, y, Of(acc), 0, 0, 0), acc);
+    if constexpr (kType == kBf16) Keep(__builtin_amdgcn_mfma_f32_16x16x32_bf16(x, y, Of(acc), 0, 0, 0), acc);
+    if constexpr (kType == kInt8) Keep(__builtin_amdgcn_mfma_i32_16x16x64_i8(x, y, Of(acc), 0, 0, 0), acc);
+    if constexpr (IsFloat8(kType)) MultiplyScaled<kType, kType>(a, 0, b, 0, acc);
   }
 
   // Lane l gives, in the low byte of its scale, the E8m0 for row l % 16 and the 32 elements from 32 (l / 16).
@@ -70,45 +61,38 @@ struct AmdMatrixUnit {
 
   template <DataType kType, class Operand, class Acc>
   QUILT_DEVICE static void Multiply(Rdna3Atom<kType> /*atom*/, const Operand& a, const Operand& b, Acc& acc) {
-    if constexpr (kType == DataType::kFp16) {
-      Keep(__builtin_amdgcn_wmma_f32_16x16x16_f16_w32(As<_Float16>(a), As<_Float16>(b), Of(acc)), acc);
-    } else if constexpr (kType == DataType::kBf16) {
-      Keep(__builtin_amdgcn_wmma_f32_16x16x16_bf16_w32(As<std::int16_t>(a), As<std::int16_t>(b), Of(acc)), acc);
-    } else {
-      Keep(__builtin_amdgcn_wmma_i32_16x16x16_iu8_w32(true, As<int>(a), true, As<int>(b), Of(acc), false), acc);
-    }
+    const auto x = As<Lane<kType>>(a), y = As<Lane<kType>>(b);
+    if constexpr (kType == kFp16) Keep(__builtin_amdgcn_wmma_f32_16x16x16_f16_w32(x, y, Of(acc)), acc);
+    if constexpr (kType == kBf16) Keep(__builtin_amdgcn_wmma_f32_16x16x16_bf16_w32(x, y, Of(acc)), acc);
+    if constexpr (kType == kInt8)
+      Keep(__builtin_amdgcn_wmma_i32_16x16x16_iu8_w32(true, x, true, y, Of(acc), false), acc);
   }
 
   template <DataType kType, class Operand, class Acc>
   QUILT_DEVICE static void Multiply(Rdna4Atom<kType> /*atom*/, const Operand& a, const Operand& b, Acc& acc) {
-    if constexpr (kType == DataType::kFp16) {
-      Keep(__builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(As<_Float16>(a), As<_Float16>(b), Of(acc)), acc);
-    } else if constexpr (kType == DataType::kBf16) {
-      Keep(__builtin_amdgcn_wmma_f32_16x16x16_bf16_w32_gfx12(As<std::int16_t>(a), As<std::int16_t>(b), Of(acc)), acc);
-    } else if constexpr (kType == DataType::kFp8Ocp) {
-      Keep(__builtin_amdgcn_wmma_f32_16x16x16_fp8_fp8_w32_gfx12(As<int>(a), As<int>(b), Of(acc)), acc);
-    } else if constexpr (kType == DataType::kBf8Ocp) {
-      Keep(__builtin_amdgcn_wmma_f32_16x16x16_bf8_bf8_w32_gfx12(As<int>(a), As<int>(b), Of(acc)), acc);
-    } else {
-      Keep(__builtin_amdgcn_wmma_i32_16x16x16_iu8_w32_gfx12(true, As<int>(a), true, As<int>(b), Of(acc), false), acc);
-    }
+    const auto x = As<Lane<kType>>(a), y = As<Lane<kType>>(b);
+    if constexpr (kType == kFp16) Keep(__builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(x, y, Of(acc)), acc);
+    if constexpr (kType == kBf16) Keep(__builtin_amdgcn_wmma_f32_16x16x16_bf16_w32_gfx12(x, y, Of(acc)), acc);
+    if constexpr (kType == kFp8Ocp) Keep(__builtin_amdgcn_wmma_f32_16x16x16_fp8_fp8_w32_gfx12(x, y, Of(acc)), acc);
+    if constexpr (kType == kBf8Ocp) Keep(__builtin_amdgcn_wmma_f32_16x16x16_bf8_bf8_w32_gfx12(x, y, Of(acc)), acc);
+    if constexpr (kType == kInt8)
+      Keep(__builtin_amdgcn_wmma_i32_16x16x16_iu8_w32_gfx12(true, x, true, y, Of(acc), false), acc);
   }
 
   // `kept` holds the two nonzero values of every four in the first operand, and `positions` two bits for each.
   template <DataType kType, class Acc>
   QUILT_DEVICE static void MultiplySparse(Cdna3Atom<kType> /*atom*/, const Packed<8>& kept, std::uint32_t positions,
                                           const Chunk& b, Acc& acc) {
-    if constexpr (kType == DataType::kFp16) {
-      Keep(__builtin_amdgcn_smfmac_f32_16x16x32_f16(As<_Float16>(kept), As<_Float16>(b), Of(acc), positions, 0, 0),
-           acc);
-    } else {
-      Keep(__builtin_amdgcn_smfmac_f32_16x16x32_bf16(As<std::int16_t>(kept), As<std::int16_t>(b), Of(acc), positions, 0,
-                                                     0),
-           acc);
-    }
+    const auto x = As<Lane<kType>>(kept);
+    const auto y = As<Lane<kType>>(b);
+    if constexpr (kType == kFp16) Keep(__builtin_amdgcn_smfmac_f32_16x16x32_f16(x, y, Of(acc), positions, 0, 0), acc);
+    if constexpr (kType == kBf16) Keep(__builtin_amdgcn_smfmac_f32_16x16x32_bf16(x, y, Of(acc), positions, 0, 0), acc);
   }
 
  private:
+  // The builtins take their operands as vectors of this.
+  template <DataType kType, class Bf16Lane = std::int16_t>
+  using Lane = std::conditional_t<kType == kFp16, _Float16, std::conditional_t<kType == kBf16, Bf16Lane, int>>;
   template <DataType kType>
   static constexpr int kFormat = kType == DataType::kFp4 ? 4 : static_cast<int>(kType == DataType::kBf8Ocp);
 

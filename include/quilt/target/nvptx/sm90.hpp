@@ -5,7 +5,6 @@
 #include "quilt/target/hip_runtime.hpp"
 #include "quilt/target/nvptx/async.hpp"
 #include "quilt/target/nvptx/atoms.hpp"
-#include "quilt/target/nvptx/device.hpp"
 #include "quilt/target/nvptx/matrix.hpp"
 
 namespace quilt {

@@ -1,10 +1,7 @@
 // These simulate the primitives that only AMD's chips have.
 #pragma once
 
-#include <vector>
-
 #include "quilt/target/sim/device.hpp"
-#include "quilt/target/sim/matrix.hpp"
 
 namespace quilt::detail::sim {
 

@@ -38,8 +38,7 @@ struct Arithmetic : DeviceDefaults {
   }
   template <int k0, int k1, int k2, int k3>
   static std::uint32_t PermuteBytes(std::uint32_t low, std::uint32_t high) {
-    const auto bytes = std::bit_cast<std::array<std::uint8_t, 8>>(std::array{low, high});
-    return std::bit_cast<std::uint32_t>(std::array{bytes[k0], bytes[k1], bytes[k2], bytes[k3]});
+    return PickBytes(low, high, k0 | k1 << 4 | k2 << 8 | k3 << 12);
   }
   [[gnu::noinline]] static std::uint32_t PickBytes(std::uint32_t low, std::uint32_t high, std::uint32_t picks,
                                                    Place place = Place::current()) {

@@ -1,16 +1,11 @@
 // This simulates asynchronous copies to and from LDS, and mbarriers. A copy lands only when someone awaits it.
 #pragma once
 
-#include <algorithm>
-#include <cstring>
 #include <map>
-#include <vector>
 
 #include "quilt/target/nvptx/async.hpp"
-#include "quilt/target/sim/clock.hpp"
 #include "quilt/target/sim/lds.hpp"
 #include "quilt/target/sim/memory.hpp"
-#include "quilt/target/sim/settings.hpp"
 
 namespace quilt::detail::sim {
 

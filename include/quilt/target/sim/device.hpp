@@ -1,9 +1,7 @@
 // These simulate the primitives that every target has. Each takes the caller's place, for reports.
 #pragma once
 
-#include <algorithm>
 #include <numeric>
-#include <vector>
 
 #include "quilt/target/sim/arithmetic.hpp"
 #include "quilt/target/sim/matrix.hpp"

@@ -1,15 +1,9 @@
 // These simulate the primitives that only sm_90a has.
 #pragma once
 
-#include <cstring>
 #include <map>
-#include <span>
-#include <vector>
 
-#include "quilt/target/nvptx/async.hpp"
-#include "quilt/target/sim/async.hpp"
 #include "quilt/target/sim/device.hpp"
-#include "quilt/target/sim/matrix.hpp"
 
 namespace quilt::detail::sim {
 

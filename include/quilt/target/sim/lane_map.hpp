@@ -1,8 +1,6 @@
 // A lane map tells the simulator where a matrix instruction keeps each element.
 #pragma once
 
-#include <vector>
-
 #include "quilt/core/core.hpp"
 
 namespace quilt::detail::sim {

@@ -1,12 +1,8 @@
 // A simulated workgroup's LDS starts poisoned, and finds races and accesses out of bounds.
 #pragma once
 
-#include <algorithm>
 #include <limits>
-#include <span>
-#include <vector>
 
-#include "quilt/target/sim/clock.hpp"
 #include "quilt/target/sim/fault.hpp"
 #include "quilt/target/sim/settings.hpp"
 

@@ -1,14 +1,8 @@
 // Executes matrix instructions from the vendors' lane maps. It knows nothing of the kernel's own atoms.
 #pragma once
 
-#include <algorithm>
-#include <cstring>
-#include <span>
-#include <vector>
-
 #include "quilt/target/sim/amd_lane_maps.hpp"
 #include "quilt/target/sim/fault.hpp"
-#include "quilt/target/sim/lane_map.hpp"
 
 namespace quilt::detail::sim {
 
@@ -90,12 +84,11 @@ class MatrixInstruction {
   // Adds first (16 x depth) * second (depth x 16) to the lanes' accumulators, from their `skip`-th byte on.
   void Accumulate(const Operand& first, const Operand& second, int depth, std::span<void* const> lanes,
                   int skip) const {
+    using Row [[gnu::vector_size(64), gnu::aligned(4), gnu::may_alias]] = float;  // fast at any level of optimization
     for (int row = 0; row < 16; ++row) {
-      std::array<float, 16> products{};
-      for (int k = 0; k < depth; ++k) {
-        for (int column = 0; column < 16; ++column)
-          products[column] += first[row * depth + k] * second[k * 16 + column];
-      }
+      Row products{};
+      for (int k = 0; k < depth; ++k)
+        products += first[row * depth + k] * *reinterpret_cast<const Row*>(&second[k * 16]);
       for (int column = 0; column < 16; ++column) {
         const RegisterPlace place = acc_[row * 16 + column];
         void* const sum = static_cast<std::byte*>(Of(lanes, place).acc) + skip + place.bit / 8;

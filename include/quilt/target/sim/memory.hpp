@@ -1,12 +1,10 @@
 // The simulator's global memory is host memory, of which a launch may touch only known ranges.
 #pragma once
 
-#include <algorithm>
 #include <iterator>
 #include <map>
 #include <mutex>
 #include <new>
-#include <vector>
 
 #include "quilt/target/sim/fault.hpp"
 
@@ -21,17 +19,19 @@ struct Range {
 // The Heap knows what the simulated runtime has allocated.
 class Heap {
  public:
-  static void* Allocate(std::size_t bytes) {
-    void* const data = ::operator new(bytes + 1, kAlignment, std::nothrow);
+  static Status Allocate(void*& data, std::size_t bytes) {
+    data = ::operator new(bytes + 1, kPage, std::nothrow);
+    if (data == nullptr) return {StatusCode::kRuntimeError, Concat("cannot allocate ", bytes, " bytes")};
     const std::scoped_lock lock(mutex_);
-    if (data != nullptr) sizes_[reinterpret_cast<std::uintptr_t>(data)] = bytes;
-    return data;
+    sizes_[reinterpret_cast<std::uintptr_t>(data)] = bytes;
+    return {};
   }
 
-  static void Free(void* data) {
+  static Status Free(void* data) {
     const std::scoped_lock lock(mutex_);
     sizes_.erase(reinterpret_cast<std::uintptr_t>(data));
-    ::operator delete(data, kAlignment);
+    ::operator delete(data, kPage);
+    return {};
   }
 
   static std::vector<Range> Ranges() {
@@ -43,7 +43,7 @@ class Heap {
   }
 
  private:
-  static constexpr std::align_val_t kAlignment{256};
+  static constexpr std::align_val_t kPage{256};
   static inline std::mutex mutex_;
   static inline std::map<std::uintptr_t, std::size_t> sizes_;
 };
@@ -51,14 +51,14 @@ class Heap {
 // While it lives, launches from this thread may also touch the host memory that was added to it.
 class Permit {
  public:
-  Permit() = default;
+  explicit Permit(const void* data = nullptr, std::size_t bytes = 0) { Add(data, bytes); }
   Permit(const Permit&) = delete;
   Permit& operator=(const Permit&) = delete;
   ~Permit() { granted_.resize(inherited_); }
 
   void Add(const void* data, std::size_t bytes) {  // NOLINT(readability-convert-member-functions-to-static)
     const auto begin = reinterpret_cast<std::uintptr_t>(data);
-    granted_.push_back({begin, begin + bytes});
+    if (bytes != 0) granted_.push_back({begin, begin + bytes});
   }
 
   static const std::vector<Range>& Granted() { return granted_; }

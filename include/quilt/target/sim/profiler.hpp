@@ -1,11 +1,8 @@
 // Counts what depends on how a wave's lanes act together: LDS bank conflicts, and the bytes that its loads fetch.
 #pragma once
 
-#include <algorithm>
 #include <map>
 #include <set>
-#include <tuple>
-#include <vector>
 
 #include "quilt/target/sim/fault.hpp"
 #include "quilt/target/sim/settings.hpp"

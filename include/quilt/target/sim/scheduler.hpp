@@ -1,13 +1,9 @@
 // Runs one workgroup's threads as fibers, in a seeded order, and finds divergent barriers and deadlocks.
 #pragma once
 
-#include <algorithm>
 #include <functional>
-#include <memory>
 #include <random>
-#include <vector>
 
-#include "quilt/target/sim/clock.hpp"
 #include "quilt/target/sim/fault.hpp"
 #include "quilt/target/sim/fiber.hpp"
 #include "quilt/target/sim/settings.hpp"
@@ -97,7 +93,8 @@ class Scheduler {
     Thread& thread = *current_;
     thread.Release(meeting.gathering);
     Meet(meeting, size, place, nullptr, [&](const std::vector<void*>&) { meeting.settled = meeting.gathering; });
-    Join(thread.clock, meeting.settled);
+    thread.clock = meeting.settled;
+    ++thread.clock[thread.thread];
   }
 
  private:
@@ -106,7 +103,7 @@ class Scheduler {
   void Spawn(int id, const std::function<void()>& body) {
     Thread& thread = threads_[id];
     thread.thread = id;
-    thread.clock.assign(threads_.size(), 0);
+    thread.clock.assign(RoundUp(threads_.size(), 4), 0);
     thread.clock[id] = 1;
     thread.fiber.Start([this, &thread, &body] {
       try {

@@ -2,14 +2,8 @@
 // with the place of any LDS race, access out of bounds, divergent barrier or deadlock. Link quilt::sim.
 #pragma once
 
-#include <algorithm>
-#include <cstring>
-
 #include "quilt/target/sim/amd.hpp"
 #include "quilt/target/sim/hopper.hpp"
-#include "quilt/target/sim/memory.hpp"
-#include "quilt/target/sim/settings.hpp"
-#include "quilt/target/sim/workgroup.hpp"
 
 namespace quilt {
 
@@ -17,6 +11,7 @@ namespace quilt {
 template <Target T>
 struct Simulated
     : T::Traits,
+      detail::sim::Heap,
       std::conditional_t<T::kFamily == detail::Family::kHopper, detail::sim::HopperDevice<typename T::Traits>,
                          detail::sim::AmdDevice<typename T::Traits>> {
   using Traits = typename T::Traits;
@@ -25,15 +20,6 @@ struct Simulated
   static constexpr bool kLaunchable = true;
   static constexpr bool kCompiling = true;
 
-  static Status Allocate(void*& data, std::size_t bytes) {
-    data = detail::sim::Heap::Allocate(bytes);
-    if (data != nullptr) return {};
-    return {StatusCode::kRuntimeError, detail::Concat("cannot allocate ", bytes, " bytes")};
-  }
-  static Status Free(void* data) {
-    detail::sim::Heap::Free(data);
-    return {};
-  }
   static Status Copy(void* to, const void* from, std::size_t bytes) {
     if (bytes != 0) std::memcpy(to, from, bytes);
     return {};

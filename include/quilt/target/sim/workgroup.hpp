@@ -1,20 +1,14 @@
 // A simulated Workgroup holds the state behind the device primitives, and RunGrid runs a grid of them.
 #pragma once
 
-#include <algorithm>
-#include <cstring>
 #include <functional>
 #include <map>
 #include <numeric>
 #include <random>
-#include <vector>
 
 #include "quilt/target/sim/async.hpp"
-#include "quilt/target/sim/lds.hpp"
-#include "quilt/target/sim/memory.hpp"
 #include "quilt/target/sim/profiler.hpp"
 #include "quilt/target/sim/scheduler.hpp"
-#include "quilt/target/sim/settings.hpp"
 
 namespace quilt::detail::sim {
 
