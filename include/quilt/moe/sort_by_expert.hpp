@@ -1,8 +1,6 @@
 // SortByExpert puts the slots of a routing in order of their experts, and keeps the order among one expert's.
 #pragma once
 
-#include <limits>
-
 #include "quilt/moe/routing.hpp"
 #include "quilt/moe/row_grid.hpp"
 
@@ -41,8 +39,7 @@ void SortKernel(const Routing routing, const ExpertOrder order, Counters* counte
             ExpertsOf<T, kSortBatch>(routing, [&](int i) QUILT_LAMBDA { return Min(slot(i), end - 1); });
         QUILT_UNROLL
         for (int i = 0; i < kSortBatch; ++i) {
-          if (first + i * T::kWaveSize < end)
-            visit(slot(i), slot(i) < end ? experts[i] : std::numeric_limits<int>::max());
+          if (first + i * T::kWaveSize < end) visit(slot(i), slot(i) < end ? experts[i] : INT32_MAX);
         }
       }
     };

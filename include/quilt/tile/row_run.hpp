@@ -116,11 +116,9 @@ struct RowRun {
   }
 
   QUILT_DEVICE static std::uint32_t TwoBytes(float low, float high) {
-    if constexpr (T::kHasFp8 && IsFnuz(kDataTypeOf<Element>) == T::kFnuz) {
+    if constexpr (T::kHasFp8 && IsFnuz(kDataTypeOf<Element>) == T::kFnuz)
       return T::template NarrowToBytes<Element>(low, high);
-    } else {
-      return Element(low).bits | std::uint32_t{Element(high).bits} << 8;
-    }
+    return Element(low).bits | std::uint32_t{Element(high).bits} << 8;
   }
 };
 

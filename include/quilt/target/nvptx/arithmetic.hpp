@@ -11,21 +11,17 @@ struct PtxArithmetic : DeviceDefaults {
   template <class Half>
   QUILT_DEVICE static std::uint32_t Narrow(float low, float high) {
     std::uint32_t pair = 0;
-    if constexpr (std::is_same_v<Half, Fp16>) {
-      asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-    } else {
-      asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-    }
+    if constexpr (std::is_same_v<Half, Fp16>) asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    if constexpr (std::is_same_v<Half, Bf16>) asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
     return pair;
   }
   template <class Byte>
   QUILT_DEVICE static std::uint32_t NarrowToBytes(float low, float high) {
     std::uint16_t pair = 0;
-    if constexpr (std::is_same_v<Byte, Fp8Ocp>) {
+    if constexpr (std::is_same_v<Byte, Fp8Ocp>)
       asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
-    } else {
+    if constexpr (std::is_same_v<Byte, Bf8Ocp>)
       asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
-    }
     return pair;
   }
 
@@ -42,11 +38,10 @@ struct PtxArithmetic : DeviceDefaults {
   template <class Half>
   QUILT_DEVICE static std::uint32_t MultiplyAddHalves(std::uint32_t pair, std::uint32_t factors,
                                                       std::uint32_t addends) {
-    if constexpr (std::is_same_v<Half, Fp16>) {
+    if constexpr (std::is_same_v<Half, Fp16>)
       asm("fma.rn.f16x2 %0, %0, %1, %2;" : "+r"(pair) : "r"(factors), "r"(addends));
-    } else {
+    if constexpr (std::is_same_v<Half, Bf16>)
       asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(pair) : "r"(factors), "r"(addends));
-    }
     return pair;
   }
   QUILT_DEVICE static float Widen(Fp16 value) {
