@@ -60,11 +60,7 @@ class ScaleView {
   // Strides are limited to 32 bits, so this is one multiplication.
   template <int kShared>
   QUILT_DEVICE static std::uint64_t Offset(std::uint32_t index, std::uint32_t bytes) {
-    if constexpr (kShared == 0 || kShared == ScaleBlock::kWhole) {
-      return 0;
-    } else {
-      return std::uint64_t{index / kShared} * bytes;
-    }
+    return kShared == 0 || kShared == ScaleBlock::kWhole ? 0 : std::uint64_t{index / Max(kShared, 1)} * bytes;
   }
 
   const std::byte* data_;

@@ -1,7 +1,6 @@
 // The simulator's global memory is host memory, of which a launch may touch only known ranges.
 #pragma once
 
-#include <iterator>
 #include <map>
 #include <mutex>
 #include <new>
