@@ -13,7 +13,19 @@ from typing import TypeVar
 
 import torch
 
-from bench import chart, contenders, four_bit, guarantees, layer_peers, pipelines, scaling, timing, workloads
+from bench import (
+    chart,
+    contenders,
+    four_bit,
+    guarantees,
+    layer_peers,
+    pipelines,
+    scaling,
+    served,
+    served_peers,
+    timing,
+    workloads,
+)
 from bench.chart import Record
 from bench.generate import generate
 from bench.layer import LayerProblem
@@ -100,14 +112,14 @@ def compare_guarantees(rows: list[Workload], rounds: int) -> None:
 def describe_machine() -> str:
     runtime = f"ROCm {torch.version.hip}" if torch.version.hip else f"CUDA {torch.version.cuda}"
     parts = [torch.cuda.get_device_name(), runtime, f"PyTorch {torch.__version__}"]
-    for peer in filter(importlib.util.find_spec, ("deep_gemm", "aiter", "marlin")):
+    for peer in filter(importlib.util.find_spec, ("deep_gemm", "aiter", "marlin", "vllm", "humming")):
         parts.append(f"{peer} {getattr(importlib.import_module(peer), '__version__', '')}".strip())
     return "; ".join(parts)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parts = (*MODES, *four_bit.MODES, "layer", "guarantees", "scaling", "pipelines")
+    parts = (*MODES, *four_bit.MODES, "layer", "served", "guarantees", "scaling", "pipelines")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts, help="what to measure (all)")
     parser.add_argument("--workloads", type=Path, default=workloads.DEFAULT, help="a CSV like bench/workloads.csv")
     parser.add_argument("--seed", type=int, help="in place of that CSV, generate workloads from this seed")
@@ -115,7 +127,7 @@ def main() -> None:
     parser.add_argument("--only", default="", type=re.compile, help="a pattern for the workloads' names")
     parser.add_argument("--rounds", type=int, default=25, help="replays of each contender (25)")
     parser.add_argument(
-        "--csv", type=Path, default=Path("build/bench.csv"), help="for every time; the chart goes beside it"
+        "--csv", type=Path, default=Path("build/bench.csv"), help="for every time; the charts go beside it"
     )
     args = parser.parse_args()
     try:
@@ -123,7 +135,8 @@ def main() -> None:
         rows = [row for row in every if args.only.search(row.name)]
     except (OSError, ValueError) as error:
         parser.error(str(error))
-    if not rows or args.rounds < 1:
+    layers = [row for model in served.MODELS for row in model.rows() if args.only.search(row.name)]
+    if not (rows or layers) or args.rounds < 1:
         parser.error("there must be at least one workload and one round")
     if not torch.cuda.is_available():
         if "pipelines" in args.parts:
@@ -145,6 +158,10 @@ def main() -> None:
             records += compare(
                 part, [row for row in rows if row.top_k], LayerProblem, layer_peers.everyone, args.rounds
             )
+        elif part == "served":
+            timed = compare(part, layers, served.ServedProblem, served_peers.everyone, args.rounds)
+            print(*served.summarize(timed), sep="\n")
+            records += timed
         elif part == "guarantees":
             compare_guarantees(rows, args.rounds)
         elif part == "scaling":
@@ -154,7 +171,9 @@ def main() -> None:
     args.csv.parent.mkdir(parents=True, exist_ok=True)
     with args.csv.open("w", newline="") as file:
         csv.writer(file).writerows([("mode", "workload", "contender", "microseconds"), *records])
-    chart.draw(records, describe_machine(), args.csv.with_suffix(".svg"))
+    products, whole = ([record for record in records if (record[0] == "served") == kind] for kind in (False, True))
+    chart.draw(products, describe_machine(), args.csv.with_suffix(".svg"))
+    chart.draw_by_tokens(whole, describe_machine(), args.csv.with_name(f"{args.csv.stem}_served.svg"))
 
 
 if __name__ == "__main__":

@@ -28,10 +28,9 @@ class LayerProblem(Problem):
         self.topk_ids = owners.view(-1, self.tokens).T[torch.randperm(self.tokens)].contiguous().int().to(device)
         self.topk_weights = torch.rand(self.topk_ids.shape, device=device).softmax(1)
         self.expected = torch.zeros_like(self.a, dtype=torch.float32)
-        for expert in range(self.groups):
+        for expert in (expert for expert, rows in enumerate(self.rows) if rows):
             tokens, choices = torch.where(self.topk_ids == expert)
-            gate, up = (self.a[tokens].float() @ widen(self.w13[expert], self.w13_scale[expert], 2).T).chunk(2, 1)
-            result = (torch.nn.functional.silu(gate) * up) @ widen(self.w2[expert], self.w2_scale[expert], 1).T
+            result = self._expert(expert, self.a[tokens].float())
             self.expected.index_add_(0, tokens, result * self.topk_weights[tokens, choices, None])
 
     def floor_us(self) -> float:
@@ -44,6 +43,13 @@ class LayerProblem(Problem):
         blocks = (self.groups, parts * -(-n // BLOCK), -(-k // BLOCK))
         device = self.a.device.type
         return random_fp8((self.groups, parts * n, k), device), random_scales(blocks, device) / math.sqrt(k)
+
+    def _widen(self, values: Tensor, scales: Tensor, parts: int) -> Tensor:
+        return widen(values, scales, parts)
+
+    def _expert(self, expert: int, x: Tensor) -> Tensor:
+        gate, up = (x @ self._widen(self.w13[expert], self.w13_scale[expert], 2).T).chunk(2, 1)
+        return (torch.nn.functional.silu(gate) * up) @ self._widen(self.w2[expert], self.w2_scale[expert], 1).T
 
 
 def widen(values: Tensor, scales: Tensor, parts: int) -> Tensor:

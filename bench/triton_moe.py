@@ -38,6 +38,13 @@ def _kernel(
     tl.store(out + ids[:, None].to(tl.int64) * n + columns, sums.to(tl.bfloat16), mask=ids[:, None] < slots)
 
 
+@triton.jit
+def silu_of_pairs(pairs: tl.tensor) -> tl.tensor:
+    """triton_kernels takes this as its activation, because it has only gpt-oss's."""
+    gate, up = tl.split(tl.reshape(pairs, (pairs.shape[0], pairs.shape[1] // 2, 2)))
+    return gate * up * tl.sigmoid(gate)
+
+
 def product(
     rows_of_a: tuple[Tensor, Tensor],
     b: Tensor,

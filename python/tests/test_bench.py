@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import quilt_gemm
-from bench import chart, contenders, four_bit, generate, layer, profiler, timing, workloads
+from bench import chart, contenders, four_bit, generate, layer, profiler, served, timing, workloads
 from bench.problem import MODES, Problem
 
 SMALL = workloads.Workload("small", "decode", 136, 288, (3, 0, 20))
@@ -91,6 +91,31 @@ def test_the_layer_gives_each_expert_its_rows_and_passes_the_check(device):
     timing.check(problem, ours)
     with pytest.raises(ArithmeticError):
         timing.check(problem, dataclasses.replace(ours, run=lambda: 1.1 * ours.run()))
+
+
+@pytest.mark.parametrize("weights", ["bf16", "fp8", "int4", "mxfp4"])
+def test_a_served_layer_passes_the_check_and_fails_without_an_expert(device, weights):
+    row = next(served.Model("small", weights, 4, 2, 256, 128).rows())
+    problem = served.ServedProblem(row, "served", device)
+    ours = served.quilt(problem)
+    timing.check(problem, ours)
+    problem.topk_ids[0, 0] = -1
+    with pytest.raises(ArithmeticError):
+        timing.check(problem, ours)
+
+
+def test_the_served_layers_are_summed_up_beside_their_best_rivals_and_drawn(tmp_path):
+    assert len({row.name for model in served.MODELS for row in model.rows()}) == 35
+    times = {"quilt": 10, "peer/slow": 99, "peer/fast": 20, "floor": 5}
+    records = [("served", "a_int4_8", *time) for time in times.items()]
+    records += [("served", "a_bf16_1", "quilt", 10), ("served", "a_bf16_1", "other", 5)]
+    assert list(served.summarize(records)) == [
+        "quilt, 2 layers in all: geometric mean 1.000, least 0.500",
+        "quilt, 1 layers of one token: geometric mean 0.500, least 0.500",
+        "quilt, 1 layers with four bits: geometric mean 2.000, least 2.000",
+    ]
+    chart.draw_by_tokens(records, "A card", tmp_path / "c.svg")
+    assert all(f">{word}<" in (tmp_path / "c.svg").read_text() for word in ("a_int4", "a_bf16", "peer", "other"))
 
 
 def test_generated_workloads_follow_their_seed_and_cover_the_ranges():
