@@ -121,7 +121,8 @@ TEST(PublicNames, Parts) {
                              .preshuffled_b = false,
                              .store = {},
                              .gather_a = false,
-                             .gated = false};
+                             .gated = false,
+                             .aligned = true};
   static_assert(kAll.c_layout == Problem::kOptions.c_layout && Problem::kShape.resident == 0);
   static_assert(kExist<Problem::Target, Problem::ADataType, Problem::BDataType, Problem::CDataType>);
   static_assert(Problem::kAType == Problem::kBType && Problem::kAType == Problem::kWideType &&
@@ -164,6 +165,7 @@ TEST(PublicNames, Concepts) {
   static_assert(IsEpilogue<FusedEpilogue<Problem>> && !IsEpilogue<EpilogueBase<Problem, Twice>>);
   static_assert(IsOperation<Twice> && IsOperation<WithExtras<Times, float>> && !IsOperation<Times>);
   static_assert(IsWeightFormat<Int4Weights> && IsWeightFormat<Fp8Weights<Fp8Ocp>> && !IsWeightFormat<Bf16>);
+  static_assert(std::is_class_v<Mxfp4Weights::ScalingDecoder<T>>);
   static_assert(Mxfp4Weights::kStorage == DataType::kFp4 && Mxfp4Weights::kScales == QuantType::BQuantMx.b);
   EXPECT_EQ((std::array{Int4Weights::Value(3), Mxfp4Weights::Value(3), Fp8Weights<Fp8Ocp>::Value(0x40)}),
             (std::array{-5.0F, 1.5F, 2.0F}));

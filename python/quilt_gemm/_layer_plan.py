@@ -134,12 +134,12 @@ class LayerPlan:
         return out
 
     def _bytes_to_write(self, tensors: Any) -> int:
-        """For each slot the layer writes a token, its activations and a result; in fp16 the last two as float32."""
+        """For each slot the layer writes its activations and a result, in fp16 as float32. FP8 tokens are copied."""
         (tokens, hidden), (experts, rows, _), expert_map = self.shape, tensors[W13].shape, tensors[EXPERT_MAP]
         here = torch.arange(experts) if expert_map is None else (expert_map >= 0).nonzero()
         size, wide = self.inputs.itemsize, 4 if self.dtype == torch.float16 else 0
-        slot = hidden * (size + (wide or 2)) + rows // 2 * (size + wide * (size - 1))
-        return int(torch.isin(tensors[TOPK_IDS].long(), here).sum() * slot + 2 * tokens * hidden)
+        slot = hidden * (wide or 2) + rows // 2 * (size + wide * (size - 1))
+        return int(torch.isin(tensors[TOPK_IDS].long(), here).sum() * slot + (2 + size % 2) * tokens * hidden)
 
 
 def _check_dtypes(x: Tensor, w13: Tensor, w2: Tensor, up: Packing, down: Packing, cast: bool) -> None:

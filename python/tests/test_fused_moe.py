@@ -292,7 +292,7 @@ def test_ordinary_dtypes_and_shapes_change_no_bit(device):
 @pytest.mark.parametrize(("kind", "dtype"), [("blocks", torch.bfloat16), ("act_order", torch.float16)])
 def test_chunks_change_no_bit(device, kind, dtype):
     layer = Layer(device, kind, dtype, tokens=23, bias=True, batch_invariant=True)
-    assert torch.equal(layer.run(max_workspace_bytes=12_000), layer.run())
+    assert torch.equal(layer.run(max_workspace_bytes=29_000), layer.run())
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="too large for the simulator")

@@ -48,7 +48,7 @@ constexpr auto kFusedConfigs = std::to_array<FusedConfig>({
      {.store = kAtomicAdd, .gather_a = true}},
     {kGfx1100, kMem, kFp8Ocp, kFp8Ocp, kFloat32, kFloat32, QuantType::TensorQuant, {{16, 96, 64}, {1, 3, 1}}, kGated},
     {kGfx1201, kPingPong, kFp16, kInt4, kFp16, kBf16, kInt4Usual, {{32, 64, 128}, {2, 2, 1}}, kBoth},
-    {kSm90, kSpecialized, kFp8Ocp, kFp8Ocp, kBf16, kFp8Ocp, kBlocks, {{64, 256, 128}, {4, 2, 1}}, kGated},
+    {kSm90, kSpecialized, kFp8Ocp, kFp8Ocp, kBf16, kFp8Ocp, kBlocks, {{64, 256, 128}, {4, 2, 1}}, kBoth},
     {kSm90,
      kSpecialized,
      kBf16,
@@ -56,11 +56,21 @@ constexpr auto kFusedConfigs = std::to_array<FusedConfig>({
      kFloat32,
      kFloat32,
      QuantType::BQuantMx,
-     {{64, 128, 128}, {4, 2, 1}},
-     kGated,
+     {{64, 128, 128}, {1, 8, 1}},
+     kBoth,
      true},
     {kSm90, kSpecialized, kFp16, kFp16, kFloat32, kFloat32, {}, {{128, 64, 64}, {4, 2, 1}}, {}},
     {kSm90, kSpecialized, kBf16, kBf16, kFloat32, kFloat32, {}, {{64, 256, 64}, {4, 2, 1}}, {}, false, false},
+    {kSm90, kSpecialized, kBf16, kBf16, kFloat32, kBf16, {}, {{64, 128, 64}, {4, 2, 1}}, kGated},
+    {kSm90,
+     kSpecialized,
+     kBf16,
+     kBf16,
+     kFloat32,
+     kBf16,
+     {},
+     {{64, 128, 64}, {4, 2, 1}},
+     {.gated = true, .aligned = false}},
 });
 
 template <int kIndex>
@@ -85,8 +95,8 @@ Subject Make() {
 }
 
 const Subject& FusedSubject(int index) {
-  static const std::array kSubjects = {Make<0>(), Make<1>(), Make<2>(), Make<3>(), Make<4>(),
-                                       Make<5>(), Make<6>(), Make<7>(), Make<8>()};
+  static const std::array kSubjects = {Make<0>(), Make<1>(), Make<2>(), Make<3>(), Make<4>(), Make<5>(),
+                                       Make<6>(), Make<7>(), Make<8>(), Make<9>(), Make<10>()};
   static_assert(std::tuple_size_v<decltype(kSubjects)> == kFusedConfigs.size());
   return kSubjects[index];
 }

@@ -169,11 +169,9 @@ TEST_F(Moe, TheWorkspaceIsLinearInSlotsWithNoPaddingForExperts) {
         .routing = {.tokens = tokens, .top_k = 8, .experts = experts}, .hidden = 2048, .intermediate = 768};
     return Layer::GetWorkSpaceSize(args);
   };
-  // One row of results, one of activations, their scales, and its place.
-  constexpr std::size_t kSlot = 2 * 2048 + 768 + 4 * (16 + 6) + 4;
-  EXPECT_GE(bytes(2048, 128) - bytes(1024, 128), kSlot * 8 * 1024);
-  // Counters add a little for each tile.
-  EXPECT_LE(bytes(2048, 128) - bytes(1024, 128), (kSlot + 16) * 8 * 1024);
+  // A slot has a row of results, one of activations and their scales, its row and its id. A token has its scales.
+  constexpr std::size_t kSlot = 2 * 2048 + 768 + 4 * 6 + 4 + 4;
+  EXPECT_EQ(bytes(2048, 128) - bytes(1024, 128), (kSlot * 8 + 4 * 16) * 1024);
   EXPECT_LE(bytes(1024, 512) - bytes(1024, 128), 256 * (512 - 128));
 }
 

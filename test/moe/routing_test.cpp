@@ -66,8 +66,14 @@ TYPED_TEST_SUITE(Around, Chips);
 
 TYPED_TEST(Around, SortingIsStableAtEverySize) {
   std::minstd_rand random(1);
-  for (const auto& [tokens, top_k, experts, cap] : std::vector<std::array<int, 4>>{
-           {0, 2, 3, 0}, {1, 10, 512, 0}, {67, 3, 7, 2}, {300, 1, 1, 0}, {2100, 8, 3, 0}, {4, 2, 0, 0}}) {
+  for (const auto& [tokens, top_k, experts, cap] : std::vector<std::array<int, 4>>{{0, 2, 3, 0},
+                                                                                   {1, 10, 512, 0},
+                                                                                   {67, 3, 7, 2},
+                                                                                   {300, 1, 1, 0},
+                                                                                   {2100, 8, 3, 0},
+                                                                                   {4, 2, 0, 0},
+                                                                                   {90, 2, 1024, 0},
+                                                                                   {90, 2, 2500, 2}}) {
     Ints ids(static_cast<std::size_t>(tokens) * top_k);
     for (int& id : ids) id = static_cast<int>(random() % (experts + 2)) - 1;
     Ints owners = ids;

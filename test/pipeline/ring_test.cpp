@@ -12,7 +12,7 @@ using Ring = detail::Ring<T, 7 * 1024>;
 
 void PassEntriesOfEverySize() {
   auto& ring = T::Lds<Ring>();
-  if (T::ThreadId() == 0) ring.Init(1);
+  if (T::ThreadId() == 0) ring.Init(0, 1);
   T::SyncWorkgroup();
   Ring::Producer producer;
   Ring::Cursor cursor;

@@ -61,5 +61,5 @@ refusal(OddPingPong "an even number of waves" -DPIPELINE=PingPongPipeline "-DBLO
 refusal(SpecializedTransposed "K contiguous and no packing" -DPIPELINE=WarpSpecializedPipeline
         "-DTARGET=Simulated<Sm90>" -DOPTIONS=.a_layout=Layout::kColumnMajor)
 refusal(SpecializedShape "needs 4 or 8 waves" -DPIPELINE=WarpSpecializedPipeline "-DTARGET=Simulated<Sm90>" "-DWAVES=1,2,1")
-refusal(SpecializedGather "TMA cannot gather" -DPIPELINE=WarpSpecializedPipeline "-DTARGET=Simulated<Sm90>"
-        -DOPTIONS=.gather_a=true)
+refusal(UnalignedInt4 "four-bit B only by TMA" -DPIPELINE=WarpSpecializedPipeline "-DTARGET=Simulated<Sm90>" -DA_TYPE=Bf16
+        -DB_TYPE=Int4 "-DWAVES=2,4,1" -DQUANT={} -DOPTIONS=.aligned=false)

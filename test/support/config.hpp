@@ -114,6 +114,16 @@ inline constexpr auto kConfigs = std::to_array<Config>({
     // The tiles of Hopper's wide and decode presets.
     {kSm90, kSpecialized, kFp8Ocp, kFp8Ocp, kBf16, kBlocks, {{128, 256, 128}, {4, 2, 1}}, kOffsets},
     {kSm90, kSpecialized, kFp8Ocp, kFp8Ocp, kBf16, QuantType::RowColQuant, {{256, 64, 128}, {4, 2, 1}}, kOffsets},
+    {kSm90,
+     kSpecialized,
+     kFp8Ocp,
+     kFp8Ocp,
+     kBf16,
+     kBlocks,
+     {{128, 128, 128}, {4, 2, 1}},
+     kOffsets,
+     kTicket,
+     {.aligned = false}},
 });
 
 // Indices of kConfigs.
@@ -129,6 +139,7 @@ enum Named {
   kFirstMx = kFirstInt4 + 8,
   kFirstPair = kFirstMx + 6,
   kConfigCount = kConfigs.size(),
+  kUnaligned = kConfigCount - 1,
   // The AMD presets follow: for each chip, each of block-scaled FP8, row/column FP8 and bf16, and each regime.
   kFirstPreset = kConfigCount,
   // Then for each chip, each of int4 weights, MXFP4 weights and MXFP8 by MXFP4, and each of two regimes.

@@ -62,6 +62,40 @@ TEST(SimulatorFinds, AWriteOverWhatAnotherThreadRead) {
   EXPECT_THAT(FaultOf(WriteAfterRead), AllOf(Names("LDS race"), HasSubstr("what was read by")));
 }
 
+template <bool kBeforeRead>
+void CountInLds() {
+  int* const counter = Amd::Lds<Words>().data();
+  if (Amd::ThreadId() == 0) Amd::StoreLds(counter, 0);
+  Amd::SyncWorkgroup();
+  Amd::FetchAndAddLds(counter, 2);
+  if (kBeforeRead) Amd::SyncWorkgroup();
+  if (Amd::LoadLds(counter) != 256 && kBeforeRead) Amd::Trap();
+}
+
+TEST(SimulatorFinds, AReadAmidAtomicAdditions) {
+  EXPECT_EQ(FaultOf(CountInLds<true>), "");
+  EXPECT_THAT(FaultOf(CountInLds<false>), Names("LDS race"));
+}
+
+TEST(SimulatorFinds, AReadOfWhatAnOverlappedKernelWrites) {
+  const Buffer word(sizeof(int));
+  const auto write = +[](int* to) {
+    Hopper::ReleaseSuccessor();
+    Hopper::StoreGlobal(to, 1);
+  };
+  const auto read = +[](int* from, bool awaits) {
+    if (awaits) Hopper::AwaitPredecessor();
+    Hopper::LoadGlobal(from);
+  };
+  const auto fault = [&](bool overlaps, bool awaits) {
+    EXPECT_TRUE(Hopper::Launch(write, {1, 1, nullptr}, word.data<int>()));
+    return Hopper::Launch(read, {1, 1, nullptr, overlaps}, word.data<int>(), awaits).message();
+  };
+  EXPECT_EQ(fault(false, false), "");
+  EXPECT_EQ(fault(true, true), "");
+  EXPECT_THAT(fault(true, false), Names("global race"));
+}
+
 TEST(SimulatorFinds, AccessesOutOfBoundsOrOffAlignment) {
   EXPECT_THAT(FaultOf([] { Amd::LoadLds(Amd::Lds<Words>().data() + Amd::ThreadId() + 129); }),
               Names("LDS access out of bounds"));

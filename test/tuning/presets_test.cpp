@@ -35,6 +35,13 @@ TEST(PastedPreset, IsTheKernelThatThePresetDescribes) {
   EXPECT_EQ(Pasted::Partitioner(m + 1, 1).TilesM(), 2);
 }
 
+TEST(UnalignedRows, StayWithTheWarpSpecializedPipeline) {
+  const Subject& subject = SubjectAt(kUnaligned);
+  if (const std::string reason = WhyNot(subject); !reason.empty()) GTEST_SKIP() << reason;
+  for (const int k : {8, 360}) EXPECT_TRUE(Multiplies(subject, {{3, 136, k}, {0, 136, k}, {150, 136, k}})) << k;
+  EXPECT_TRUE(Multiplies(subject, {{20, 128, 123}}, {.padding = 13, .skew = 8}));
+}
+
 #if !QUILT_TEST_GPU
 
 // For one whole tile.
@@ -164,6 +171,24 @@ TEST_F(HopperChoice, TakesTheWideTileForShortOrTallGroupsThatFillIt) {
   EXPECT_EQ(choice(4, 2048, 512), "batch");
   EXPECT_EQ(detail::HopperChoice({kBf16, kBf16, kBf16}, {256, 512, 2048, 4096}, 100), "prefill");
   EXPECT_EQ(detail::HopperChoice({kFp8Ocp, kFp8Ocp, kBf16}, {16, 250, 512, 4096, 0, true}, 100), "wide");
+}
+
+TEST_F(HopperChoice, LeavesTheTunedPathOnlyForRowsOffEightBytes) {
+  StackedGemmHostArgs stack = Stack(32 * 4, 0);
+  stack.gemm.K = 180;
+  EXPECT_EQ(Chosen(stack), "unaligned");
+  stack.gemm.K = 90;
+  EXPECT_EQ(Chosen(stack), "general");
+}
+
+TEST_F(HopperChoice, CutsAGatedProductAlongKOnlyIfItHasFewTiles) {
+  const auto choice = [](DataType type, double groups, double rows, double columns) {
+    return detail::HopperChoice({type, type, kBf16, {}, {.gated = true}}, {groups, rows, columns, 7168}, 100);
+  };
+  EXPECT_EQ(choice(kFp8Ocp, 8, 1, 512), "skinny");
+  EXPECT_EQ(choice(kFp8Ocp, 8, 1, 4096), "prefill");
+  EXPECT_EQ(choice(kBf16, 8, 1, 4096), "decode");
+  EXPECT_EQ(choice(kBf16, 8, 100, 4096), "prefill");
 }
 
 TEST_F(HopperChoice, TheWorkspaceServesEveryPreset) {

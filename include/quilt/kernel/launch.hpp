@@ -18,14 +18,22 @@ constexpr int Capped(std::int64_t wanted, int max_workgroups) {
   return static_cast<int>(Min<std::int64_t>(wanted, max_workgroups != 0 ? Min(max_workgroups, 1 << 21) : 1 << 21));
 }
 
-// Starts at most `max_workgroups`, unless that is 0. Workgroups take further work if there is more.
-template <class T, class... Arguments>
-Status LaunchCapped(void (*kernel)(Arguments...), std::int64_t wanted, int threads, typename T::Stream stream,
-                    int max_workgroups, const std::type_identity_t<Arguments>&... arguments) {
-  QUILT_TRY(CheckRange("max_workgroups", max_workgroups, 0, INT32_MAX));
-  QUILT_TRY(T::CheckDevice());
-  return wanted == 0 ? Status() : T::Launch(kernel, {Capped(wanted, max_workgroups), threads, stream}, arguments...);
-}
+// This says how to start one of the small kernels, whose workgroups take further work if there is more.
+template <class T>
+struct SmallLaunch {
+  typename T::Stream stream;
+  int max_workgroups;     // 0 sets no cap
+  bool overlaps = false;  // as in LaunchShape
+
+  template <class... Arguments>
+  Status operator()(void (*kernel)(Arguments...), std::int64_t wanted, int threads,
+                    const std::type_identity_t<Arguments>&... arguments) const {
+    QUILT_TRY(CheckRange("max_workgroups", max_workgroups, 0, INT32_MAX));
+    QUILT_TRY(T::CheckDevice());
+    if (wanted == 0) return {};
+    return T::Launch(kernel, {Capped(wanted, max_workgroups), threads, stream, overlaps}, arguments...);
+  }
+};
 
 // Tells the simulator which host memory the operands cover.
 template <class Permit>
@@ -52,8 +60,14 @@ void Allow(Permit& permit, const GemmFormat& format, const StackedGemmHostArgs& 
   }
 }
 
-// A stack's workgroups draw their tiles from a counter only if that pays. An earlier kernel may have cleared it.
-enum class Tickets : std::uint8_t { kOff, kOn, kCleared };
+// A layer clears this much of its products' workspace for the counters of both, which never use a k_batch.
+inline constexpr int kLayerCounterBytes = 256 + 2 * 2048 * sizeof(int);
+
+// TunedGemm and FusedMoe know these things of a stack's launch.
+struct Context {
+  bool tickets_pay = true;
+  Pending pending = Pending::kNothing;  // if anything is, then a layer has cleared the counters
+};
 
 // Starts a kernel whose arguments are supported.
 template <class Kernel>
@@ -62,7 +76,7 @@ struct Launcher {
   using Stream = typename T::Stream;
 
   static Status Start(GroupList groups, Workspace workspace, Stream stream, const LaunchOptions& options,
-                      Tickets /*tickets*/ = Tickets::kOn) {
+                      Context /*context*/ = {}) {
     const Plan plan = Kernel::PlanOrNothing(groups);
     LaunchShape<Stream> shape{};
     QUILT_TRY(Shape(ListEntry<Kernel>, plan, stream, options, shape));
@@ -76,7 +90,7 @@ struct Launcher {
   }
 
   static Status Start(const StackedGemmHostArgs& stack, Workspace workspace, Stream stream,
-                      const LaunchOptions& options, Tickets tickets = Tickets::kOn) {
+                      const LaunchOptions& options, Context context = {}) {
     const Plan plan = Kernel::PlanOrNothing(stack);
     LaunchShape<Stream> shape{};
     QUILT_TRY(Shape(StackEntry<Kernel>, plan, stream, options, shape));
@@ -87,13 +101,16 @@ struct Launcher {
     Allow(permit, Kernel::kFormat, stack);
     typename Kernel::StackedKarg karg;
     QUILT_TRY(Kernel::Describe(stack, karg));
-    const bool draws = tickets != Tickets::kOff && shape.workgroups != plan.ids();
-    if (plan.Bytes() == sizeof(Counters) && (!draws || tickets == Tickets::kCleared)) {
-      shape.overlaps = false;
-      return T::Launch(StackEntry<Kernel>, shape, karg, draws ? workspace.data : nullptr);
+    const bool only_ticket = plan.Bytes() == sizeof(Counters);
+    const bool needs_workspace = !only_ticket || (context.tickets_pay && shape.workgroups != plan.ids());
+    if (context.pending != Pending::kNothing) {
+      karg.pending = context.pending;
+      karg.partials_offset += kLayerCounterBytes - plan.CounterBytes();
+    } else if (needs_workspace) {
+      QUILT_TRY(Kernel::ClearCounters(plan, workspace, stream));
     }
-    QUILT_TRY(Kernel::ClearCounters(plan, workspace, stream));
-    return T::Launch(StackEntry<Kernel>, shape, karg, workspace.data);
+    shape.overlaps = context.pending != Pending::kNothing || (needs_workspace && shape.overlaps);
+    return T::Launch(StackEntry<Kernel>, shape, karg, needs_workspace ? workspace.data : nullptr);
   }
 
  private:

@@ -1,7 +1,6 @@
 // Plan counts a launch's work ids and lays out its workspace: descriptors, counters, stream-K's slots, and partials.
 #pragma once
 
-#include "quilt/partition/last_wave.hpp"
 #include "quilt/partition/partials.hpp"
 #include "quilt/problem/validate.hpp"
 
@@ -64,19 +63,21 @@ class Plan {
   std::int64_t partial_bytes() const { return partial_bytes_; }
   std::size_t CountersOffset() const { return descriptor_bytes_; }
   std::size_t CounterBytes() const {
-    if (partial_bytes_ == 0 && SlotBytes() == 0) return tiling_.draws_tickets && ids_ != 0 ? sizeof(Counters) : 0;
-    return sizeof(Counters) + RoundUp(ids_ * tiling_.wave_groups * sizeof(int), sizeof(Counters));
+    const std::int64_t counters = partial_bytes_ != 0 ? tiling_.streaming.MostSlots() + ids_ : Slots();
+    if (counters == 0) return tiling_.draws_tickets && ids_ != 0 ? sizeof(Counters) : 0;
+    return sizeof(Counters) + RoundUp(counters * tiling_.wave_groups * sizeof(int), sizeof(Counters));
   }
   std::int64_t PartialsOffset() const {
-    return static_cast<std::int64_t>(descriptor_bytes_ + CounterBytes()) + SlotBytes();
+    return static_cast<std::int64_t>(descriptor_bytes_ + CounterBytes()) +
+           Slots() * tiling_.tile.m * tiling_.tile.n * 4;
   }
   std::size_t Bytes() const { return PartialsOffset() + partial_bytes_; }
 
  private:
   // Stream-K needs a slot for each tile of the last wave, and one for each workgroup that shares it.
-  std::int64_t SlotBytes() const {
+  std::int64_t Slots() const {
     const std::int64_t most = tiling_.streaming.max_workgroups;
-    return pieces_ == 1 ? 0 : (Min(ids_, most) + Min(ids_ * pieces_, most)) * tiling_.tile.m * tiling_.tile.n * 4;
+    return pieces_ == 1 ? 0 : Min(ids_, most) + Min(ids_ * pieces_, most);
   }
   std::int64_t Tiles(std::int64_t m, std::int64_t n) const {
     return CeilDiv(m, tiling_.tile.m) * CeilDiv(n, tiling_.tile.n);

@@ -9,7 +9,8 @@ namespace detail {
 inline constexpr int kReorderThreads = 256;
 struct NoMaps {};
 
-// The stack's B is the order, and its E the sorted A. A workgroup takes a row at a time.
+// The stack's B is the order, and its E the sorted A. A workgroup takes a row at a time. A row that has an id is
+// gathered, and goes to the row of that number.
 template <class T>
 QUILT_GLOBAL(kReorderThreads)
 void ReorderKernel(QUILT_GRID_CONSTANT const Stack<NoMaps> stack) {
@@ -20,8 +21,10 @@ void ReorderKernel(QUILT_GRID_CONSTANT const Stack<NoMaps> stack) {
       const GroupSpan span = cursor.Seek(groups, id, [](const GroupSpan& rows) { return rows.rows; });
       if (span.rows == 0) return;
       const Group group = groups.View(span.group);
-      const int row = span.first_row + id - span.first_id;
-      const auto* const from = static_cast<const std::uint16_t*>(group.a_ptr) + row * group.stride_A;
+      int row = span.first_row + id - span.first_id;
+      if (group.ids.ptr != nullptr) row = T::LoadGlobal(group.ids.ptr + row);
+      const auto* const from =
+          static_cast<const std::uint16_t*>(group.a_ptr) + row / group.ids.per_row_A * group.stride_A;
       auto* const to = static_cast<std::uint16_t*>(group.e_ptr) + row * group.stride_E;
       for (int k = T::ThreadId(); k < span.columns; k += kReorderThreads) {
         const std::int32_t source = T::LoadGlobal(static_cast<const std::int32_t*>(group.b_ptr) + k);
@@ -31,6 +34,41 @@ void ReorderKernel(QUILT_GRID_CONSTANT const Stack<NoMaps> stack) {
   }
 }
 
+template <class T>
+Status Reorder(const StackedGemmHostArgs& stack, const RowIds& ids, const std::int32_t* order, std::int64_t length,
+               void* to, const SmallLaunch<T>& launch) {
+  // The checks of a product serve, with the result for E.
+  const bool gathers = ids.ptr != nullptr;
+  const GemmFormat format = {DataType::kFp16, DataType::kFp16, DataType::kFp16, {}, {.gather_a = gathers}, {}, gathers};
+  StackedGemmHostArgs copy{{}, stack.group_count, stack.offsets, stack.counts, stack.group_stride_A};
+  copy.blocks = stack.blocks;
+  const Group& a = stack.gemm;
+  copy.gemm = {.a_ptr = a.a_ptr, .b_ptr = order, .e_ptr = to, .M = a.M, .N = length, .K = a.K, .stride_A = a.stride_A};
+  copy.gemm.ids = {ids.ptr, ids.count, ids.per_row_A, gathers ? 1 : 0};
+  QUILT_TRY(CheckRange("group_count", copy.group_count, 0, kMaxGroups));
+  QUILT_TRY(CheckRange("length", length, 0, kMaxExtent));
+  QUILT_TRY(CheckSizes(copy.gemm));
+  QUILT_TRY(CheckBlocks(copy.blocks));
+  const std::int64_t rows =
+      copy.gemm.M * (SharesRows(copy) ? Min<std::int64_t>(copy.group_count, 1) : copy.group_count);
+  QUILT_TRY(CheckRange("the number of rows", rows, 0, kMaxTiles));
+  if (rows == 0 || length == 0) return {};
+  QUILT_TRY(CheckPointer("order", order, sizeof(std::int32_t)));
+  QUILT_TRY(CheckPointer("to", to, 2));
+  copy.group_stride_B = 0;
+  QUILT_TRY(CheckOperands(format, copy));
+
+  const GroupStrides strides = GroupStridesOf(format, copy);
+  Stack<NoMaps> karg{.offsets = copy.offsets, .counts = copy.counts, .blocks = copy.blocks};
+  karg.first = WithDefaultStrides(format, copy.gemm);
+  karg.group_bytes = {2 * strides[kA], 4 * length, 2 * strides[kE]};
+  karg.count = static_cast<int>(copy.group_count);
+  typename T::Permit permit(order, copy.group_count * length * sizeof(std::int32_t));
+  copy.gemm.b_ptr = nullptr;
+  Allow(permit, format, copy);
+  return launch(ReorderKernel<T>, Min<std::int64_t>(rows, 4096), kReorderThreads, karg);
+}
+
 }  // namespace detail
 
 // `stack` describes a row-major fp16 or bf16 A and its groups' rows; nothing else in it is used. `order` has `length`
@@ -38,35 +76,7 @@ void ReorderKernel(QUILT_GRID_CONSTANT const Stack<NoMaps> stack) {
 template <Target T>
 Status ReorderA(const StackedGemmHostArgs& stack, const std::int32_t* order, std::int64_t length, void* to,
                 typename T::Stream stream = {}, int max_workgroups = 0) {
-  // The checks of a product serve, with the result for E.
-  constexpr GemmFormat kFormat = {DataType::kFp16, DataType::kFp16, DataType::kFp16};
-  StackedGemmHostArgs copy{{}, stack.group_count, stack.offsets, stack.counts, stack.group_stride_A};
-  copy.blocks = stack.blocks;
-  const detail::Group& a = stack.gemm;
-  copy.gemm = {.a_ptr = a.a_ptr, .b_ptr = order, .e_ptr = to, .M = a.M, .N = length, .K = a.K, .stride_A = a.stride_A};
-  QUILT_TRY(detail::CheckRange("group_count", copy.group_count, 0, kMaxGroups));
-  QUILT_TRY(detail::CheckRange("length", length, 0, kMaxExtent));
-  QUILT_TRY(detail::CheckSizes(copy.gemm));
-  QUILT_TRY(detail::CheckBlocks(copy.blocks));
-  const std::int64_t rows =
-      copy.gemm.M * (detail::SharesRows(copy) ? detail::Min<std::int64_t>(copy.group_count, 1) : copy.group_count);
-  QUILT_TRY(detail::CheckRange("the number of rows", rows, 0, kMaxTiles));
-  if (rows == 0 || length == 0) return {};
-  QUILT_TRY(detail::CheckPointer("order", order, sizeof(std::int32_t)));
-  QUILT_TRY(detail::CheckPointer("to", to, 2));
-  copy.group_stride_B = 0;
-  QUILT_TRY(detail::CheckOperands(kFormat, copy));
-
-  const detail::GroupStrides strides = detail::GroupStridesOf(kFormat, copy);
-  detail::Stack<detail::NoMaps> karg{.offsets = copy.offsets, .counts = copy.counts, .blocks = copy.blocks};
-  karg.first = detail::WithDefaultStrides(kFormat, copy.gemm);
-  karg.group_bytes = {2 * strides[detail::kA], 4 * length, 2 * strides[detail::kE]};
-  karg.count = static_cast<int>(copy.group_count);
-  typename T::Permit permit(order, copy.group_count * length * sizeof(std::int32_t));
-  copy.gemm.b_ptr = nullptr;
-  detail::Allow(permit, kFormat, copy);
-  return detail::LaunchCapped<T>(detail::ReorderKernel<T>, detail::Min<std::int64_t>(rows, 4096),
-                                 detail::kReorderThreads, stream, max_workgroups, karg);
+  return detail::Reorder<T>(stack, {}, order, length, to, {stream, max_workgroups});
 }
 
 }  // namespace quilt

@@ -1,4 +1,4 @@
-// Before its first tile, a kernel checks a stack's offsets and writes the rows that no tile will.
+// Before its first tile, a kernel awaits its inputs, checks a stack's offsets and writes the rows that no tile will.
 #pragma once
 
 #include "quilt/partition/groups/descriptor_groups.hpp"
@@ -39,8 +39,14 @@ QUILT_DEVICE void FillRows(const Group& group, int first_row, std::uint32_t word
 template <class Composition, class T, class Maps, class Role>
 QUILT_DEVICE auto Begin(const StackedGroups<T, Maps>& groups, const Role& /*role*/) {
   const Stack<Maps>& stack = groups.stack();
-  int used = 0;
-  if constexpr (Role::kWalks || Role::kConsumerThreads != 0) used = groups.UsedRows();
+  // A role that only walks waits for the routing alone. The next kernel reads that too, and so starts only afterwards.
+  if constexpr (Role::kWalks) {
+    if (stack.pending >= (Role::kConsumerThreads != 0 ? Pending::kActivations : Pending::kRouting))
+      T::AwaitPredecessor();
+    if (stack.pending != Pending::kNothing) T::ReleaseSuccessor();
+  }
+  int used = 0;  // a layer's own offsets are sound
+  if (Role::kWalks || (Role::kConsumerThreads != 0 && stack.pending == Pending::kNothing)) used = groups.UsedRows();
   if constexpr (Role::kConsumerThreads != 0) {
     constexpr std::uint32_t kNans = NanWord(Composition::kFormat.c);
     if (stack.count < 0) T::Trap();

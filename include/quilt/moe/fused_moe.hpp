@@ -4,8 +4,6 @@
 
 #include "quilt/kernel/reorder_a.hpp"
 #include "quilt/moe/moe_plan.hpp"
-#include "quilt/moe/quantize_rows.hpp"
-#include "quilt/moe/rescale_rows.hpp"
 #include "quilt/moe/sum_top_k.hpp"
 #include "quilt/tuning/tuned_gemm.hpp"
 
@@ -98,9 +96,9 @@ class FusedMoe {
       args.routing.tokens = tokens;
       const Plan plan = PlanOf(args, Plan::kAlignment);  // any address that is not null
       const StackedGemmHostArgs up = plan.Reordered(plan.up, args.w13);
-      const std::size_t bytes =
-          plan.bytes() + detail::Max(FusesGate(args) ? Up::GetWorkSpaceSize(up) : Down::GetWorkSpaceSize(up),
-                                     Down::GetWorkSpaceSize(plan.Reordered(plan.down, args.w2)));
+      const std::size_t bytes = plan.bytes() + detail::kLayerCounterBytes +
+                                detail::Max(FusesGate(args) ? Up::GetWorkSpaceSize(up) : Down::GetWorkSpaceSize(up),
+                                            Down::GetWorkSpaceSize(plan.Reordered(plan.down, args.w2)));
       if (std::cmp_greater(bytes, args.max_workspace_bytes)) return false;
       chunks = {tokens, bytes};
       return true;
@@ -128,55 +126,50 @@ class FusedMoe {
 
   static Status Run(const FusedMoeArgs& args, const Plan& plan, std::array<int, 2> presets, Workspace workspace,
                     typename T::Stream stream, const TuningOptions& options) {
+    using detail::Pending;
     const Routing& routing = args.routing;
-    const int cap = options.launch.max_workgroups;
+    const detail::Group& down = plan.down.gemm;
     const Workspace rest{static_cast<std::byte*>(workspace.data) + plan.bytes(), workspace.bytes - plan.bytes()};
+    // Each kernel starts while the one before it runs. That needs both products, which pass on what has been awaited.
+    const bool has_rows = routing.Slots() != 0 && routing.experts != 0;
+    const bool overlaps = has_rows && down.K != 0;
+    const detail::SmallLaunch<T> after{stream, options.launch.max_workgroups};
+    const detail::SmallLaunch<T> overlapping{stream, options.launch.max_workgroups, overlaps};
     const auto multiply = [&](auto gemm, const StackedGemmHostArgs& product, const ExpertWeights& weights) {
+      const bool second = &weights == &args.w2;
       if constexpr (kFourBit) {
         if (weights.order_length != 0)
-          QUILT_TRY(ReorderA<T>(product, weights.order, weights.order_length, plan.reordered, stream, cap));
+          QUILT_TRY(
+              detail::Reorder(product, product.gemm.ids, weights.order, weights.order_length, plan.reordered, after));
       }
-      return detail::StartPreset<decltype(gemm)>(presets[&weights == &args.w2], plan.Reordered(product, weights), rest,
-                                                 stream, options, detail::Tickets::kCleared);
+      const Pending pending = !overlaps ? Pending::kNothing : second ? Pending::kActivations : Pending::kRouting;
+      return detail::StartPreset<decltype(gemm)>(presets[second], plan.Reordered(product, weights), rest, stream,
+                                                 options, pending);
     };
-    const QuantGroupedGemmHostArgs& up = plan.up.gemm;
-    const QuantGroupedGemmHostArgs& down = plan.down.gemm;
-    const auto input_of = [](const detail::Group& gemm) { return static_cast<Input*>(const_cast<void*>(gemm.a_ptr)); };
-    const auto scales_of = [](const detail::Group& gemm) {
-      return static_cast<float*>(const_cast<void*>(gemm.aq_ptr));
-    };
-    const bool has_rows = routing.Slots() != 0 && routing.experts != 0;
 
-    // The sort also clears the ticket, and each product leaves it at zero for the next.
-    auto* const counters = rest.bytes != 0 ? static_cast<detail::Counters*>(rest.data) : nullptr;
-    QUILT_TRY(detail::Sort<T>(routing, plan.order, counters, stream, cap));
-    QUILT_TRY(QuantizeRows<T>(QuantizeArgs<Element, Input>{static_cast<const Element*>(args.x), input_of(up),
-                                                           scales_of(up), routing.tokens, args.hidden, args.stride_x,
-                                                           up.stride_A, up.stride_AQ, plan.order.rows, routing.top_k},
-                              stream, cap));
-    QUILT_TRY(FusesGate(args) ? multiply(Up{}, plan.up, args.w13) : multiply(Down{}, plan.up, args.w13));
-    if constexpr (kRowBlocks) {
-      if (!FusesGate(args) && has_rows) {
-        QUILT_TRY(detail::LaunchCapped<T>(detail::GateKernel<T, Intermediate, Element, Input>,
-                                          detail::RowGrid<1>::Workgroups(routing.Slots(), down.K), detail::kRowThreads,
-                                          stream, cap, routing, plan.gate));
-      }
+    const QuantizeArgs<Element, Input> none{};
+    QUILT_TRY(detail::Prologue(routing, plan.order, FusesGate(args) ? plan.tokens : none, rest.data, after));
+    if (FusesGate(args)) {
+      QUILT_TRY(multiply(Up{}, plan.up, args.w13));
+    } else if constexpr (kRowBlocks) {
+      QUILT_TRY(QuantizeRows<T>(plan.tokens, stream, after.max_workgroups));
+      QUILT_TRY(multiply(Down{}, plan.up, args.w13));
+      const std::int64_t wanted = has_rows ? detail::RowGrid<1>::Workgroups(routing.Slots(), down.K) : 0;
+      QUILT_TRY(
+          after(detail::GateKernel<T, Intermediate, Element, Input>, wanted, detail::kRowThreads, routing, plan.gate));
     }
-    if constexpr (Plan::kRescales) {
-      if (has_rows) {
-        const detail::RescaleArgs rescale{
-            static_cast<const float*>(up.e_ptr),      input_of(down),           plan.row_scales,
-            plan.order.offsets + routing.experts - 1, static_cast<int>(down.K), down.stride_A};
-        QUILT_TRY(detail::RescaleRows<T>(rescale, routing.Slots(), stream, cap));
-      }
-    }
+    if constexpr (Plan::kRescales)
+      QUILT_TRY(detail::RescaleRows(plan.rescale, has_rows ? routing.Slots() : 0, overlapping));
     QUILT_TRY(multiply(Down{}, plan.down, args.w2));
-    return SumTopK<T>(
-        routing,
-        SumTopKArgs<Element, Intermediate>{static_cast<const Intermediate*>(down.e_ptr),
-                                           static_cast<Element*>(args.out), args.hidden, down.stride_E, args.stride_out,
-                                           plan.order.rows, static_cast<const Element*>(args.w2.bias), plan.row_scales},
-        stream, cap);
+    const SumTopKArgs<Element, Intermediate> sum{static_cast<const Intermediate*>(down.e_ptr),
+                                                 static_cast<Element*>(args.out),
+                                                 args.hidden,
+                                                 down.stride_E,
+                                                 args.stride_out,
+                                                 plan.order.rows,
+                                                 static_cast<const Element*>(args.w2.bias),
+                                                 plan.rescale.scales};
+    return detail::Sum(routing, sum, overlapping);
   }
 
   // Returns the elements of the intermediate that share a scale of w2, or 1 if a shard may start anywhere.
@@ -247,7 +240,9 @@ class FusedMoe {
       QUILT_TRY(detail::CheckTable("w13.bias", static_cast<const Element*>(args.w13.bias),
                                    args.routing.experts * 2 * args.intermediate, permit));
     }
-    if (args.w2.bias != nullptr) QUILT_TRY(detail::CheckPointer("w2.bias", args.w2.bias, sizeof(Element)));
+    if (args.w2.bias != nullptr)
+      QUILT_TRY(detail::CheckTable("w2.bias", static_cast<const Element*>(args.w2.bias),
+                                   args.routing.experts * args.hidden, permit));
     const auto check = [&](auto gemm, std::string_view name, const StackedGemmHostArgs& product,
                            const ExpertWeights& weights) {
       Status status = gemm.Choose(plan.Reordered(product, weights), options, presets[&weights == &args.w2]);

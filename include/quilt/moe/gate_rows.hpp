@@ -27,7 +27,7 @@ QUILT_GLOBAL(kRowThreads)
 void GateKernel(const Routing routing, const GateArgs<From, Bias, To> args) {
   QUILT_ORDERED_MATH
   if constexpr (T::kCompiling) {
-    RowGrid<1>::ForEach<T>(routing.Slots(), args.columns, [&](int slot, int column) QUILT_LAMBDA {
+    RowGrid<1>::ForEach<T>(T::WorkgroupId(), routing.Slots(), args.columns, [&](int slot, int column) QUILT_LAMBDA {
       const std::int64_t row = T::LoadGlobal(args.rows + slot);
       const std::int64_t expert = ExpertsOf<T, 1>(routing, [&](int /*index*/) QUILT_LAMBDA { return slot; })[0];
       const int count = row >= 0 ? args.columns - column : 0;

@@ -3,7 +3,8 @@
 
 #include "quilt/moe/gate_rows.hpp"
 #include "quilt/moe/moe_args.hpp"
-#include "quilt/moe/sort_by_expert.hpp"
+#include "quilt/moe/prologue.hpp"
+#include "quilt/moe/rescale_rows.hpp"
 #include "quilt/tuning/preset_parts.hpp"
 
 namespace quilt::detail {
@@ -23,11 +24,12 @@ class MoePlan {
   MoePlan(const FusedMoeArgs& args, std::int64_t lead, bool w2_lacks_lead, bool fuses_gate, std::uintptr_t workspace)
       : base_(workspace), slots_(args.routing.Slots()) {
     const std::int64_t width = args.intermediate == 0 ? 0 : lead + args.intermediate;
-    order = {Take<std::int32_t>(args.routing.experts), Take<std::int32_t>(slots_)};
-    // The second product overwrites the first one's A.
+    order = {Take<std::int32_t>(args.routing.experts), Take<std::int32_t>(slots_), Take<std::int32_t>(slots_)};
+    // The second product overwrites the copy of the tokens, if there is one.
     auto* const results = Take<Intermediate>(slots_ * Pitch(args.hidden));
-    up = Product(args, args.w13, results, 2 * width, args.hidden);
-    down = Product(args, args.w2, Take<Input>(slots_ * Pitch(width)), args.hidden, width);
+    up = Product(args, args.w13, results, fuses_gate ? args.routing.tokens : slots_, 2 * width, args.hidden);
+    down = Product(args, args.w2, Take<Input>(slots_ * Pitch(width)), slots_, args.hidden, width);
+    PlanTokens(args, fuses_gate);
     auto* const activations = static_cast<Input*>(const_cast<void*>(down.gemm.a_ptr));
     auto* const scales = static_cast<float*>(const_cast<void*>(down.gemm.aq_ptr));
     const std::int64_t absent = width - args.intermediate;
@@ -48,8 +50,10 @@ class MoePlan {
     up.gemm.e_ptr = fuses_gate ? static_cast<void*>(activations) : gate.from;
     up.gemm.stride_E = Pitch(fuses_gate ? width : 2 * width);
     if constexpr (kRescales) {
-      up.gemm.e_ptr = Take<float>(slots_ * up.gemm.stride_E);
-      row_scales = Take<float>(slots_);
+      auto* const wide = Take<float>(slots_ * Pitch(width));
+      up.gemm.e_ptr = wide;
+      const std::int32_t* const used_rows = order.offsets + Max<std::int64_t>(args.routing.experts - 1, 0);
+      rescale = {wide, activations, Take<float>(slots_), used_rows, static_cast<int>(width), Pitch(width)};
     }
     down.gemm.e_ptr = results;
     down.gemm.stride_E = Pitch(args.hidden);
@@ -64,19 +68,46 @@ class MoePlan {
   StackedGemmHostArgs Reordered(StackedGemmHostArgs product, const ExpertWeights& weights) const {
     if (weights.order_length == 0) return product;
     product.gemm.a_ptr = reordered;
+    product.gemm.ids.per_row_A = 1;
     product.gemm.K = product.gemm.stride_A = weights.order_length;
     return product;
   }
 
   ExpertOrder order;
+  QuantizeArgs<Element, Input> tokens;  // none of them if the first product reads x itself
   StackedGemmHostArgs up;
   StackedGemmHostArgs down;
   GateArgs<Intermediate, Element, Input> gate{};
   Input* reordered;
-  float* row_scales = nullptr;  // from RescaleRows
+  RescaleArgs rescale{};
 
  private:
   static std::int64_t Pitch(std::int64_t columns) { return RoundUp(columns, kChunkBytes); }
+
+  // A gated product gathers its rows. It takes them from x if they are whole chunks within a buffer's reach, and else
+  // from one copy of each token. Any other product needs a copy for each slot.
+  void PlanTokens(const FusedMoeArgs& args, bool gathers) {
+    Group& gemm = up.gemm;
+    tokens = {static_cast<const Element*>(args.x),
+              static_cast<Input*>(const_cast<void*>(gemm.a_ptr)),
+              static_cast<float*>(const_cast<void*>(gemm.aq_ptr)),
+              slots_ != 0 ? args.routing.tokens : 0,
+              args.hidden,
+              args.stride_x,
+              gemm.stride_A,
+              gemm.stride_AQ,
+              gathers ? nullptr : order.rows,
+              gathers ? 1 : args.routing.top_k};
+    if (!gathers) return;
+    gemm.ids = {order.sorted_ids, slots_, args.routing.top_k};
+    const auto pitch = static_cast<std::uint64_t>(args.stride_x) * sizeof(Element);
+    const auto offsets = reinterpret_cast<std::uintptr_t>(args.x) | pitch | args.hidden * sizeof(Element);
+    if (kScaled || offsets % kChunkBytes != 0 || pitch >= kBufferBytes / 2 / Max<std::uint64_t>(tokens.tokens, 1))
+      return;
+    gemm.a_ptr = args.x;
+    gemm.stride_A = args.stride_x;
+    tokens.tokens = 0;
+  }
 
   template <class Value>
   Value* Take(std::int64_t count) {
@@ -84,12 +115,12 @@ class MoePlan {
     return reinterpret_cast<Value*>(base_ + offset);  // NOLINT(performance-no-int-to-ptr): it may only be sized
   }
 
-  StackedGemmHostArgs Product(const FusedMoeArgs& args, const ExpertWeights& weights, const void* a, std::int64_t n,
-                              std::int64_t k) {
+  StackedGemmHostArgs Product(const FusedMoeArgs& args, const ExpertWeights& weights, const void* a,
+                              std::int64_t a_rows, std::int64_t n, std::int64_t k) {
     const std::int64_t blocks = kScaled ? CeilDiv(k, kQuantizedBlock) : 0;
     StackedGemmHostArgs stack{QuantGroupedGemmHostArgs{.a_ptr = a,
                                                        .b_ptr = weights.values,
-                                                       .aq_ptr = kScaled ? Take<float>(slots_ * blocks) : nullptr,
+                                                       .aq_ptr = kScaled ? Take<float>(a_rows * blocks) : nullptr,
                                                        .bq_ptr = weights.scales,
                                                        .M = slots_,
                                                        .N = n,

@@ -27,47 +27,50 @@ namespace detail {
 inline constexpr int kQuantizeRuns = 2;
 
 template <class T, class From, class To>
-QUILT_GLOBAL(kRowThreads)
-void QuantizeKernel(const QuantizeArgs<From, To> args) {
-  if constexpr (T::kCompiling) {
-    constexpr bool kScales = !std::is_same_v<From, To>;
-    const int top_k = static_cast<int>(args.top_k);
-    RowGrid<kQuantizeRuns>::ForEach<T>(args.tokens, args.columns, [&](int token, int column) QUILT_LAMBDA {
-      const auto at = [&](int run) QUILT_LAMBDA { return column + run * kQuantizedBlock; };
-      const auto count = [&](int run) QUILT_LAMBDA { return static_cast<int>(args.columns) - at(run); };
-      Array<typename RowRun<T, From>::Words, kQuantizeRuns> loaded;
-      Array<typename RowRun<T, To>::Words, kQuantizeRuns> results;
-      Array<float, kQuantizeRuns> scales{};
-      const auto row_of = [&](int choice) QUILT_LAMBDA {
-        return args.rows != nullptr ? T::LoadGlobal(args.rows + token * top_k + Min(choice, top_k - 1)) : token;
-      };
-      int next = row_of(0);
-      QUILT_UNROLL
-      for (int run = 0; run < kQuantizeRuns; ++run)
-        loaded[run] = RowRun<T, From>::Load(args.from + token * args.stride_from + at(run), count(run));
+QUILT_DEVICE void Quantize(const QuantizeArgs<From, To>& args, int workgroup) {
+  constexpr bool kScales = !std::is_same_v<From, To>;
+  const int top_k = static_cast<int>(args.top_k);
+  RowGrid<kQuantizeRuns>::ForEach<T>(workgroup, args.tokens, args.columns, [&](int token, int column) QUILT_LAMBDA {
+    const auto at = [&](int run) QUILT_LAMBDA { return column + run * kQuantizedBlock; };
+    const auto count = [&](int run) QUILT_LAMBDA { return static_cast<int>(args.columns) - at(run); };
+    Array<typename RowRun<T, From>::Words, kQuantizeRuns> loaded;
+    Array<typename RowRun<T, To>::Words, kQuantizeRuns> results;
+    Array<float, kQuantizeRuns> scales{};
+    const auto row_of = [&](int choice) QUILT_LAMBDA {
+      return args.rows != nullptr ? T::LoadGlobal(args.rows + token * top_k + Min(choice, top_k - 1)) : token;
+    };
+    int next = row_of(0);
+    QUILT_UNROLL
+    for (int run = 0; run < kQuantizeRuns; ++run)
+      loaded[run] = RowRun<T, From>::Load(args.from + token * args.stride_from + at(run), count(run));
+    QUILT_UNROLL
+    for (int run = 0; run < kQuantizeRuns; ++run) {
+      if constexpr (kScales) {
+        Floats values = RowRun<T, From>::Widen(loaded[run]);
+        scales[run] = RowRun<T, To>::Normalize(values);
+        results[run] = RowRun<T, To>::Round(values);
+      } else {
+        results[run] = loaded[run];
+      }
+    }
+    QUILT_NO_UNROLL
+    for (int choice = 0; choice < top_k; ++choice) {
+      const int row = std::exchange(next, row_of(choice + 1));
+      if (row < 0 || row >= args.tokens * top_k) continue;
       QUILT_UNROLL
       for (int run = 0; run < kQuantizeRuns; ++run) {
-        if constexpr (kScales) {
-          Floats values = RowRun<T, From>::Widen(loaded[run]);
-          scales[run] = RowRun<T, To>::Normalize(values);
-          results[run] = RowRun<T, To>::Round(values);
-        } else {
-          results[run] = loaded[run];
-        }
+        RowRun<T, To>::Store(args.to + row * args.stride_to + at(run), count(run), results[run]);
+        if (kScales && column % kQuantizedBlock == 0 && count(run) > 0)
+          T::StoreGlobal(args.scales + row * args.stride_scales + at(run) / kQuantizedBlock, scales[run]);
       }
-      QUILT_NO_UNROLL
-      for (int choice = 0; choice < top_k; ++choice) {
-        const int row = std::exchange(next, row_of(choice + 1));
-        if (row < 0 || row >= args.tokens * top_k) continue;
-        QUILT_UNROLL
-        for (int run = 0; run < kQuantizeRuns; ++run) {
-          RowRun<T, To>::Store(args.to + row * args.stride_to + at(run), count(run), results[run]);
-          if (kScales && column % kQuantizedBlock == 0 && count(run) > 0)
-            T::StoreGlobal(args.scales + row * args.stride_scales + at(run) / kQuantizedBlock, scales[run]);
-        }
-      }
-    });
-  }
+    }
+  });
+}
+
+template <class T, class From, class To>
+QUILT_GLOBAL(kRowThreads)
+void QuantizeKernel(const QuantizeArgs<From, To> args) {
+  if constexpr (T::kCompiling) Quantize<T>(args, T::WorkgroupId());
 }
 
 }  // namespace detail
@@ -89,8 +92,8 @@ Status QuantizeRows(QuantizeArgs<From, To> args, typename T::Stream stream = {},
   const std::int64_t blocks = std::is_same_v<From, To> ? 0 : detail::CeilDiv(args.columns, detail::kQuantizedBlock);
   QUILT_TRY(detail::CheckRows("scales", args.scales, slots, blocks, args.stride_scales, permit));
   const std::int64_t wanted = detail::RowGrid<detail::kQuantizeRuns>::Workgroups(args.tokens, args.columns);
-  return detail::LaunchCapped<T>(detail::QuantizeKernel<T, From, To>, wanted, detail::kRowThreads, stream,
-                                 max_workgroups, args);
+  return detail::SmallLaunch<T>{stream, max_workgroups}(detail::QuantizeKernel<T, From, To>, wanted,
+                                                        detail::kRowThreads, args);
 }
 
 }  // namespace quilt

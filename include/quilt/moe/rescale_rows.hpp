@@ -22,6 +22,8 @@ template <class T>
 QUILT_GLOBAL(kRescaleThreads)
 void RescaleKernel(const RescaleArgs args, int waves) {
   if constexpr (T::kCompiling) {
+    T::ReleaseSuccessor();
+    T::AwaitPredecessor();
     auto& exponents = T::template Lds<Array<int, kRescaleThreads / T::kWaveSize>>();
     const int used_rows = T::LoadGlobal(args.used_rows);
     for (int row = T::WorkgroupId(); row < used_rows; row += T::WorkgroupCount()) {
@@ -58,9 +60,9 @@ void RescaleKernel(const RescaleArgs args, int waves) {
 
 // The caller has checked the arguments.
 template <class T>
-Status RescaleRows(const RescaleArgs& args, std::int64_t most_rows, typename T::Stream stream, int max_workgroups) {
+Status RescaleRows(const RescaleArgs& args, std::int64_t most_rows, const SmallLaunch<T>& launch) {
   const int waves = Min(Max(CeilDiv(args.columns, 2 * kRunLength * T::kWaveSize), 1), kRescaleThreads / T::kWaveSize);
-  return LaunchCapped<T>(RescaleKernel<T>, most_rows, waves * T::kWaveSize, stream, max_workgroups, args, waves);
+  return launch(RescaleKernel<T>, most_rows, waves * T::kWaveSize, args, waves);
 }
 
 }  // namespace quilt::detail

@@ -42,11 +42,11 @@ struct RowGrid {
   // Calls visit(row, column) for the lane's first run of each piece, in whole waves. A lane with no piece left gets a
   // column past the end of the last row.
   template <class T, class Visit>
-  QUILT_DEVICE static void ForEach(std::int64_t rows, std::int64_t columns, Visit visit) {
+  QUILT_DEVICE static void ForEach(int workgroup, std::int64_t rows, std::int64_t columns, Visit visit) {
     const auto across = static_cast<unsigned>(CeilDiv(columns, kPiece));
     const unsigned pieces = static_cast<unsigned>(rows) * across;
     QUILT_NO_UNROLL
-    for (unsigned first = T::WorkgroupId() * (kRowThreads / kLanes); first < pieces;
+    for (unsigned first = workgroup * (kRowThreads / kLanes); first < pieces;
          first += T::WorkgroupCount() * (kRowThreads / kLanes)) {
       const unsigned piece = Min(first + T::ThreadId() / kLanes, pieces);
       const unsigned row = Min(piece, pieces - 1) / across;

@@ -15,70 +15,126 @@ struct ExpertOrder {
 
 namespace detail {
 
-inline constexpr int kSortThreads = 1024;
-inline constexpr int kSortBatch = 8;  // the ids that a lane loads at once
-
-// A workgroup takes an expert, or the skipped slots, and reads every id twice: to count those that come before its own,
-// and to number its own. So it needs no atomics and no other workgroup. Each wave takes a stretch of the slots.
+// Each workgroup counts the slots of all experts in LDS, and then places its own stretch of the slots. So it needs no
+// other workgroup, and its time follows the slots plus the experts. Skipped slots count as one expert after the last.
 template <class T>
-QUILT_GLOBAL(kSortThreads)
-void SortKernel(const Routing routing, const ExpertOrder order, Counters* counters, int waves) {
-  if constexpr (T::kCompiling) {
-    if (counters != nullptr && T::WorkgroupId() == 0 && T::ThreadId() == 0) T::StoreGlobal(&counters->ticket, 0);
-    auto& counts = T::template Lds<Array<Vector<int, 2>, kSortThreads / T::kWaveSize>>();
-    const int wave = T::WaveId();
-    const int slots = static_cast<int>(routing.Slots());
-    const int stretch = RoundUp(CeilDiv(slots, waves), T::kWaveSize);
-    const int begin = Min(wave * stretch, slots);
-    const int end = Min(begin + stretch, slots);
-    const auto for_each_slot = [&](auto visit) QUILT_LAMBDA {
-      QUILT_NO_UNROLL
-      for (int first = begin; first < end; first += kSortBatch * T::kWaveSize) {
-        const auto slot = [&](int i) QUILT_LAMBDA { return first + i * T::kWaveSize + T::LaneId(); };
-        const auto experts =
-            ExpertsOf<T, kSortBatch>(routing, [&](int i) QUILT_LAMBDA { return Min(slot(i), end - 1); });
-        QUILT_UNROLL
-        for (int i = 0; i < kSortBatch; ++i) {
-          if (first + i * T::kWaveSize < end) visit(slot(i), slot(i) < end ? experts[i] : INT32_MAX);
-        }
-      }
-    };
+class SlotSorter {
+ public:
+  // A stretch has 64 slots, or more if there would be more stretches than compute units.
+  static Status CountWorkgroups(const Routing& routing, int max_workgroups, int& workgroups) {
+    DeviceFacts device;
+    QUILT_TRY(T::QueryDevice(device));
+    workgroups = Capped(Min<std::int64_t>(routing.Slots() / 64 + 1, device.compute_units), Max(max_workgroups, 0));
+    return {};
+  }
 
-    for (int expert = T::WorkgroupId(); expert <= routing.experts; expert += T::WorkgroupCount()) {
-      Vector<int, 2> mine{};  // slots of earlier experts, and of this one
-      for_each_slot([&](int /*slot*/, int owner) QUILT_LAMBDA {
-        mine[0] += T::CountLanes(owner < expert);
-        mine[1] += T::CountLanes(owner == expert);
+  // The first `workgroups` workgroups call this, with kRowThreads threads.
+  QUILT_DEVICE static void Sort(const Routing& routing, const ExpertOrder& order, int workgroups) {
+    Tables& tables = T::template Lds<Tables>();
+    const int slots = static_cast<int>(routing.Slots());
+    const int stretch = CeilDiv(slots, workgroups);
+    const int begin = Min(T::WorkgroupId() * stretch, slots);
+    int rows = 0;
+    QUILT_NO_UNROLL
+    for (int first = 0; first <= routing.experts; first += kBins) {
+      T::SyncWorkgroup();
+      T::StoreLds(&tables.before[T::ThreadId()], Bins{});
+      T::StoreLds(&tables.after[T::ThreadId()], Bins{});
+      T::SyncWorkgroup();
+      ForEachSlot(routing, first, 0, slots, T::ThreadId(), kRowThreads, [&](int slot, unsigned bin) QUILT_LAMBDA {
+        if (bin < kBins) T::FetchAndAddLds(Bin(slot < begin ? tables.before : tables.after, bin), 1);
       });
       T::SyncWorkgroup();
-      if (T::LaneId() == 0) T::StoreLds(&counts[wave], mine);
+      AddUp(tables, rows, order.offsets + first, T::WorkgroupId() == 0 ? static_cast<int>(routing.experts) - first : 0);
       T::SyncWorkgroup();
-      int row = 0;
-      for (int other = 0; other < waves; ++other) {
-        const Vector<int, 2> theirs = T::LoadLds(&counts[other]);
-        row += theirs[0] + (other < wave ? theirs[1] : 0);
-      }
-      const bool real = expert < routing.experts;
-      if (real && T::ThreadId() == (waves - 1) * T::kWaveSize) T::StoreGlobal(order.offsets + expert, row + mine[1]);
-      if (mine[1] == 0) continue;
-      for_each_slot([&](int slot, int owner) QUILT_LAMBDA {
-        const int place = row + T::CountEarlierLanes(owner == expert);
-        row += T::CountLanes(owner == expert);
-        if (owner != expert) return;
-        T::StoreGlobal(order.rows + slot, real ? place : -1);
-        if (order.sorted_ids != nullptr) T::StoreGlobal(order.sorted_ids + place, real ? slot : slots);
+      if (T::WaveId() != 0) continue;
+      const int end = Min(begin + stretch, slots);
+      ForEachSlot(routing, first, begin, end, T::LaneId(), T::kWaveSize, [&](int slot, unsigned bin) QUILT_LAMBDA {
+        const int row = TakeRow(tables, bin, Min(end - (slot - T::LaneId()), T::kWaveSize));
+        if (bin >= kBins) return;
+        const bool real = first + bin < routing.experts;
+        T::StoreGlobal(order.rows + slot, real ? row : -1);
+        if (order.sorted_ids != nullptr) T::StoreGlobal(order.sorted_ids + row, real ? slot : slots);
       });
     }
   }
-}
+
+ private:
+  static constexpr int kEach = 4;                    // a thread's bins
+  static constexpr int kBins = kEach * kRowThreads;  // the experts of one pass
+  static constexpr int kBatch = 8;                   // the ids that a lane loads at once
+  using Bins = Vector<int, kEach>;
+  using Histogram = Array<Bins, kRowThreads>;
+  struct Tables {
+    Histogram before;  // the slots before this workgroup's stretch; and then the row for each expert's next slot
+    Histogram after;
+    Array<int, kRowThreads / T::kWaveSize> of_waves;
+  };
+
+  QUILT_DEVICE static int* Bin(Histogram& histogram, unsigned bin) { return &histogram[bin / kEach][bin % kEach]; }
+
+  // Calls visit(slot, bin) in whole waves. The bin is kBins or more for a slot past `end`, or of another pass.
+  template <class Visit>
+  QUILT_DEVICE static void ForEachSlot(const Routing& routing, int first_expert, int begin, int end, int thread,
+                                       int threads, Visit visit) {
+    QUILT_NO_UNROLL
+    for (int first = begin; first < end; first += kBatch * threads) {
+      const auto slot = [&](int i) QUILT_LAMBDA { return first + i * threads + thread; };
+      const auto experts = ExpertsOf<T, kBatch>(routing, [&](int i) QUILT_LAMBDA { return Min(slot(i), end - 1); });
+      QUILT_UNROLL
+      for (int i = 0; i < kBatch; ++i) {
+        if (first + i * threads < end) visit(slot(i), slot(i) < end ? experts[i] - first_expert : kBins);
+      }
+    }
+  }
+
+  // Turns counts into rows, which go on from `rows`, and stores where the first `count` experts end.
+  QUILT_DEVICE static void AddUp(Tables& tables, int& rows, std::int32_t* offsets, int count) {
+    Bins before = T::LoadLds(&tables.before[T::ThreadId()]);
+    const Bins after = T::LoadLds(&tables.after[T::ThreadId()]);
+    int mine = 0;
+    QUILT_UNROLL
+    for (int i = 0; i < kEach; ++i) mine += before[i] + after[i];
+    const int wave = T::WaveId();
+    const int in_wave = ScanLanes<T>(mine, [](int a, int b) { return a + b; });
+    if (T::LaneId() == T::kWaveSize - 1) T::StoreLds(&tables.of_waves[wave], in_wave);
+    T::SyncWorkgroup();
+    int row = rows + in_wave - mine;
+    QUILT_UNROLL
+    for (int other = 0; other < kRowThreads / T::kWaveSize; ++other) {
+      const int theirs = T::LoadLds(&tables.of_waves[other]);
+      row += other < wave ? theirs : 0;
+      rows += theirs;
+    }
+    QUILT_UNROLL
+    for (int i = 0; i < kEach; ++i) {
+      before[i] += row;
+      row = before[i] + after[i];
+      if (T::ThreadId() * kEach + i < count) T::StoreGlobal(offsets + T::ThreadId() * kEach + i, row);
+    }
+    T::StoreLds(&tables.before[T::ThreadId()], before);
+  }
+
+  // Of the first `lanes` lanes, those of one bin take its next rows in their order.
+  QUILT_DEVICE static int TakeRow(Tables& tables, unsigned bin, int lanes) {
+    int leader = 0;
+    int peers = 0;
+    int earlier = 0;
+    for (int lane = 0; lane < lanes; ++lane) {
+      if (T::Shuffle(static_cast<int>(bin), lane) != static_cast<int>(bin)) continue;
+      leader = lane;
+      earlier += lane < T::LaneId() ? 1 : 0;
+      ++peers;
+    }
+    const bool leads = bin < kBins && leader == T::LaneId();
+    return T::Shuffle(leads ? T::FetchAndAddLds(Bin(tables.before, bin), peers) : 0, leader) + earlier;
+  }
+};
 
 template <class T>
-Status Sort(const Routing& routing, const ExpertOrder& order, Counters* counters, typename T::Stream stream,
-            int max_workgroups) {
-  const int waves =
-      Min(static_cast<int>(routing.Slots()) / (kSortBatch * T::kWaveSize) + 1, kSortThreads / T::kWaveSize);
-  return LaunchCapped<T>(SortKernel<T>, routing.experts + 1, waves * T::kWaveSize, stream, max_workgroups, routing,
-                         order, counters, waves);
+QUILT_GLOBAL(kRowThreads)
+void SortKernel(const Routing routing, const ExpertOrder order) {
+  if constexpr (T::kCompiling) SlotSorter<T>::Sort(routing, order, T::WorkgroupCount());
 }
 
 }  // namespace detail
@@ -93,7 +149,10 @@ Status SortByExpert(const Routing& routing, const ExpertOrder& order, typename T
   QUILT_TRY(detail::CheckTable("rows", order.rows, routing.Slots(), permit));
   if (order.sorted_ids != nullptr)
     QUILT_TRY(detail::CheckTable("sorted_ids", order.sorted_ids, routing.Slots(), permit));
-  return detail::Sort<T>(routing, order, nullptr, stream, max_workgroups);
+  int workgroups = 0;
+  QUILT_TRY(detail::SlotSorter<T>::CountWorkgroups(routing, max_workgroups, workgroups));
+  return detail::SmallLaunch<T>{stream, max_workgroups}(detail::SortKernel<T>, workgroups, detail::kRowThreads, routing,
+                                                        order);
 }
 
 }  // namespace quilt

@@ -30,53 +30,67 @@ void SumKernel(const Routing routing, const SumTopKArgs<Element, From> args) {
     using Run = RowRun<T, Element>;
     using Source = RowRun<T, From>;
     const int top_k = static_cast<int>(routing.top_k);
-    RowGrid<kRuns>::template ForEach<T>(routing.tokens, args.columns, [&](int token, int column) QUILT_LAMBDA {
-      const auto at = [&](int run) QUILT_LAMBDA { return column + run * kQuantizedBlock; };
-      const auto count = [&](int run) QUILT_LAMBDA { return static_cast<int>(args.columns) - at(run); };
-      Array<Floats, kRuns> totals{};
-      QUILT_NO_UNROLL
-      for (int choice = 0; choice < top_k; choice += kAtOnce) {
-        const auto slot = [&](int i) QUILT_LAMBDA { return token * top_k + Min(choice + i, top_k - 1); };
-        Array<int, kAtOnce> rows;
-        Array<float, kAtOnce> weights;
-        QUILT_UNROLL
-        for (int i = 0; i < kAtOnce; ++i) {
-          rows[i] = args.rows != nullptr ? T::LoadGlobal(args.rows + slot(i)) : slot(i);
-          weights[i] = routing.topk_weights != nullptr ? T::LoadGlobal(routing.topk_weights + slot(i)) : 1;
-        }
-        const auto experts = ExpertsOf<T, kAtOnce>(routing, slot);
-        const auto counts = [&](int i) QUILT_LAMBDA {
-          return choice + i < top_k && experts[i] < routing.experts && rows[i] >= 0 && rows[i] < routing.Slots();
-        };
-        Array<Array<typename Source::Words, kRuns>, kAtOnce> loaded;
-        Array<float, kAtOnce> scales;
-        QUILT_UNROLL
-        for (int i = 0; i < kAtOnce; ++i)
-          scales[i] = args.scales != nullptr && counts(i) ? T::LoadGlobal(args.scales + rows[i]) : 1;
-        QUILT_UNROLL
-        for (int index = 0; index < kAtOnce * kRuns; ++index) {
-          const int i = index / kRuns;
-          const int run = index % kRuns;
-          loaded[i][run] = Source::Load(args.from + rows[i] * args.stride_from + at(run), counts(i) ? count(run) : 0);
-        }
-        QUILT_UNROLL
-        for (int index = 0; index < kAtOnce * kRuns; ++index) {
-          const int i = index / kRuns;
-          const int run = index % kRuns;
-          if (!counts(i)) continue;
-          const Floats values = Source::Widen(loaded[i][run]);
-          Floats bias{};
-          if (args.bias != nullptr)
-            bias = Run::Widen(Run::Load(args.bias + experts[i] * args.columns + at(run), count(run)));
+    RowGrid<kRuns>::template ForEach<T>(
+        T::WorkgroupId(), routing.tokens, args.columns, [&](int token, int column) QUILT_LAMBDA {
+          const auto at = [&](int run) QUILT_LAMBDA { return column + run * kQuantizedBlock; };
+          const auto count = [&](int run) QUILT_LAMBDA { return static_cast<int>(args.columns) - at(run); };
+          Array<Floats, kRuns> totals{};
+          QUILT_NO_UNROLL
+          for (int choice = 0; choice < top_k; choice += kAtOnce) {
+            const auto slot = [&](int i) QUILT_LAMBDA { return token * top_k + Min(choice + i, top_k - 1); };
+            Array<int, kAtOnce> rows;
+            Array<float, kAtOnce> weights;
+            QUILT_UNROLL
+            for (int i = 0; i < kAtOnce; ++i) {
+              rows[i] = args.rows != nullptr ? T::LoadGlobal(args.rows + slot(i)) : slot(i);
+              weights[i] = routing.topk_weights != nullptr ? T::LoadGlobal(routing.topk_weights + slot(i)) : 1;
+            }
+            const auto experts = ExpertsOf<T, kAtOnce>(routing, slot);
+            const auto counts = [&](int i) QUILT_LAMBDA {
+              return choice + i < top_k && experts[i] < routing.experts && rows[i] >= 0 && rows[i] < routing.Slots();
+            };
+            T::AwaitPredecessor();  // in a layer, only the routing is known before the second product ends
+            Array<Array<typename Source::Words, kRuns>, kAtOnce> loaded;
+            Array<float, kAtOnce> scales;
+            QUILT_UNROLL
+            for (int i = 0; i < kAtOnce; ++i)
+              scales[i] = args.scales != nullptr && counts(i) ? T::LoadGlobal(args.scales + rows[i]) : 1;
+            QUILT_UNROLL
+            for (int index = 0; index < kAtOnce * kRuns; ++index) {
+              const int i = index / kRuns;
+              const int run = index % kRuns;
+              loaded[i][run] =
+                  Source::Load(args.from + rows[i] * args.stride_from + at(run), counts(i) ? count(run) : 0);
+            }
+            QUILT_UNROLL
+            for (int index = 0; index < kAtOnce * kRuns; ++index) {
+              const int i = index / kRuns;
+              const int run = index % kRuns;
+              if (!counts(i)) continue;
+              const Floats values = Source::Widen(loaded[i][run]);
+              Floats bias{};
+              if (args.bias != nullptr)
+                bias = Run::Widen(Run::Load(args.bias + experts[i] * args.columns + at(run), count(run)));
+              QUILT_UNROLL
+              for (int j = 0; j < kRunLength; ++j) totals[run][j] += weights[i] * (scales[i] * values[j] + bias[j]);
+            }
+          }
           QUILT_UNROLL
-          for (int j = 0; j < kRunLength; ++j) totals[run][j] += weights[i] * (scales[i] * values[j] + bias[j]);
-        }
-      }
-      QUILT_UNROLL
-      for (int run = 0; run < kRuns; ++run)
-        Run::Store(args.to + token * args.stride_to + at(run), count(run), Run::Round(totals[run]));
-    });
+          for (int run = 0; run < kRuns; ++run)
+            Run::Store(args.to + token * args.stride_to + at(run), count(run), Run::Round(totals[run]));
+        });
   }
+}
+
+// The caller has checked the arguments, and filled in the strides.
+template <class T, class Element, class From>
+Status Sum(const Routing& routing, const SumTopKArgs<Element, From>& args, const SmallLaunch<T>& launch) {
+  const auto start = [&]<int kAtOnce>() {
+    const std::int64_t wanted = RowGrid<4 / kAtOnce>::Workgroups(routing.tokens, args.columns);
+    return launch(SumKernel<T, Element, From, kAtOnce>, wanted, kRowThreads, routing, args);
+  };
+  if (routing.top_k == 1) return start.template operator()<1>();
+  return routing.top_k == 2 ? start.template operator()<2>() : start.template operator()<4>();
 }
 
 }  // namespace detail
@@ -98,13 +112,7 @@ Status SumTopK(const Routing& routing, SumTopKArgs<Element, From> args, typename
   if (args.bias != nullptr) QUILT_TRY(detail::CheckTable("bias", args.bias, routing.experts * args.columns, permit));
   QUILT_TRY(detail::CheckRows("from", args.from, routing.Slots(), args.columns, args.stride_from, permit));
   QUILT_TRY(detail::CheckRows("to", args.to, routing.tokens, args.columns, args.stride_to, permit));
-  const auto launch = [&]<int kAtOnce>() {
-    const std::int64_t wanted = detail::RowGrid<4 / kAtOnce>::Workgroups(routing.tokens, args.columns);
-    return detail::LaunchCapped<T>(detail::SumKernel<T, Element, From, kAtOnce>, wanted, detail::kRowThreads, stream,
-                                   max_workgroups, routing, args);
-  };
-  if (routing.top_k == 1) return launch.template operator()<1>();
-  return routing.top_k == 2 ? launch.template operator()<2>() : launch.template operator()<4>();
+  return detail::Sum<T>(routing, args, {stream, max_workgroups});
 }
 
 }  // namespace quilt

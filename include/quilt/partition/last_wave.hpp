@@ -1,6 +1,7 @@
 // Stream-K lays the last wave's K loops end to end and cuts them into equal pieces, one for each workgroup.
 #pragma once
 
+#include "quilt/partition/tile_partitioners.hpp"
 #include "quilt/problem/work.hpp"
 
 namespace quilt::detail {
@@ -16,11 +17,19 @@ struct Streaming {
   int max_workgroups = 0;
   int least_depth = 1;
 
+  constexpr int MostSlots() const { return 2 * max_workgroups; }
+
   // Returns the most pieces into which the mean tile is cut.
   constexpr int Pieces(int depth, int k_batch) const {
     return k_batch == 0 ? Max(Min(depth / least_depth, max_workgroups), 1) : 1;
   }
 };
+
+template <class Partitioner>
+constexpr Streaming StreamingOf() {
+  if constexpr (StreamsK<Partitioner>) return {Partitioner::kStreamWorkgroups, Partitioner::kStreamDepth};
+  return {};
+}
 
 // Lengths are scaled so that a tile is `workgroups` long and a workgroup's piece is `tiles` long. There are more
 // workgroups than tiles, so a piece meets at most two.

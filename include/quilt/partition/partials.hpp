@@ -1,9 +1,8 @@
 // Split-K and stream-K cut a tile's K into slices, and add up their partial accumulators through the workspace.
 #pragma once
 
-#include "quilt/partition/tile_partitioners.hpp"
+#include "quilt/partition/last_wave.hpp"
 #include "quilt/problem/footprint.hpp"
-#include "quilt/problem/work.hpp"
 
 namespace quilt::detail {
 
@@ -106,12 +105,14 @@ QUILT_DEVICE bool CombineSlices(const Groups& groups, const Group& group, const 
   using T = typename Partitioner::Problem::Target;
   if (work.slices == 1) [[likely]]
     return true;
-  const Partials<typename Partitioner::Problem, Accumulator> partials(
-      groups, group, work, StreamsK<Partitioner> && work.slot >= 0, waves.Index() * WaveGroup::kRows);
+  const bool in_slots = StreamsK<Partitioner> && work.slot >= 0;
+  const Partials<typename Partitioner::Problem, Accumulator> partials(groups, group, work, in_slots,
+                                                                      waves.Index() * WaveGroup::kRows);
   partials.Store(work.slice, acc);
   T::FenceArrival();
   const int last = waves.FromLeader([&] {
-    int* const arrivals = groups.counters()->Arrivals() + std::int64_t{work.tile} * WaveGroup::kCount + waves.Index();
+    const int counter = in_slots ? work.slot : StreamingOf<Partitioner>().MostSlots() + work.tile;
+    int* const arrivals = groups.counters()->Arrivals() + std::int64_t{counter} * WaveGroup::kCount + waves.Index();
     T::AwaitPredecessor();
     if (T::CountArrival(arrivals) != work.slices - 1) return 0;
     T::StoreGlobal(arrivals, 0);

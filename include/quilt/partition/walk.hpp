@@ -1,16 +1,9 @@
 // Walk is the persistent tile scheduler: it yields the Work of one workgroup.
 #pragma once
 
-#include "quilt/partition/last_wave.hpp"
 #include "quilt/partition/partials.hpp"
 
 namespace quilt::detail {
-
-template <class Partitioner>
-constexpr Streaming StreamingOf() {
-  if constexpr (StreamsK<Partitioner>) return {Partitioner::kStreamWorkgroups, Partitioner::kStreamDepth};
-  return {};
-}
 
 // A launch's ids run through the groups in order. In a group of T tiles, id u is tile u % T and slice u / T.
 // A workgroup starts where the partitioner says, and then steps by the size of the grid or draws tickets.

@@ -115,8 +115,7 @@ struct PipelineBase {
       T::SyncWorkgroup();
       Source(group, work, detail::WaveTile<Numerics>::Mine()).CopyCarefully(k, stage);
       T::SyncWorkgroup();
-      QUILT_UNROLL
-      for (int part = 0; part < detail::BlockMultiply<Numerics>::kParts; ++part) mma.Multiply(mma.Fetch(stage, part));
+      mma.Multiply(mma.Fetch(stage));
     }
 
     Lds& lds_;

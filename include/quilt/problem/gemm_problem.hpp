@@ -26,6 +26,8 @@ struct GemmOptions {
   StoreMode store = StoreMode::kSet;
   bool gather_a = false;  // the group's `ids` name its rows of A
   bool gated = false;     // B's columns are gates and ups, and a tile takes them in pairs, for FusedEpilogue
+  // Without this WarpSpecializedPipeline takes rows of A and B that start on multiples of 8 bytes, and not just of 16.
+  bool aligned = true;
 };
 
 // This says what a kernel computes, as a value. Every kernel has its own in kFormat.

@@ -35,10 +35,17 @@ struct GroupSpan {
   int k_batch = 1;
 };
 
+// In a layer, a product may start before the kernel ahead of it has ended. This says what that one is still writing.
+enum class Pending : std::uint8_t {
+  kNothing,
+  kActivations,  // A and its scales
+  kRouting,      // the offsets, the ids and the counters too
+};
+
 // These words of the workspace start each launch as zeros. Kernels leave them so.
 struct alignas(16) Counters {
   int ticket;
-  // If K is split, an arrival counter follows for each wave group of each tile.
+  // Arrival counters follow, for each wave group of each of stream-K's slots, and then of each tile that split-K cuts.
   constexpr int* Arrivals() { return &(this + 1)->ticket; }
 };
 

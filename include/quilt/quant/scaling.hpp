@@ -1,5 +1,5 @@
 // Scaling decides where scales apply. One that varies along K multiplies its block's product as that joins the
-// accumulator, unless the matrix instruction applies it. final_scaling.hpp applies the others.
+// accumulator, unless the matrix instruction or the decoder applies it. final_scaling.hpp applies the others.
 #pragma once
 
 #include "quilt/quant/formats/fp8.hpp"
@@ -51,6 +51,7 @@ struct Scaling {
   using BScales = typename BScalesOf<Problem, kQuant.b>::type;
   // Every step needs the zero points, so their scales travel with them even if they cover all of K.
   static constexpr bool kZeroPoints = requires { &BScales::Addends; };
+  static constexpr bool kScalesA = kQuant.a.Exists();
   static constexpr bool kABlocks = kQuant.a.VariesAlongK();
   static constexpr bool kBBlocks = kQuant.b.VariesAlongK() || kZeroPoints;
   static constexpr bool kBlocks = kABlocks || kBBlocks;
@@ -73,7 +74,13 @@ struct Scaling {
   static constexpr bool kInInstruction = T::kHasMx && kBlocks && kWaveDepth >= 128 &&
                                          SuitsMxInstruction<typename Problem::ADataType>(kQuant.a) &&
                                          SuitsMxInstruction<typename Problem::BDataType>(kQuant.b);
-  static constexpr bool kPromotes = kBlocks && !kInInstruction;
+  static constexpr bool kMxColumns = !kByRow && kQuant.b == QuantType::BQuantMx.b;
+  // Scaling a block's weights costs less than scaling its products if a wave has many rows, and nothing on gfx950.
+  static constexpr bool kInDecoder =
+      kMxColumns && Problem::kAType == DataType::kBf16 && (T::kHasMx || Problem::kTileM / Problem::kWavesM >= 64) &&
+      requires { typename WeightFormatOf<typename Problem::BDataType>::template ScalingDecoder<T>; };
+  static constexpr bool kHasAddends = kZeroPoints || kInDecoder;
+  static constexpr bool kPromotes = kBlocks && !kInInstruction && !kInDecoder;
   // A wave holds fragments for kPartDepth of K at once, so no instruction may span more. Decoded weights take four
   // times their room, so a block of them comes in several parts.
   static constexpr bool kSplitsBlocks =
@@ -82,8 +89,6 @@ struct Scaling {
 
   // Here every block has its own float for each row, and at most one scale of B for each fold.
   static constexpr bool kFloatPerRow = kQuant.a.k == kDepth && kQuant.a.type == DataType::kFloat32 && !kByColumn;
-
-  static constexpr bool kMxColumns = !kByRow && kQuant.b == QuantType::BQuantMx.b;
 
   using Product = AccumulatorOf<Problem::kWideType>;
   using AccType = std::conditional_t<kBlocks, float, Product>;
@@ -118,7 +123,9 @@ struct Scaling {
   // Returns the decoder's addends for one block of a lane's columns, in the fragment of B that starts at `column`.
   template <class Atom, class Scales>
   QUILT_DEVICE static auto FetchAddends(const Scales& table, int block, int column, int lane) {
-    const std::uint32_t* const line = table.addends[block].data() + column;
+    const std::uint32_t* line = nullptr;
+    if constexpr (kZeroPoints) line = table.addends[block].data() + column;
+    if constexpr (kInDecoder) line = reinterpret_cast<const std::uint32_t*>(table.by_column[block].data() + column);
     if constexpr (Atom::kMovesMatrices) {
       return Array<std::uint32_t, 2>{T::LoadLds(line + lane / 4), T::LoadLds(line + lane / 4 + 8)};
     } else {

@@ -46,14 +46,17 @@ struct TableDecoder {
   }
 };
 
-template <class T, class Format, DataType kTo>
+template <class T, class Format, DataType kTo, bool kScales>
 struct DecoderOf : TableDecoder<T, Format, kTo> {};
 template <class T, class Format, DataType kTo>
   requires(SizeOf(kTo) == 2) && requires { typename Format::template Decoder<T, kTo>; }
-struct DecoderOf<T, Format, kTo> : Format::template Decoder<T, kTo> {};
+struct DecoderOf<T, Format, kTo, false> : Format::template Decoder<T, kTo> {};
+template <class T, class Format, DataType kTo>
+struct DecoderOf<T, Format, kTo, true> : Format::template ScalingDecoder<T> {};
 
-// This widens four-bit weights into fragments. Values stay exact, because scales multiply the accumulator.
-template <class T, class Element, DataType kTo, class Base = DecoderOf<T, WeightFormatOf<Element>, kTo>>
+// This widens four-bit weights into fragments. Values stay exact: only with kScales do their scales multiply them.
+template <class T, class Element, DataType kTo, bool kScales,
+          class Base = DecoderOf<T, WeightFormatOf<Element>, kTo, kScales>>
 struct FourBitDecoder : Base {
   // Decodes a whole run, whose one column has one zero point.
   template <int kWords>
@@ -78,8 +81,8 @@ struct FourBitDecoder : Base {
       const Chunk& chunk = chunks[source.row / 8];
       const int first = (2 * deep + source.run) * kRunWords;
       if constexpr (requires { &Base::Pairs; }) {
-        fragment[word] =
-            this->Pairs(T::PickBytes(chunk[2 * deep], chunk[2 * deep + 1], lane % 4 * 0x11 + 0x40))[source.run];
+        const std::uint32_t nibbles = T::PickBytes(chunk[2 * deep], chunk[2 * deep + 1], lane % 4 * 0x11 + 0x40);
+        fragment[word] = this->Pairs(nibbles, addends[source.row / 8])[source.run];
       } else {
         fragment[word] = Base::Word(chunk[first], chunk[first + kRunWords - 1], lane % 4, addends[source.row / 8]);
       }

@@ -15,9 +15,9 @@ class BlockMultiply {
   using Atom = typename Wave::Atom;
   using Fragment = typename Wave::Fragment;
   template <Operand kOperand>
-  using Reader =
-      std::conditional_t<IsFourBit(Wave::template kType<kOperand>),
-                         FourBitReader<Wave, kOperand, Scaling::kInInstruction>, FragmentReader<Wave, kOperand>>;
+  using Reader = std::conditional_t<IsFourBit(Wave::template kType<kOperand>),
+                                    FourBitReader<Wave, kOperand, Scaling::kInInstruction, Scaling::kInDecoder>,
+                                    FragmentReader<Wave, kOperand>>;
   using AReader = Reader<kA>;
   using BReader = Reader<kB>;
   static constexpr int kDown = Wave::Rows::kFragments;
@@ -69,7 +69,8 @@ class BlockMultiply {
       }
     }
     if constexpr (IsFourBit(Problem::kBType)) FetchFourBit(*stage.lds, index, block, part);
-    if constexpr (Scaling::kBlocks) part.scales.Fetch(stage.lds->scales, block, acc_.rows, acc_.columns);
+    if constexpr (Scaling::kBlocks && !Scaling::kInDecoder)
+      part.scales.Fetch(stage.lds->scales, block, acc_.rows, acc_.columns);
     return part;
   }
 
@@ -100,7 +101,7 @@ class BlockMultiply {
     for (int i = 0; i < kAcross * Part::kDeep; ++i) {
       const int j = i / Part::kDeep;
       const int d = i % Part::kDeep;
-      if constexpr (Scaling::kZeroPoints) {
+      if constexpr (Scaling::kHasAddends) {
         if (d == 0 && index % kBlockParts == 0)
           addends_[j] =
               Scaling::template FetchAddends<Atom>(lds.scales, block, acc_.columns.Fragment(j), acc_.columns.lane);
@@ -131,7 +132,8 @@ class BlockMultiply {
         } else if constexpr (Scaling::kInInstruction) {
           IssueScaled(part.a[0][i], part.scales.by_row[i], part.b[0][j], part.scales.by_column[j], acc_.Fragment(i, j));
         } else {
-          Issue(part.a[0][i], part.b[0][j], acc_.Fragment(i, j));
+          QUILT_UNROLL
+          for (int d = 0; d < Part::kDeep; ++d) Issue(part.a[d][i], part.b[d][j], acc_.Fragment(i, j));
         }
       }
       if constexpr (Scaling::kPromotes) {
@@ -172,7 +174,7 @@ class BlockMultiply {
   BReader b_;
   int first_block_;
   Array<Product, Scaling::kSplitsBlocks ? kProducts : 0> unfinished_;
-  Array<Array<std::uint32_t, Atom::kMovesMatrices ? 2 : 1>, Scaling::kZeroPoints ? kAcross : 0> addends_;
+  Array<Array<std::uint32_t, Atom::kMovesMatrices ? 2 : 1>, Scaling::kHasAddends ? kAcross : 0> addends_;
 };
 
 }  // namespace quilt::detail

@@ -39,7 +39,7 @@ class FragmentReader {
 };
 
 // If kAsStored, the matrix instruction takes the values as they are: 32 for each lane.
-template <class Wave, Operand kOperand, bool kAsStored>
+template <class Wave, Operand kOperand, bool kAsStored, bool kScales>
 class FourBitReader {
   using T = typename Wave::T;
   using Atom = typename Wave::Atom;
@@ -47,7 +47,7 @@ class FourBitReader {
   using Axis = std::conditional_t<kOperand == kA, typename Wave::Rows, typename Wave::Columns>;
   using Element =
       std::conditional_t<kOperand == kA, typename Wave::Problem::ADataType, typename Wave::Problem::BDataType>;
-  using Decoder = FourBitDecoder<T, Element, Wave::kLdsType>;
+  using Decoder = FourBitDecoder<T, Element, Wave::kLdsType, kScales>;
   static constexpr int kShrink = 2 * SizeOf(Wave::kLdsType);
   // Four lanes that share a run all read the chunk that it is in, and that serves kServed fragments.
   static constexpr bool kShared = Atom::kMovesMatrices;

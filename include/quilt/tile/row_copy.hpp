@@ -116,7 +116,7 @@ class RowCopy {
       QUILT_UNROLL
       for (int word = 0; word < 4; ++word) {
         const int element = first + word * kWordElements;
-        T::CopyToLds(from + word, element >= global_.skipped && element < global_.end_k, to + word);
+        T::CopyToLds(from + word, element >= global_.skipped && element < global_.end_k ? 4 : 0, to + word);
       }
     }
   }

@@ -45,7 +45,8 @@ class Window {
       T::CopyToLds(corner_, exists ? places_[i] : kOutside, static_cast<int>(advance), live,
                    to + (i - Skip(i)) * T::kWaveSize, Skip(i));
     } else {
-      T::CopyToLds(reinterpret_cast<const Chunk*>(places_[i] + advance), exists, to + i * T::kWaveSize + lane);
+      T::CopyToLds(reinterpret_cast<const Chunk*>(places_[i] + advance), exists ? kChunkBytes : 0,
+                   to + i * T::kWaveSize + lane);
     }
   }
 

@@ -20,9 +20,15 @@ template <class T>
 constexpr Presets PresetsFor(const GemmFormat& format) {
   if (IsFourBit(format.a) || IsFourBit(format.b)) return HopperFourBitPresets(format);
   const int k = 128 / SizeOf(format.a);
-  if (format.options.gated)
-    return {{{"prefill", "specialized", {{128, 256, k}, {4, 2, 1}}, false},
-             {"general", "compv3", {{32, 256, k / 2}, {1, 8, 1}}, false}}};
+  if (format.options.gated) {
+    const bool bytes = SizeOf(format.a) == 1;  // then a tile makes the 128 results that share a scale
+    const TileShape low = {{64, bytes ? 256 : 128, k}, {4, 2, 1}};
+    Presets presets = {{{"prefill", "specialized", {{128, 256, k}, {4, 2, 1}}, false},
+                        {"general", "compv3", {{32, 256, k / 2}, {1, 8, 1}}, false},
+                        {"skinny", "specialized", low}}};
+    if (!bytes) presets[3] = {"decode", "specialized", low, false};
+    return presets;
+  }
   if (format.a != format.b)
     return {{{"prefill", "compv4", {{128, 128, k}, {4, 2, 1}}},
              {"decode", "mem", {{16, 64, 2 * k}, {1, 4, 1}}},
@@ -35,7 +41,12 @@ constexpr Presets PresetsFor(const GemmFormat& format) {
   std::size_t next = 5;
   if (SizeOf(format.a) == 1) presets[next++] = {"wide", "specialized", {{128, 256, k}, {4, 2, 1}}, false};
   presets[next++] = {"small", "specialized", {{64, 64, k}, {4, 1, 1}}, false};
-  presets[next] = {"flat", "specialized", {{64, 128, k}, {4, 1, 1}}, false};
+  presets[next++] = {"flat", "specialized", {{64, 128, k}, {4, 1, 1}}, false};
+  presets[next] = {.name = "unaligned",
+                   .pipeline = "specialized",
+                   .shape = {{128, 128, k}, {4, 2, 1}},
+                   .split_k = false,
+                   .aligned = false};
   return presets;
 }
 
@@ -44,6 +55,12 @@ inline std::string_view HopperChoice(const GemmFormat& format, const Workload& w
   if (IsFourBit(format.a) || IsFourBit(format.b))
     return work.rows < (format.b == DataType::kInt4 ? 25 : 17) ? "decode" : "prefill";
   const auto rounds_of = [&](int m, int n) { return work.Tiles(m, n) / compute_units; };
+  // One compute unit reads about a fiftieth of what memory can deliver, so a quarter of the chip leaves a third unused.
+  if (const bool bytes = SizeOf(format.a) == 1; format.options.gated) {
+    if (work.rows > 32) return "prefill";
+    if (rounds_of(64, bytes ? 256 : 128) <= 0.25 && work.k_batch == 0 && work.Steps(format) >= 32) return "skinny";
+    return bytes ? "prefill" : "decode";
+  }
   const double across = std::ceil(work.columns / 128);
   const double rounds = rounds_of(128, 128);
   const double steps = work.Steps(format);
@@ -67,7 +84,7 @@ template <class T>
   requires(T::kFamily == Family::kHopper)
 double Cost(const Preset& preset, const GemmFormat& format, const Workload& work, int compute_units) {
   if (preset.name == HopperChoice(format, work, compute_units)) return 0;
-  return preset.name == "prefill" ? 1 : preset.name == "general" ? 3 : 2;
+  return preset.name == "prefill" ? 1 : preset.name == "general" ? 4 : preset.name == "unaligned" ? 3 : 2;
 }
 
 }  // namespace quilt::detail

@@ -10,12 +10,13 @@ struct Preset {
   std::string_view pipeline;  // its kName
   TileShape shape;
   bool split_k = true;  // it then takes a k_batch, and has a StreamKTilePartitioner for groups that give none
+  bool aligned = true;  // as in GemmOptions
 };
 
 namespace detail {
 
 // The last ones may be unnamed and unused. A gated tile has 256 columns, to make the 128 results that share a scale.
-using Presets = std::array<Preset, 8>;
+using Presets = std::array<Preset, 9>;
 
 // Four-bit and MX operands have presets whose waves lie side by side, so that each value of B is decoded once.
 constexpr bool HasNarrowOperands(const GemmFormat& format) {

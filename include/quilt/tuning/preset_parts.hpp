@@ -53,8 +53,10 @@ using LayerIntermediate = std::conditional_t<std::is_same_v<Element, Fp16>, floa
 template <class T, class A, class B, class C, QuantType kQuant, bool kGated, int kIndex>
 struct PresetParts {
   static constexpr Preset kPreset = NamedPresets<T, A, B, kQuant, kGated>()[kIndex];
-  using Problem = GemmProblem<T, A, B, std::conditional_t<kGated, LayerIntermediate<C>, C>, kPreset.shape,
-                              GemmOptions{.split_k = kPreset.split_k, .gated = kGated}>;
+  using Problem =
+      GemmProblem<T, A, B, std::conditional_t<kGated, LayerIntermediate<C>, C>, kPreset.shape,
+                  GemmOptions{
+                      .split_k = kPreset.split_k, .gather_a = kGated, .gated = kGated, .aligned = kPreset.aligned}>;
 
   static constexpr int PipelineIndex() {
     constexpr std::array<std::string_view, 6> kNames = {"mem",      "compv3",      "compv4",
@@ -67,7 +69,7 @@ struct PresetParts {
       std::tuple_element_t<PipelineIndex(), std::tuple<MemPipeline<Problem>, CompV3Pipeline<Problem>,
                                                        CompV4Pipeline<Problem>, PingPongPipeline<Problem>,
                                                        WarpSpecializedPipeline<Problem>, StepwisePipeline<Problem>>>;
-  // A gated product's C is the layer's type, in which it takes its bias. It stores the next product's A.
+  // A gated product gathers tokens. Its C is the layer's type, as its bias is, and it stores the next product's A.
   using Epilogue =
       std::conditional_t<kGated, FusedEpilogue<Problem, LayerIntermediate<A>, PassThrough, GroupActivation, C>,
                          CShuffleEpilogue<Problem>>;

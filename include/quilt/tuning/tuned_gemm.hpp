@@ -32,18 +32,18 @@ auto WithPreset(int index, Visit visit) {
 // Starts the preset that Gemm::Choose gave for these arguments.
 template <class Gemm, class Groups, class Stream>
 Status StartPreset(int index, const Groups& groups, Workspace workspace, Stream stream, const TuningOptions& options,
-                   Tickets tickets) {
+                   Pending pending) {
   return WithPreset<Gemm>(index, [&]<class Kernel>() {
-    if (!TicketsPay(Kernel::kFormat, WorkloadOf(groups, options.expected_rows))) tickets = Tickets::kOff;
+    const Context context{TicketsPay(Kernel::kFormat, WorkloadOf(groups, options.expected_rows)), pending};
     if (!options.batch_invariant)
-      return PresetLauncher<Kernel>::Start(groups, workspace, stream, options.launch, tickets);
-    return PresetLauncher<Kernel>::Start(WithoutStreamK(groups), workspace, stream, options.launch, tickets);
+      return PresetLauncher<Kernel>::Start(groups, workspace, stream, options.launch, context);
+    return PresetLauncher<Kernel>::Start(WithoutStreamK(groups), workspace, stream, options.launch, context);
   });
 }
 
 template <Target T, class A, class B, class C, QuantType kQuant, bool kGated>
 class PresetGemm {
-  static constexpr GemmFormat kFormat = {kDataTypeOf<A>, kDataTypeOf<B>, kDataTypeOf<C>, kQuant};
+  static constexpr GemmFormat kFormat = {kDataTypeOf<A>, kDataTypeOf<B>, kDataTypeOf<C>, kQuant, {.gated = kGated}};
 
  public:
   static constexpr auto kPresets = NamedPresets<T, A, B, kQuant, kGated>();
@@ -97,7 +97,7 @@ class PresetGemm {
                        const TuningOptions& options = {}) {
     int chosen = 0;
     QUILT_TRY(Choose(groups, options, chosen));
-    return StartPreset<PresetGemm>(chosen, groups, workspace, stream, options, Tickets::kOn);
+    return StartPreset<PresetGemm>(chosen, groups, workspace, stream, options, Pending::kNothing);
   }
 };
 

@@ -44,7 +44,7 @@ inline quilt::ScaleBlock BlockOf(std::int64_t block, std::int64_t type) {
 // The presets are compiled in several files at once. Each file stores the launchers of its own here.
 template <class Kernel>
 inline quilt::Status (*launcher)(const quilt::StackedGemmHostArgs&, quilt::Workspace, typename Kernel::Target::Stream,
-                                 const quilt::LaunchOptions&, quilt::detail::Tickets) = nullptr;
+                                 const quilt::LaunchOptions&, quilt::detail::Context) = nullptr;
 
 // Compiles every kFiles-th preset of the product, from the kFile-th.
 template <class Gemm, int kFile, int kFiles>

@@ -36,6 +36,7 @@ class DescriptorGroups {
   }
   QUILT_DEVICE const Maps& MapsOf(int group) const { return descriptors_[group].maps; }
   QUILT_DEVICE int LayerOf(Operand /*operand*/, int /*group*/) const { return 0; }
+  QUILT_DEVICE static Pending pending() { return Pending::kNothing; }
   QUILT_DEVICE Counters* counters() const { return Writable<Counters>(descriptors_ + count_); }
   QUILT_DEVICE std::byte* Partials(int group) const {
     return Writable<std::byte>(descriptors_) + Load(group).partials_offset;

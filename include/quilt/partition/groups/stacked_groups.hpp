@@ -19,6 +19,7 @@ struct Stack {
   std::int64_t partials_group_bytes = 0;
   RowBlocks blocks{};
   bool clear_unused_rows = false;
+  Pending pending = Pending::kNothing;
 };
 
 template <class T, class Maps>
@@ -61,6 +62,7 @@ class StackedGroups {
     return {table, static_cast<std::size_t>(table != nullptr ? stack_.count : 0)};
   }
   QUILT_DEVICE const Stack<Maps>& stack() const { return stack_; }
+  QUILT_DEVICE Pending pending() const { return stack_.pending; }
 
   // Returns the last offset, or M if there are none; or -1 if offsets fall or leave A's rows. A whole wave calls it.
   QUILT_DEVICE int UsedRows() const {

@@ -59,18 +59,27 @@ struct ProducerRole : Follower<Lds> {
     auto& ring = this->lds.ring;
     const int steps = Lds::Steps(work);
     if (steps < kSchedulingSteps) T::Arrive(&this->lds.wanted);
+    if (groups.pending() == Pending::kActivations && this->tiles == 1) [[unlikely]] {
+      typename Lds::Tma(groups, work).PrefetchB(steps);
+      T::AwaitPredecessor();
+    }
     if (steps > 0) {
       typename Lds::Tma tma(groups, work);
       QUILT_NO_UNROLL
       for (int left = steps; left > 0; --left) {
         T::Arrive(&this->lds.wanted, left == kSchedulingSteps);
-        const auto stage = producer.Reserve(ring, Lds::StageChunks(work));
+        const auto stage = Reserve(Lds::StageChunks(work));
         tma.CopyNext(ring.At(stage.offset), ring.Full(stage.index));
       }
     }
     QUILT_NO_UNROLL
-    for (int each = 0; each < Lds::kWaveGroups; ++each)
-      T::Arrive(ring.Full(producer.Reserve(ring, Lds::ScratchChunks(work)).index));
+    for (int each = 0; each < Lds::kWaveGroups; ++each) T::Arrive(ring.Full(Reserve(Lds::ScratchChunks(work)).index));
+  }
+
+  QUILT_DEVICE auto Reserve(int chunks) {
+    const auto entry = producer.Reserve(this->lds.ring, chunks);
+    if constexpr (Lds::kCopierThreads != 0) this->lds.ring.Open(entry.index);
+    return entry;
   }
 };
 
@@ -80,6 +89,7 @@ struct ScaleLoaderRole : Follower<Lds> {
 
   template <class Groups, class Finish>
   QUILT_DEVICE void Process(const Groups& groups, const Work& work, Finish /*finish*/) {
+    if (Lds::Numerics::kScalesA && groups.pending() == Pending::kActivations) Lds::T::AwaitPredecessor();
     Lds::Scales::CopyAll(
         groups.View(work.group), work, [&]() -> auto& { return this->lds.batches.Reserve(batches); },
         [&] { this->lds.batches.Publish(batches++); });

@@ -114,14 +114,19 @@ class Ring {
     unsigned oldest_start_ = 0;
   };
 
-  QUILT_DEVICE void Init(int releases) {
+  // The producer and `copiers` further threads fill each entry.
+  QUILT_DEVICE void Init(int copiers, int releases) {
     for (unsigned slot = 0; slot < kSlots; ++slot) {
-      T::InitBarrier(&full_[slot], 1);
+      if (copiers != 0) T::InitBarrier(&open_[slot], 1);
+      T::InitBarrier(&full_[slot], 1 + copiers);
       T::InitBarrier(&empty_[slot], releases);
     }
   }
 
   QUILT_DEVICE std::byte* At(int offset) { return bytes_.data() + offset * kChunkBytes; }
+  // The producer opens an entry that it has reserved to the copiers.
+  QUILT_DEVICE void Open(unsigned index) { T::Arrive(&open_[index % kSlots]); }
+  QUILT_DEVICE void AwaitOpen(unsigned index) { T::Await(&open_[index % kSlots], index / kSlots % 2); }
   QUILT_DEVICE LdsBarrier* Full(unsigned index) { return &full_[index % kSlots]; }
   QUILT_DEVICE bool IsFull(unsigned index) { return T::HasEnded(Full(index), index / kSlots % 2); }
   QUILT_DEVICE void AwaitFull(unsigned index) { T::Await(Full(index), index / kSlots % 2); }
@@ -129,6 +134,7 @@ class Ring {
 
  private:
   Array<std::byte, kBytes> bytes_;  // first, so that the owner can align it
+  Array<LdsBarrier, kSlots> open_;
   Array<LdsBarrier, kSlots> full_;
   Array<LdsBarrier, kSlots> empty_;
   Array<unsigned, std::size_t{2} * kSlots> starts_;

@@ -162,13 +162,14 @@ class ScaleLoader {
     if (const int mine = T::LaneId() % kBlocks; !by_chunks && k_of(mine / kInStep * kInStep) < end) {
       const std::byte* const at = a.At(kInStep == 1 ? k_of(mine) : Min(k_of(mine), end - 1));
       for (int row = T::LaneId() / kBlocks; row < work.rows; row += T::kWaveSize / kBlocks)
-        T::CopyToLds(a.template Address<float>(at, row), true, &batch.by_row[mine][row]);
+        T::CopyToLds(a.template Address<float>(at, Problem::kOptions.gather_a ? a.LineOf(row) : row), 4,
+                     &batch.by_row[mine][row]);
     } else if (by_chunks) {
       const std::byte* const at = a.At(k_of(block));
       for_each_square([&](int row) QUILT_LAMBDA {
         QUILT_UNROLL
         for (int i = 0; i < 4; ++i)
-          T::CopyToLds(a.template Address<Four>(at, a.LineOf(row + i)), true, place(block + i, row));
+          T::CopyToLds(a.template Address<Four>(at, a.LineOf(row + i)), kChunkBytes, place(block + i, row));
       });
     }
     const auto folded = FoldedScales(b, first_k, end, block);

@@ -15,6 +15,7 @@ struct alignas(1024) SpecializedLds {
   using Scales = ScaleLoader<Numerics>;
 
   static constexpr int kWarpgroupThreads = 4 * T::kWaveSize;
+  static constexpr int kCopierThreads = Tma::Maps::kLoadsA ? 0 : kWarpgroupThreads;
   using Shares = WarpgroupShares<Problem>;
   // Warpgroups that divide the columns form one wave group, so that an epilogue sees whole rows. Others form one each.
   static constexpr int kWaveGroups = Shares::kWarpgroups / Shares::kAcross;
@@ -44,13 +45,15 @@ struct alignas(1024) SpecializedLds {
 
   // The storer, which is idle at first, calls Init and then both of these. The tile scheduler meets it only when it has
   // found the first tile. By then the others have fetched their code, which in a short launch takes much of the time.
-  QUILT_DEVICE static void AwaitInit() { T::SyncNamed(kWaveGroups + 1, (Problem::kWaves + 3) * T::kWaveSize); }
+  QUILT_DEVICE static void AwaitInit() {
+    T::SyncNamed(kWaveGroups + 1, (Problem::kWaves + 3) * T::kWaveSize + kCopierThreads);
+  }
   QUILT_DEVICE static void MeetScheduler() { T::SyncNamed(kWaveGroups + 2, 2 * T::kWaveSize); }
   QUILT_DEVICE void Init() {
     if (T::LaneId() != 0) return;
     constexpr int kConsumerThreads = kWaveGroups * kWaveGroupThreads;
-    ring.Init(Problem::kWaves);
-    tiles.Init(T::kWaveSize, kConsumerThreads + 2 * T::kWaveSize + 1);
+    ring.Init(kCopierThreads, Problem::kWaves);
+    tiles.Init(T::kWaveSize, kConsumerThreads + kCopierThreads + 2 * T::kWaveSize + 1);
     batches.Init(T::kWaveSize, kConsumerThreads);
     for (auto& queue : jobs) queue.Init(kWaveGroupThreads, T::kWaveSize);
     T::InitBarrier(&wanted, 1);

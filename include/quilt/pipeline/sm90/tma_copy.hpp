@@ -7,15 +7,16 @@
 
 namespace quilt::detail {
 
-inline Status CheckDescribable(const Footprint& operand, std::int64_t group_stride) {
+inline Status CheckDescribable(const Footprint& operand, std::int64_t group_stride, int alignment = kChunkBytes) {
   if (operand.Empty()) return {};
-  const auto refuse = [](const auto&... field) {
-    return Unsupported(field..., " is not a multiple of 16 bytes, as TMA needs");
+  const auto refuse = [&](const auto&... field) {
+    return Unsupported(field..., " is not a multiple of ", alignment,
+                       alignment == kChunkBytes ? " bytes, as TMA needs" : " bytes");
   };
-  if (reinterpret_cast<std::uintptr_t>(operand.data) % kChunkBytes != 0) return refuse(operand.pointer_name);
-  if (operand.stride * operand.element_bytes % kChunkBytes != 0)
+  if (reinterpret_cast<std::uintptr_t>(operand.data) % alignment != 0) return refuse(operand.pointer_name);
+  if (operand.stride * operand.element_bytes % alignment != 0)
     return refuse("stride_", operand.name, " (", operand.stride, ")");
-  if (group_stride * operand.element_bytes % kChunkBytes != 0)
+  if (group_stride * operand.element_bytes % alignment != 0)
     return refuse("group_stride_", operand.name, " (", group_stride, ")");
   // TMA addresses a tile by a byte's 32-bit index.
   if (Max(operand.stride, group_stride) * operand.element_bytes >> 40 == 0 &&
@@ -27,6 +28,10 @@ inline Status CheckDescribable(const Footprint& operand, std::int64_t group_stri
 template <class Problem>
 struct TensorMaps {
   using T = typename Problem::Target;
+  // The copier waves load whatever TMA does not.
+  static constexpr bool kLoadsA = Problem::kOptions.aligned && !Problem::kOptions.gather_a;
+  static constexpr bool kLoadsB = Problem::kOptions.aligned;
+  static constexpr int kAlignment = Problem::kOptions.aligned ? kChunkBytes : 8;
   // Rows of A are loaded in units. WGMMA takes 64 rows in its first slot, and any multiple of 16 in its second.
   static constexpr int kUnit = Problem::kShape.transpose_c == TransposeC::kNo ? 64 : 16;
   static constexpr int kHeights = std::bit_width(static_cast<unsigned>(Problem::kTileM / kUnit));
@@ -43,10 +48,12 @@ struct TensorMaps {
   Array<std::span<const std::byte>, 3> early;  // A and the scales, which are small or begin with the first tiles
 
   static Status Accepts(const Footprints& operands, const GroupStrides& strides, std::int64_t skip_k) {
-    if (skip_k * operands[kB].element_bytes % kChunkBytes != 0)
-      return Unsupported("skip_K (", skip_k, ") is not a multiple of 16 bytes, as TMA needs");
-    QUILT_TRY(CheckDescribable(operands[kA], strides[kA]));
-    return CheckDescribable(operands[kB], strides[kB]);
+    if (skip_k * operands[kB].element_bytes % kAlignment != 0)
+      return Unsupported("skip_K (", skip_k, ") is not a multiple of ", kAlignment, " bytes");
+    if (Problem::kOptions.gather_a && operands[kA].Bytes(1, 0) / kAlignment >> 32 != 0)
+      return Unsupported("a gathered A spans more than 2^32 times ", kAlignment, " bytes");
+    QUILT_TRY(CheckDescribable(operands[kA], strides[kA], kAlignment));
+    return CheckDescribable(operands[kB], strides[kB], kAlignment);
   }
 
   Status Encode(const Footprints& operands, const GroupStrides& strides, std::int64_t groups) {
@@ -65,12 +72,12 @@ struct TensorMaps {
       const Footprint& operand = operands[index];
       early[span++] = {static_cast<const std::byte*>(operand.data), operand.Bytes(groups, strides[index])};
     }
-    for (int height = 0; height < kHeights; ++height) QUILT_TRY(encode(kA, kUnit << height, a[height]));
+    for (int height = 0; height < kHeights && kLoadsA; ++height) QUILT_TRY(encode(kA, kUnit << height, a[height]));
     // A store is clipped only to whole chunks, so it would run past a row that ends inside one.
     const bool whole_chunks = operands[kE].length * operands[kE].element_bytes % kChunkBytes == 0;
     has_e = kCanStore && whole_chunks && CheckDescribable(operands[kE], strides[kE]) ? 1 : 0;
     if (has_e != 0) QUILT_TRY(encode(kE, kStoreRows, e));
-    return encode(kB, kBTileRows, b);
+    return kLoadsB ? encode(kB, kBTileRows, b) : Status();
   }
 };
 
@@ -79,12 +86,12 @@ struct TensorMaps {
 template <class Problem>
 class TmaCopy {
   using T = typename Problem::Target;
-  using Maps = TensorMaps<Problem>;
   static constexpr int kSize = SizeOf(Problem::kAType);
-  static constexpr int kBBytes = Problem::kTileN * Maps::kBRowBytes;
-  static constexpr int kARowBytes = Problem::kTileK * kSize;
 
  public:
+  using Maps = TensorMaps<Problem>;
+  static constexpr int kBBytes = Problem::kTileN * Maps::kBRowBytes;
+  static constexpr int kARowBytes = Problem::kTileK * kSize;
   static constexpr int kUnit = Maps::kUnit;
 
   static constexpr int StageBytes(int rows) { return kBBytes + RoundUp(rows, kUnit) * kARowBytes; }
@@ -100,8 +107,8 @@ class TmaCopy {
       if (wave != 3) return;
       if (const auto table = groups.RowTable(); byte / 4 < table.size()) T::Touch(table.data() + byte / 4);
       if (!T::ElectOne()) return;
-      T::PrefetchMap(&maps.b);
-      for (const TensorMap& map : maps.a) T::PrefetchMap(&map);
+      if constexpr (Maps::kLoadsB) T::PrefetchMap(&maps.b);
+      for (int height = 0; height < Maps::kHeights && Maps::kLoadsA; ++height) T::PrefetchMap(&maps.a[height]);
       if (maps.has_e != 0) T::PrefetchMap(&maps.e);
     }
   }
@@ -120,23 +127,35 @@ class TmaCopy {
       b_.row = columns.first;
       second_half_ = columns.second + Maps::kBTileRows;
     }
-    if constexpr (Groups::kMapsInGlobalMemory) {
+    if constexpr (Groups::kMapsInGlobalMemory && Maps::kLoadsB) {
       T::AcquireMap(&maps_.b);
-      for (int height = 0; height < Maps::kHeights; ++height) {
+      for (int height = 0; height < Maps::kHeights && Maps::kLoadsA; ++height) {
         if (Uses(height)) T::AcquireMap(&maps_.a[height]);
       }
     }
     while (!Uses(smallest_)) ++smallest_;
   }
 
+  // Brings the tile's first steps of B into L2: as much as memory delivers in the few microseconds between two kernels.
+  QUILT_DEVICE void PrefetchB(int steps) const {
+    constexpr int kMostSteps = 128 * 1024 / kBBytes;
+    QUILT_NO_UNROLL
+    for (int step = 0; step < Min(steps, kMostSteps) && Maps::kLoadsB; ++step)
+      T::TmaPrefetch(&maps_.b, {b_.byte + step * Maps::kBRowBytes, b_.row, b_.layer});
+  }
+
   // One thread calls this for each step in turn. `landed` gets one arrival.
   QUILT_DEVICE void CopyNext(std::byte* stage, LdsBarrier* landed) {
-    T::TmaLoad(&maps_.b, b_, stage, landed, b_used_once_);
-    if constexpr (Problem::kOptions.gated)
-      T::TmaLoad(&maps_.b, {b_.byte, second_half_, b_.layer}, stage + kBBytes / 2, landed, b_used_once_);
-    QUILT_UNROLL
-    for (int byte = 0; byte < kARowBytes; byte += kSwizzleBytes) CopyA(stage + kBBytes + rows_ * byte, landed);
-    T::ArriveExpecting(landed, kBBytes + rows_ * kARowBytes);
+    if constexpr (Maps::kLoadsB) {
+      T::TmaLoad(&maps_.b, b_, stage, landed, b_used_once_);
+      if constexpr (Problem::kOptions.gated)
+        T::TmaLoad(&maps_.b, {b_.byte, second_half_, b_.layer}, stage + kBBytes / 2, landed, b_used_once_);
+    }
+    if constexpr (Maps::kLoadsA) {
+      QUILT_UNROLL
+      for (int byte = 0; byte < kARowBytes; byte += kSwizzleBytes) CopyA(stage + kBBytes + rows_ * byte, landed);
+    }
+    T::ArriveExpecting(landed, (Maps::kLoadsB ? kBBytes : 0) + (Maps::kLoadsA ? rows_ * kARowBytes : 0));
     b_.byte += Maps::kBRowBytes;
   }
 

@@ -4,7 +4,7 @@
 
 #include "quilt/pipeline/pipeline_base.hpp"
 #include "quilt/pipeline/sm90/consumer_role.hpp"
-#include "quilt/pipeline/sm90/helper_roles.hpp"
+#include "quilt/pipeline/sm90/copier_role.hpp"
 #include "quilt/pipeline/sm90/specialized_lds.hpp"
 
 namespace quilt {
@@ -20,14 +20,16 @@ struct StepwisePipeline : PipelineBase<Problem, StepwisePipeline<Problem>> {
 
 }  // namespace detail
 
+// Four more waves load what TMA cannot: A if it is gathered, and both operands if `aligned` is off.
 template <class GemmProblem>
 struct WarpSpecializedPipeline {
   using Problem = GemmProblem;
   using T = typename Problem::Target;
   using Shares = detail::WarpgroupShares<Problem>;
   static constexpr std::string_view kName = "specialized";
+  using Maps = detail::TensorMaps<Problem>;
   static constexpr int kWaveGroups = Problem::kWaves / 4;
-  static constexpr int kThreads = (Problem::kWaves + 4) * T::kWaveSize;
+  static constexpr int kThreads = (Problem::kWaves + (Maps::kLoadsA ? 4 : 8)) * T::kWaveSize;
 
   QUILT_RULE(kHasUnits, "WarpSpecializedPipeline needs TMA and WGMMA, which only Sm90 has; use CompV3Pipeline",
              (T::kHasTma && T::kHasWgmma));
@@ -49,13 +51,12 @@ struct WarpSpecializedPipeline {
           (Shares::kRows == 64 || Shares::kRows == 128 || (kDecodes && Shares::kRows == 32)) &&
           (Shares::kColumns == 64 || Shares::kColumns == 128) &&
           (Problem::kTileK * SizeOf(Problem::kAType) == detail::kSwizzleBytes || (kDecodes && Problem::kTileK == 128)));
-  QUILT_RULE(kWholeRows, "TMA cannot gather rows; use CompV4Pipeline, or sort A beforehand",
-             !Problem::kOptions.gather_a);
+  QUILT_RULE(kWholeChunks, "WarpSpecializedPipeline loads a four-bit B only by TMA; leave `aligned` on",
+             Problem::kOptions.aligned || !kDecodes);
   QUILT_RULE(kTwoHalves, "a gated WarpSpecializedPipeline needs 8 waves, none of them along K",
              !Problem::kOptions.gated || Shares::kAcross == 2);
-  static constexpr bool kValid = kHasUnits && kPlainOperands && kKnownShape && kWholeRows && kTwoHalves;
+  static constexpr bool kValid = kHasUnits && kPlainOperands && kKnownShape && kWholeChunks && kTwoHalves;
 
-  using Maps = detail::TensorMaps<Problem>;
   // Launch uses this for operands that TMA cannot describe.
   using Fallback = detail::StepwisePipeline<Problem>;
 
@@ -72,13 +73,23 @@ struct WarpSpecializedPipeline {
 
       // Two consumers with the largest shares need nearly all of the 65536 registers.
       constexpr int kRegisters = Shares::kRows * Shares::kColumns == 128 * 128 ? 216 : 200;
+      constexpr int kCopierRegisters = Maps::kLoadsA ? 0 : kRegisters == 216 ? 24 : 40;
+      constexpr int kHelperRegisters = (Maps::kLoadsA ? 504 : 512) - 2 * kRegisters - kCopierRegisters;
+      constexpr bool kTrades = kThreads > 2 * Lds::kWarpgroupThreads;
       if (helper < 0) {
-        if constexpr (kWaveGroups == 2) T::template TakeRegisters<kRegisters>();
+        if constexpr (kTrades) T::template TakeRegisters<kRegisters>();
         Lds::Tma::Prefetch(groups, wave);
         Lds::AwaitInit();
         play(detail::ConsumerRole<Lds>(lds, wave));
+      } else if (!Maps::kLoadsA && helper >= 4) {
+        if constexpr (!Maps::kLoadsA) {
+          T::template YieldRegisters<kCopierRegisters>();
+          Lds::AwaitInit();
+          play(detail::CopierRole<Lds>{{lds}});
+          T::AwaitCopies();
+        }
       } else {
-        if constexpr (kWaveGroups == 2) T::template YieldRegisters<504 - 2 * kRegisters>();
+        if constexpr (kTrades) T::template YieldRegisters<kHelperRegisters>();
         if (helper != 0) Lds::AwaitInit();
         if (helper == 3) Lds::MeetScheduler();
         if (helper == 0) play(detail::TileSchedulerRole<Lds>{lds});

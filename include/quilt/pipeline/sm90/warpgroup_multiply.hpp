@@ -31,7 +31,7 @@ class WarpgroupMultiply {
   using Atom = typename T::template Atom<Problem::kAType, Scaling::kDepth>;
   using Shares = WarpgroupShares<Problem>;
   using Batch = typename ScaleLoader<Scaling>::Batch;
-  using Decoder = FourBitDecoder<T, typename Problem::BDataType, Problem::kAType>;
+  using Decoder = FourBitDecoder<T, typename Problem::BDataType, Problem::kAType, Scaling::kInDecoder>;
   static constexpr bool kDecodes = IsFourBit(Problem::kBType);
   static constexpr int kSlab = 64;
   static constexpr int kBRowBytes = TensorMaps<Problem>::kBRowBytes;
@@ -44,9 +44,10 @@ class WarpgroupMultiply {
       Axis<Atom, kFirst ? Slot::kFirst : Slot::kSecond, kExtent / (kFirst ? kSlab : 16), kFirst ? kSlab : 16>;
 
   // WGMMA adds FP8 products with only about 14 bits, so they are moved to float32 after at most 128.
-  static constexpr bool kPromotes = Scaling::kBlocks || IsFloat8(Problem::kAType);
-  static constexpr int kParts = Scaling::kWaveDepth / Scaling::kDepth;
-  static constexpr int kPartBytes = Scaling::kDepth * SizeOf(Problem::kAType);
+  static constexpr bool kPromotes = Scaling::kPromotes || IsFloat8(Problem::kAType);
+  static constexpr int kPartDepth = Scaling::kInDecoder ? Scaling::kWaveDepth : Scaling::kDepth;
+  static constexpr int kParts = Scaling::kWaveDepth / kPartDepth;
+  static constexpr int kPartBytes = kPartDepth * SizeOf(Problem::kAType);
 
  public:
   using Acc = Accumulator<Atom, typename Scaling::AccType, AxisFor<!kTransposed, kRows>,
@@ -85,7 +86,7 @@ class WarpgroupMultiply {
             (kTransposed ? b : a) + slab * kSlab * kRowChunks, kTransposed ? a : b, Results(product));
       }
       if (slab == 0 || last) T::SyncWave();  // or ptxas would put the reads below before the last instruction
-      if constexpr (Scaling::kBlocks) {
+      if constexpr (Scaling::kPromotes) {
         if (slab == 0) scales[part % scales.size()].Fetch(batch, block, acc_.rows, acc_.columns, first_row_);
       }
       if (last) meanwhile();
@@ -113,13 +114,18 @@ class WarpgroupMultiply {
   template <class Products>
   QUILT_DEVICE void DecodeAndStart(const std::byte* bytes, int a, const Batch& batch, int block, int part, int slab,
                                    Products& results) const {
-    constexpr int kChunks = Scaling::kDepth / 32;
+    constexpr int kChunks = kPartDepth / 32;
     constexpr int kServed = SizeOf(Problem::kAType);  // fragments, by one chunk of each column
     const int lane = acc_.columns.lane;
     const int column = acc_.columns.Fragment(slab);
     const int first = (first_part_ + part) * kChunks;
-    Array<std::uint32_t, 2> addends = {Decoder::kPlainAddends, Decoder::kPlainAddends};
-    if constexpr (Scaling::kZeroPoints) addends = Scaling::template FetchAddends<Atom>(batch, block, column, lane);
+    Array<Array<std::uint32_t, 2>, kPartDepth / Scaling::kDepth> addends;  // of each block
+    QUILT_UNROLL
+    for (unsigned i = 0; i < addends.size(); ++i) {
+      addends[i] = {Decoder::kPlainAddends, Decoder::kPlainAddends};
+      if constexpr (Scaling::kHasAddends)
+        addends[i] = Scaling::template FetchAddends<Atom>(batch, block * addends.size() + i, column, lane);
+    }
     const Chunk* const line = reinterpret_cast<const Chunk*>(bytes + (column + lane / 4) * kBRowBytes) + first;
     Array<Array<Chunk, 2>, kChunks> chunks;
     QUILT_UNROLL
@@ -130,7 +136,8 @@ class WarpgroupMultiply {
       Array<Chunk, kServed> fragments;
       QUILT_UNROLL
       for (int deep = 0; deep < kServed; ++deep)
-        fragments[deep] = decoder_.template Matrices<Atom, Slot::kFirst>(chunks[i], deep, lane, addends);
+        fragments[deep] =
+            decoder_.template Matrices<Atom, Slot::kFirst>(chunks[i], deep, lane, addends[i % addends.size()]);
       const int second = a + i * 2 * kServed + (first + i) * 2 * kServed / kRowChunks * (kRows - 1) * kRowChunks;
       if (i == 0) {
         T::template StartMultiply<Problem::kAType, !kPromotes>(fragments, second, results);

@@ -7,7 +7,9 @@
 namespace quilt {
 namespace detail {
 
-template <class T, class Format, DataType kTo>
+// If kScales, the addends are the bits of the block's scale, and it multiplies the values. bf16 has float32's range,
+// so that is exact for every weight that float32 can hold.
+template <class T, class Format, DataType kTo, bool kScales = false>
 class Fp4Decoder : public TableDecoder<T, Format, kTo> {
   using Table = TableDecoder<T, Format, kTo>;
   using Wide = ElementOf<kTo>;
@@ -22,11 +24,11 @@ class Fp4Decoder : public TableDecoder<T, Format, kTo> {
     large_ = zero + (kFp16 ? 0x64 : 0x43);
   }
   QUILT_DEVICE static std::uint32_t Word(std::uint32_t low, std::uint32_t /*high*/, unsigned index,
-                                         std::uint32_t /*addends*/) {
+                                         std::uint32_t addends) {
     if constexpr (T::kHasMx) {
-      return T::template WidenFp4<Wide>(low, index);
+      return T::template WidenFp4<Wide>(low, index, kScales ? std::bit_cast<float>(addends) : 1);
     } else {
-      return Words(index < 2 ? low : low >> 16)[index % 2];
+      return Scaled(Words(index < 2 ? low : low >> 16)[index % 2], addends);
     }
   }
   // Looks up both bytes of each of the four lowest nibbles. With no floating-point arithmetic, no flag can flush 0.5,
@@ -42,17 +44,24 @@ class Fp4Decoder : public TableDecoder<T, Format, kTo> {
 
   // This does the same in fewer instructions, where a pick can give zero. A table for each sign gives 12 plus twice the
   // value, which goes into the mantissa of a large number.
-  QUILT_DEVICE Packed<8> Pairs(std::uint32_t nibbles) const {
+  QUILT_DEVICE Packed<8> Pairs(std::uint32_t nibbles, std::uint32_t addends) const {
     constexpr std::uint32_t kHalves = PairOf<Wide>(0.5F, 0.5F);
     constexpr std::uint32_t kAddends = kFp16 ? PairOf<Wide>(-518, -518) : PairOf<Wide>(-70, -70);
     const std::uint32_t bytes =
         T::PickOrZero(positives_, 0x18141210, nibbles) + T::PickOrZero(negatives_, 0x00040608, nibbles ^ 0x8888);
-    return {
-        {T::template MultiplyAddHalves<Wide>(T::template PermuteBytes<0, 4, 1, 4>(bytes, large_), kHalves, kAddends),
-         T::template MultiplyAddHalves<Wide>(T::template PermuteBytes<2, 4, 3, 4>(bytes, large_), kHalves, kAddends)}};
+    const auto finish = [&](std::uint32_t pair) QUILT_LAMBDA {
+      return Scaled(T::template MultiplyAddHalves<Wide>(pair, kHalves, kAddends), addends);
+    };
+    return {{finish(T::template PermuteBytes<0, 4, 1, 4>(bytes, large_)),
+             finish(T::template PermuteBytes<2, 4, 3, 4>(bytes, large_))}};
   }
 
  private:
+  QUILT_DEVICE static std::uint32_t Scaled(std::uint32_t pair, std::uint32_t scale) {
+    if constexpr (!kScales) return pair;
+    return T::template MultiplyAddHalves<Wide>(pair, T::template PermuteBytes<2, 3, 2, 3>(scale, 0), 0x80008000);
+  }
+
   std::uint32_t positives_;
   std::uint32_t negatives_;
   std::uint32_t large_;
@@ -67,6 +76,8 @@ struct Mxfp4Weights {
   static constexpr bool kMxOperand = true;  // gfx950's matrix instruction reads it as it is stored
   template <class T, DataType kTo>
   using Decoder = detail::Fp4Decoder<T, Mxfp4Weights, kTo>;
+  template <class T>
+  using ScalingDecoder = detail::Fp4Decoder<T, Mxfp4Weights, DataType::kBf16, true>;
 };
 
 template <>

@@ -67,17 +67,17 @@ struct AmdArithmetic : DeviceDefaults {
       return PermuteBytes<2, 3, 6, 7>(results[0], results[1]);
     }
   }
-  // Decodes the two Fp4 values in one byte of a word. The index must come to a constant.
+  // Decodes the two Fp4 values in one byte of a word, times the E8m0 in `scale`'s exponent. `byte` must be a constant.
   // Word is a parameter so that compilers from before gfx950 never look these builtins up.
   template <class Half, int kByte = 0, class Word>
-  QUILT_DEVICE static std::uint32_t WidenFp4(Word word, int byte) {
+  QUILT_DEVICE static std::uint32_t WidenFp4(Word word, int byte, float scale) {
     if constexpr (kByte < 3) {
-      if (byte != kByte) return WidenFp4<Half, kByte + 1>(word, byte);
+      if (byte != kByte) return WidenFp4<Half, kByte + 1>(word, byte, scale);
     }
     if constexpr (std::is_same_v<Half, Fp16>) {
-      return std::bit_cast<std::uint32_t>(__builtin_amdgcn_cvt_scalef32_pk_f16_fp4(word, 1, kByte));
+      return std::bit_cast<std::uint32_t>(__builtin_amdgcn_cvt_scalef32_pk_f16_fp4(word, scale, kByte));
     } else {
-      return std::bit_cast<std::uint32_t>(__builtin_amdgcn_cvt_scalef32_pk_bf16_fp4(word, 1, kByte));
+      return std::bit_cast<std::uint32_t>(__builtin_amdgcn_cvt_scalef32_pk_bf16_fp4(word, scale, kByte));
     }
   }
   QUILT_DEVICE static float Widen(Fp16 value) { return std::bit_cast<_Float16>(value); }

@@ -32,10 +32,6 @@ struct AmdDevice : AmdArithmetic, AmdMatrixUnit {
   QUILT_DEVICE static int Uniform(int value) { return __builtin_amdgcn_readfirstlane(value); }
   QUILT_DEVICE static int Shuffle(int value, int lane) { return __builtin_amdgcn_ds_bpermute(lane * 4, value); }
   QUILT_DEVICE static int CountLanes(bool vote) { return __builtin_popcountll(Ballot(vote)); }
-  QUILT_DEVICE static int CountEarlierLanes(bool vote) {
-    return __builtin_popcountll(Ballot(vote) & ((std::uint64_t{1} << LaneId()) - 1));
-  }
-
   // Returns the value, and keeps the compiler from recomputing it in a loop or hoisting it out of one.
   QUILT_DEVICE static int Opaque(int value) {
     asm volatile("" : "+v"(value));
@@ -129,6 +125,9 @@ struct AmdDevice : AmdArithmetic, AmdMatrixUnit {
     return __hip_atomic_fetch_add(InSpace<kGlobal>(counter), 1, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
   }
 
+  QUILT_DEVICE static int FetchAndAddLds(int* counter, int amount) {
+    return __hip_atomic_fetch_add(counter, amount, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_WORKGROUP);
+  }
   // This increment also hands what the workgroup wrote to the others.
   QUILT_DEVICE static int CountArrival(int* counter) {
     return __hip_atomic_fetch_add(InSpace<kGlobal>(counter), 1, __ATOMIC_ACQ_REL, __HIP_MEMORY_SCOPE_AGENT);

@@ -96,6 +96,10 @@ struct PtxTma {
         "r"(really ? 1 : 0)
         : "memory");
   }
+  // Arrives once all that this thread has started with CopyToLds has landed, and does not wait for that.
+  QUILT_DEVICE static void ArriveAfterCopies(LdsBarrier* barrier) {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(LdsAddress(barrier)) : "memory");
+  }
   QUILT_DEVICE static void ArriveExpecting(LdsBarrier* barrier, int bytes) {
     asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(LdsAddress(barrier)), "r"(bytes) : "memory");
   }
@@ -122,6 +126,11 @@ struct PtxTma {
   QUILT_DEVICE static void PrefetchMap(const TensorMap* map) { asm volatile("prefetch.tensormap [%0];" ::"l"(map)); }
   // Starts to bring a byte's line into L2.
   QUILT_DEVICE static void Touch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
+  QUILT_DEVICE static void TmaPrefetch(const TensorMap* map, TmaCorner corner) {
+    asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(map), "r"(corner.byte),
+                 "r"(corner.row), "r"(corner.layer));
+  }
 
   // Starts a copy, whose bytes count towards `barrier`. Data that is `used_once` is the first to leave L2.
   QUILT_DEVICE static void TmaLoad(const TensorMap* map, TmaCorner corner, std::byte* to, LdsBarrier* barrier,

@@ -23,9 +23,6 @@ struct PtxDevice : PtxArithmetic {
   QUILT_DEVICE static int Uniform(int value) { return Shuffle(value, 0); }
   QUILT_DEVICE static int Shuffle(int value, int lane) { return __shfl_sync(~0U, value, lane); }
   QUILT_DEVICE static int CountLanes(bool vote) { return __popc(__ballot_sync(~0U, vote)); }
-  QUILT_DEVICE static int CountEarlierLanes(bool vote) {
-    return __popc(__ballot_sync(~0U, vote) & ((1U << LaneId()) - 1));
-  }
 
   // Returns the value, and keeps the compiler from recomputing it in a loop or merging it into later arithmetic. ptxas
   // sees through empty assembly, but not through a shuffle; so the whole wave must call this.
@@ -95,15 +92,15 @@ struct PtxDevice : PtxArithmetic {
   QUILT_DEVICE static void StoreGlobal(Value* to, const Value& value) {
     __stcs(reinterpret_cast<Raw<Value>*>(to), std::bit_cast<Raw<Value>>(value));
   }
-  // Starts to copy a chunk or a word, or zeros unless it `exists`. Only AwaitCopies makes sure that it has landed.
+  // Starts to copy a value's first `bytes`, with zeros after them. Only AwaitCopies makes sure that it has landed.
   template <class Value>
-  QUILT_DEVICE static void CopyToLds(const Value* from, bool exists, Value* to) {
+  QUILT_DEVICE static void CopyToLds(const Value* from, int bytes, Value* to) {
     if constexpr (sizeof(Value) == kChunkBytes) {
-      asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16, %2;" ::"r"(LdsAddress(to)), "l"(from),
-                   "r"(exists ? kChunkBytes : 0)
+      asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16, %2;" ::"r"(LdsAddress(to)), "l"(from), "r"(bytes)
                    : "memory");
     } else {
-      asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(LdsAddress(to)), "l"(from), "r"(exists ? 4 : 0)
+      asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(LdsAddress(to)), "l"(from), "n"(sizeof(Value)),
+                   "r"(bytes)
                    : "memory");
     }
   }
@@ -114,6 +111,7 @@ struct PtxDevice : PtxArithmetic {
   }
 
   QUILT_DEVICE static int FetchAndIncrement(int* counter) { return atomicAdd(InGlobal(counter), 1); }
+  QUILT_DEVICE static int FetchAndAddLds(int* counter, int amount) { return atomicAdd(counter, amount); }
   QUILT_DEVICE static int CountArrival(int* counter) {
     int before = 0;
     asm volatile("atom.acq_rel.gpu.global.add.s32 %0, [%1], 1;" : "=r"(before) : "l"(counter) : "memory");

@@ -36,8 +36,9 @@ struct AmdDevice : Device<Traits> {
   }
 
   template <class Half>
-  [[gnu::noinline]] static std::uint32_t WidenFp4(std::uint32_t word, int byte) {
-    const auto value = [&](int i) { return DecodeNibble(DataType::kFp4, word >> (8 * byte + 4 * i) & 0xF); };
+  [[gnu::noinline]] static std::uint32_t WidenFp4(std::uint32_t word, int byte, float scale) {
+    const auto factor = static_cast<float>(E8m0{static_cast<std::uint8_t>(std::bit_cast<std::uint32_t>(scale) >> 23)});
+    const auto value = [&](int i) { return factor * DecodeNibble(DataType::kFp4, word >> (8 * byte + 4 * i) & 0xF); };
     return AmdDevice::template Narrow<Half>(value(0), value(1));
   }
 

@@ -19,6 +19,7 @@ class AsyncUnit {
     TmaCorner corner;
     int offset;
     std::uint32_t time;
+    bool saw_predecessor;
     Place place;
   };
 
@@ -61,7 +62,7 @@ class AsyncUnit {
     const int offset = lds_.OffsetOf(to, bytes, 8 * kSwizzleBytes, place);
     lds_.Write(agent, Lds::kInFlight, offset, bytes, place);
     std::fill_n(to, bytes, kPoison);
-    barrier.copies.push_back({source, corner, offset, agent.Now(), place});
+    barrier.copies.push_back({source, corner, offset, agent.Now(), agent.SawPredecessor(), place});
     agent.Release(barrier.gathering);
     ++barrier.events;
   }
@@ -82,14 +83,14 @@ class AsyncUnit {
     const int offset = lds_.OffsetOf(from, target.tile_rows * kSwizzleBytes, 8 * kSwizzleBytes, place);
     lds_.Read(agent, offset, target.tile_rows * kSwizzleBytes, place);
     target.row_bytes = RoundUp(target.row_bytes, kChunkBytes);  // as an H100 does
-    stores_.emplace(agent.thread, Copy{target, corner, offset, agent.Now(), place});
+    stores_.emplace(agent.thread, Copy{target, corner, offset, agent.Now(), agent.SawPredecessor(), place});
   }
 
   void AwaitStores(const Agent& agent) {
     for (auto [store, end] = stores_.equal_range(agent.thread); store != end; ++store) {
       const Copy& copy = store->second;
       lds_.Read(agent, copy.offset, copy.source.tile_rows * kSwizzleBytes, copy.place);
-      ForEachChunk(copy, [](std::byte* global, const std::byte* lds, std::int64_t bytes) {
+      ForEachChunk(copy, /*writes=*/true, [](std::byte* global, const std::byte* lds, std::int64_t bytes) {
         std::copy_n(lds, bytes, global);
         Simulator::counts.global_bytes_written += bytes;
       });
@@ -141,8 +142,8 @@ class AsyncUnit {
 
   // Visits the part of a tile that lies inside its matrix.
   template <class Visit>
-  void ForEachChunk(const Copy& copy, Visit visit) {
-    const auto& [source, corner, offset, time, place] = copy;
+  void ForEachChunk(const Copy& copy, bool writes, Visit visit) {
+    const auto& [source, corner, offset, time, saw_predecessor, place] = copy;
     const auto rows =
         corner.layer < source.layers ? std::min<std::int64_t>(source.tile_rows, source.rows - corner.row) : 0;
     const auto width = std::min<std::int64_t>(source.tile_bytes, source.row_bytes - corner.byte);
@@ -152,6 +153,7 @@ class AsyncUnit {
                                 corner.layer * source.layer_stride + (corner.row + row) * source.row_stride +
                                 corner.byte;
       memory_.Check(global + inset, width - inset, kChunkBytes, "tensor copy", place);
+      memory_.Order(global + inset, width - inset, writes, saw_predecessor, place);
       for (int byte = inset; byte < width; byte += kChunkBytes) {
         const int straight = offset + row * source.tile_bytes + byte;
         visit(global + byte, lds_.At(source.tile_bytes == kSwizzleBytes ? Swizzle128(straight) : straight),
@@ -163,7 +165,7 @@ class AsyncUnit {
   int Land(const Copy& copy) {
     const int tile_bytes = copy.source.tile_rows * copy.source.tile_bytes;
     std::fill_n(lds_.At(copy.offset), tile_bytes, std::byte{0});
-    ForEachChunk(copy, [](const std::byte* global, std::byte* lds, std::int64_t bytes) {
+    ForEachChunk(copy, /*writes=*/false, [](const std::byte* global, std::byte* lds, std::int64_t bytes) {
       std::copy_n(global, bytes, lds);
       Simulator::counts.global_bytes_read += bytes;
     });

@@ -30,7 +30,6 @@ struct Device : Arithmetic {
   }
   static int CountLanes(bool vote, Place place = Place::current()) { return Count(vote, true, place); }
 
-  static int CountEarlierLanes(bool vote, Place place = Place::current()) { return Count(vote, true, place, LaneId()); }
   template <class Value>
   static Value Opaque(Value value) {
     return value;
@@ -79,6 +78,9 @@ struct Device : Arithmetic {
     StoreGlobal(counter, before + 1, place);
     return before;
   }
+  static int FetchAndAddLds(int* counter, int amount, Place place = Place::current()) {
+    return Here().AddLds(counter, amount, place);
+  }
   static int CountArrival(int* counter, Place place = Place::current()) { return FetchAndIncrement(counter, place); }
   template <class Element>
   static void AtomicAdd(Element* to, Element value, Place place = Place::current()) {
@@ -109,9 +111,9 @@ struct Device : Arithmetic {
 
  private:
   template <class Value>
-  static int Count(Value mine, Value wanted, const Place& place, int lanes = Traits::kWaveSize) {
+  static int Count(Value mine, Value wanted, const Place& place) {
     const auto all = Gather(mine, place);
-    return static_cast<int>(std::count(all.begin(), all.begin() + lanes, wanted));
+    return static_cast<int>(std::count(all.begin(), all.end(), wanted));
   }
   template <class Value>
   static constexpr int kAlignment = Traits::kUnalignedAccess ? 1 : sizeof(Value);

@@ -39,6 +39,10 @@ struct Agent {
   Clock clock;
   std::uint32_t fenced = 0;  // its writes up to this time are visible to tensor copies
 
+  // The clock's last entry belongs to the kernel before this one, so that knowledge of its end spreads as time does.
+  void SeePredecessor() { clock.back() = 1; }
+  bool SawPredecessor() const { return clock.back() != 0; }
+
   std::uint32_t Now() const { return clock[thread]; }
   // Whoever later joins `into` is ordered after all that this thread has done so far.
   void Release(Clock& into) {

@@ -42,9 +42,14 @@ struct HopperDevice : Device<Traits> {
   }
 
   template <class Value>
-  [[gnu::noinline]] static void CopyToLds(const Value* from, bool exists, Value* to, Place place = Place::current()) {
-    Here().async.StartDirect(Here().Current(), exists ? HopperDevice::LoadGlobal(from, place) : Value{}, to, place);
+  [[gnu::noinline]] static void CopyToLds(const Value* from, int bytes, Value* to, Place place = Place::current()) {
+    Value value{};
+    if (bytes != 0) Here().ReadGlobal(&value, from, bytes, sizeof(Value), place);
+    Here().async.StartDirect(Here().Current(), value, to, place);
   }
+
+  static void ReleaseSuccessor() { Here().memory.ReleaseSuccessor(Here().Current()); }
+  static void AwaitPredecessor() { Here().Current().SeePredecessor(); }
 
   static void InitBarrier(LdsBarrier* barrier, int arrivals, Place place = Place::current()) {
     Here().async.Init(Here().Current(), barrier, arrivals, place);
@@ -52,6 +57,10 @@ struct HopperDevice : Device<Traits> {
   static void PublishBarriers() {}
   static void Arrive(LdsBarrier* barrier, bool really = true, Place place = Place::current()) {
     if (really) ArriveExpecting(barrier, 0, place);
+  }
+  static void ArriveAfterCopies(LdsBarrier* barrier, Place place = Place::current()) {
+    HopperDevice::AwaitCopies();
+    ArriveExpecting(barrier, 0, place);
   }
   [[gnu::noinline]] static void ArriveExpecting(LdsBarrier* barrier, int bytes, Place place = Place::current()) {
     AsyncUnit::Arrive(Here().Current(), Here().async.Find(barrier, place), bytes, place);
@@ -75,6 +84,7 @@ struct HopperDevice : Device<Traits> {
   }
   static void AcquireMap(const TensorMap* /*map*/) {}
   static void PrefetchMap(const TensorMap* /*map*/) {}
+  static void TmaPrefetch(const TensorMap* /*map*/, TmaCorner /*corner*/) {}
   static void Touch(const void* address, Place place = Place::current()) {
     Here().memory.Check(address, 1, 1, "read", place);
   }

@@ -45,14 +45,17 @@ class Lds {
                        offset, ", at ", Describe(place)));
   }
 
-  void Read(const Agent& agent, int offset, int bytes, const Place& place) {
+  // Atomic additions are like reads: they race with every other kind of access, but not with each other.
+  void Read(const Agent& agent, int offset, int bytes, const Place& place, bool adds = false) {
     Simulator::counts.lds_bytes_read += bytes;
     ForEachLine(offset, bytes, [&](History& line, std::uint16_t mask) {
       Check(line.writes, "written", agent, mask, "reads", place);
+      Check(adds ? line.reads : line.additions, adds ? "read" : "added to", agent, mask, "reads", place);
       const Access access{agent.thread, agent.Now(), mask, place};
-      for (Access& read : line.reads)
-        if (read.thread == agent.thread && read.mask == mask) return void(read = access);
-      line.reads.push_back(access);
+      std::vector<Access>& alike = adds ? line.additions : line.reads;
+      for (Access& earlier : alike)
+        if (earlier.thread == agent.thread && earlier.mask == mask) return void(earlier = access);
+      alike.push_back(access);
     });
   }
 
@@ -62,7 +65,8 @@ class Lds {
     ForEachLine(offset, bytes, [&](History& line, std::uint16_t mask) {
       Check(line.writes, "written", agent, mask, "writes", place);
       Check(line.reads, "read", agent, mask, "writes", place);
-      for (std::vector<Access>* accesses : {&line.writes, &line.reads}) {
+      Check(line.additions, "added to", agent, mask, "writes", place);
+      for (std::vector<Access>* accesses : {&line.writes, &line.reads, &line.additions}) {
         for (Access& access : *accesses) access.mask &= ~mask;
         std::erase_if(*accesses, [](const Access& access) { return access.mask == 0; });
       }
@@ -103,10 +107,11 @@ class Lds {
     std::uint16_t mask;  // the bytes of the line
     Place place;
   };
-  // A History has the last write of each byte, and the reads since.
+  // A History has the last write of each byte, and the reads and additions since.
   struct History {
     std::vector<Access> writes;
     std::vector<Access> reads;
+    std::vector<Access> additions;
   };
 
   template <class Visit>

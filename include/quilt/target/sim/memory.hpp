@@ -33,7 +33,7 @@ class Heap {
     return {};
   }
 
-  static std::vector<Range> Ranges() {
+  static std::vector<Range> Allocations() {
     const std::scoped_lock lock(mutex_);
     std::vector<Range> ranges;
     ranges.reserve(sizes_.size());
@@ -67,38 +67,70 @@ class Permit {
   std::size_t inherited_ = granted_.size();
 };
 
-// One launch may touch these ranges.
+class Ranges {
+ public:
+  Ranges() = default;
+  explicit Ranges(std::vector<Range> all) {
+    std::sort(all.begin(), all.end());
+    for (const Range& range : all) {
+      if (merged_.empty() || range.begin > merged_.back().end) merged_.push_back(range);
+      merged_.back().end = std::max(merged_.back().end, range.end);
+    }
+  }
+
+  bool Hold(std::uintptr_t address, std::size_t bytes) const {
+    const auto after = std::upper_bound(merged_.begin(), merged_.end(), Range{address, 0});
+    return after != merged_.begin() && address + bytes <= std::prev(after)->end;
+  }
+  const std::vector<Range>& merged() const { return merged_; }
+
+ private:
+  std::vector<Range> merged_;
+};
+
+// One launch may touch these ranges. If it overlaps its predecessor, what that writes is off limits until it is
+// awaited.
 class GlobalMemory {
  public:
-  GlobalMemory() : ranges_(Heap::Ranges()) {
+  explicit GlobalMemory(bool overlaps) : pending_(overlaps ? std::move(unfinished_) : std::vector<Range>()) {
     // A permit does not enlarge an allocation, so a buffer that is too small is found out.
-    std::vector<Range> all = ranges_;
-    std::copy_if(Permit::Granted().begin(), Permit::Granted().end(), std::back_inserter(all),
-                 [&](const Range& range) { return !Holds(range.begin, 1); });
-    std::sort(all.begin(), all.end());
-    ranges_.clear();
-    for (const Range& range : all) {
-      if (ranges_.empty() || range.begin > ranges_.back().end) ranges_.push_back(range);
-      ranges_.back().end = std::max(ranges_.back().end, range.end);
+    std::vector<Range> all = Heap::Allocations();
+    const Ranges allocated(all);
+    for (const Range& range : Permit::Granted()) {
+      if (!allocated.Hold(range.begin, 1)) all.push_back(range);
     }
+    known_ = Ranges(std::move(all));
+    unfinished_.clear();
   }
 
   void Check(const void* pointer, std::size_t bytes, std::size_t alignment, const char* verb,
              const Place& place) const {
     const auto address = reinterpret_cast<std::uintptr_t>(pointer);
-    const bool inside = Holds(address, bytes);
+    const bool inside = known_.Hold(address, bytes);
     if (inside && address % alignment == 0) return;
     throw Fault(Concat(inside ? "misaligned global access: " : "global access out of bounds: ", verb, " of ", bytes,
                        " bytes at address ", address, ", at ", Describe(place)));
   }
 
- private:
-  bool Holds(std::uintptr_t address, std::size_t bytes) const {
-    const auto after = std::upper_bound(ranges_.begin(), ranges_.end(), Range{address, 0});
-    return after != ranges_.begin() && address + bytes <= std::prev(after)->end;
+  void Order(const void* pointer, std::size_t bytes, bool writes, bool saw_predecessor, const Place& place) const {
+    const auto address = reinterpret_cast<std::uintptr_t>(pointer);
+    if (writes && released_) unfinished_.push_back({address, address + bytes});
+    if (saw_predecessor || !pending_.Hold(address, 1)) return;
+    throw Fault("global race: the kernel before writes what is touched at " + Describe(place) +
+                ", and was not awaited");
   }
 
-  std::vector<Range> ranges_;  // sorted and disjoint
+  // A successor that starts before this launch has awaited its own predecessor overlaps both.
+  void ReleaseSuccessor(const Agent& agent) {
+    if (!released_ && !agent.SawPredecessor()) unfinished_ = pending_.merged();
+    released_ = true;
+  }
+
+ private:
+  static inline thread_local std::vector<Range> unfinished_;  // for the next launch
+  Ranges known_;
+  Ranges pending_;
+  bool released_ = false;
 };
 
 }  // namespace quilt::detail::sim

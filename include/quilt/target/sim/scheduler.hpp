@@ -103,7 +103,7 @@ class Scheduler {
   void Spawn(int id, const std::function<void()>& body) {
     Thread& thread = threads_[id];
     thread.thread = id;
-    thread.clock.assign(RoundUp(threads_.size(), 4), 0);
+    thread.clock.assign(RoundUp(threads_.size() + 1, 4), 0);
     thread.clock[id] = 1;
     thread.fiber.Start([this, &thread, &body] {
       try {

@@ -40,8 +40,9 @@ struct Simulated
   template <class... Arguments>
   static Status Launch(void (*kernel)(Arguments...), const detail::LaunchShape<Stream>& shape,
                        const std::type_identity_t<Arguments>&... arguments) {
-    return detail::sim::RunGrid({shape.workgroups, shape.threads, T::kWaveSize, T::kLdsBytes, T::kLdsBanks},
-                                [&] { kernel(arguments...); });
+    return detail::sim::RunGrid(
+        {shape.workgroups, shape.threads, T::kWaveSize, T::kLdsBytes, T::kLdsBanks, shape.overlaps},
+        [&] { kernel(arguments...); });
   }
 };
 

@@ -18,6 +18,7 @@ struct Grid {
   int wave_size;
   int lds_bytes;
   LdsBanks lds_banks;
+  bool overlaps;
 };
 
 // This is a thread's WGMMA between its start and its wait.
@@ -34,7 +35,7 @@ struct PendingMultiply {
 struct Workgroup {
   static inline thread_local constinit Workgroup* running = nullptr;
 
-  Workgroup(const Grid& shape, int index, const GlobalMemory& global, std::uint32_t seed)
+  Workgroup(const Grid& shape, int index, GlobalMemory& global, std::uint32_t seed)
       : grid(shape),
         id(index),
         memory(global),
@@ -78,21 +79,27 @@ struct Workgroup {
     lds.Write(Current(), Current().Now(), Locate(to, bytes, false, place), bytes, place);
     std::memcpy(to, from, bytes);
   }
+  [[gnu::noinline]] int AddLds(int* to, int amount, const Place& place) {
+    lds.Read(Current(), Locate(to, sizeof(int), false, place), sizeof(int), place, /*adds=*/true);
+    return std::exchange(*to, *to + amount);
+  }
   [[gnu::noinline]] void ReadGlobal(void* to, const void* from, int bytes, int alignment, const Place& place) {
     memory.Check(from, bytes, alignment, "read", place);
+    memory.Order(from, bytes, /*writes=*/false, Current().SawPredecessor(), place);
     if (Simulator::options.profile) profiler.RecordFetch(Current().thread, from, bytes, place);
     Simulator::counts.global_bytes_read += bytes;
     std::memcpy(to, from, bytes);
   }
-  [[gnu::noinline]] void WriteGlobal(void* to, const void* from, int bytes, int alignment, const Place& place) const {
+  [[gnu::noinline]] void WriteGlobal(void* to, const void* from, int bytes, int alignment, const Place& place) {
     memory.Check(to, bytes, alignment, "write", place);
+    memory.Order(to, bytes, /*writes=*/true, Current().SawPredecessor(), place);
     Simulator::counts.global_bytes_written += bytes;
     std::memcpy(to, from, bytes);
   }
 
   Grid grid;
   int id;
-  const GlobalMemory& memory;
+  GlobalMemory& memory;
   Lds lds;
   AsyncUnit async;
   Profiler profiler;
@@ -112,7 +119,7 @@ struct Workgroup {
 
 // Workgroups run one after another in a shuffled order, so none may wait for another.
 inline Status RunGrid(const Grid& grid, const std::function<void()>& body) {
-  const GlobalMemory memory;
+  GlobalMemory memory(grid.overlaps);
   std::mt19937 random(Simulator::options.seed);
   std::vector<int> order(grid.workgroups);
   std::iota(order.begin(), order.end(), 0);
