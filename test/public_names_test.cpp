@@ -14,8 +14,11 @@ using namespace quilt;  // NOLINT(google-build-using-namespace)
 
 using T = Simulated<Gfx942>;
 using Stream = T::Stream;
-constexpr TileShape kTile{
-    .block = Extent{.m = 32, .n = 64, .k = 128}, .waves = {1, 2, 2}, .transpose_c = TransposeC::kAuto, .resident = 0};
+constexpr TileShape kTile{.block = Extent{.m = 32, .n = 64, .k = 128},
+                          .waves = {1, 2, 2},
+                          .transpose_c = TransposeC::kAuto,
+                          .resident = 0,
+                          .heights = Heights{.least = 16, .step = 16}};
 using Problem = GemmProblem<T, Fp8<T>, Fp8<T>, Bf16, kTile, GemmOptions{}>;
 using Rows = GemmTile1DPartitioner<Problem>;
 using Kernel = QuantGroupedGemmKernel<Rows, MemPipeline<Problem, Scheduler::kInterwave, 2>,

@@ -166,6 +166,9 @@ TEST_P(Fused, AShardMayStartInsideAScaleBlock) {
                        .skip_n = 2 * 13,
                        .skip_k = 104}));
   }
+  // B starts and ends inside chunks, in one step and in several.
+  for (const auto& [skip, k] : {std::pair(5, 27), {3, 9}, {77, 301}, {200, 256}})
+    EXPECT_TRUE(Works({.rows = {3, 2}, .n = 32, .k = k, .skip_k = skip})) << skip;
 }
 
 TEST(FusedArguments, ARefusalNamesTheFieldAndWritesNothing) {

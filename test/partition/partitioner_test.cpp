@@ -67,6 +67,21 @@ TEST(TileOrder, GivesEachDieARunOfTheLaunchsIds) {
   }
 }
 
+TEST(TileRows, CoverAGroupOnceAndPadItByLessThanAStepUnlessItIsLow) {
+  const detail::TileRows tiles = detail::RowsOf({.block = {256, 128, 128}, .waves = {2, 2, 1}, .heights = {128, 32}});
+  for (int rows = 1; rows < 1100; ++rows) {
+    int covered = 0;
+    int multiplied = 0;
+    for (int tile = 0; tile < detail::CeilDiv(rows, 256); ++tile) {
+      const auto [first, count] = tiles.Of(tile, rows);
+      ASSERT_TRUE(first == covered && count > 0 && count <= 256) << rows;
+      covered += count;
+      multiplied += tiles.HeightFor(count);
+    }
+    ASSERT_EQ(std::pair(covered, multiplied), std::pair(rows, std::max(128, detail::RoundUp(rows, 32))));
+  }
+}
+
 TEST(TileOrder, StartsAtTheGroupsFirstId) {
   const TileIndex index =
       OffsettedTile1DPartitioner<GemmTile1DPartitioner<Problem>>::GetOffsetedTileIndex(100, 64, 192, 105);

@@ -19,6 +19,9 @@
 #ifndef WAVES
 #define WAVES 2, 2, 1
 #endif
+#ifndef HEIGHTS
+#define HEIGHTS
+#endif
 #ifndef OPTIONS
 #define OPTIONS
 #endif
@@ -56,8 +59,8 @@ struct Thirds : NoValues {
   static constexpr float Value(unsigned code) { return static_cast<float>(code) / 3; }
 };
 
-using Problem =
-    GemmProblem<TARGET, A_TYPE, B_TYPE, C_TYPE, TileShape{.block = {BLOCK}, .waves = {WAVES}}, GemmOptions{OPTIONS}>;
+using Problem = GemmProblem<TARGET, A_TYPE, B_TYPE, C_TYPE,
+                            TileShape{.block = {BLOCK}, .waves = {WAVES}, .heights = {HEIGHTS}}, GemmOptions{OPTIONS}>;
 constexpr QuantType kQuant = QUANT;
 using Kernel = QuantGroupedGemmKernel<PARTITIONER<Problem>, PIPELINE<Problem>, EPILOGUE, kQuant>;
 

@@ -301,6 +301,30 @@ TEST(PlantedFaults, EveryRemovedWaitIsFound) {
               ::testing::ElementsAre(HasSubstr("helper_roles.hpp")));
 }
 
+// The careful copy is the only one that reads operands without buffers.
+struct CountsCarefulLoads : Amd {
+  static inline int count = 0;
+  template <class Value>
+  static Value LoadGlobal(const Value* from, Place place = Place::current()) {
+    count += sizeof(Value) != 4 ? 1 : 0;  // the words are scales
+    return Amd::LoadGlobal(from, place);
+  }
+};
+
+TEST(RaggedK, StaysInThePipelineUnlessItIsShorterThanAChunk) {
+  using P = Problem<CountsCarefulLoads>;
+  using Kernel = GemmKernel<GemmTile1DPartitioner<P>, CompV3Pipeline<P>, CShuffleEpilogue<P>>;
+  const Buffer a(std::vector<std::uint8_t>(400));
+  const Buffer e(2);
+  for (const auto& [skip, k] : {std::pair(0, 360), {48, 224}, {13, 133}, {200, 230}, {120, 130}}) {
+    CountsCarefulLoads::count = 0;
+    StackedGemmHostArgs stack{{.a_ptr = a.data(), .b_ptr = a.data(), .e_ptr = e.data(), .M = 1, .N = 1, .K = k}};
+    stack.gemm.skip_K = skip;
+    ASSERT_TRUE(Launch<Kernel>(stack, {}));
+    EXPECT_EQ(CountsCarefulLoads::count != 0, k - skip < 16) << skip;
+  }
+}
+
 TEST(PlantedFaults, AnOffByOneLoadIsFound) {
   const Status status = Attempt<CompV3Pipeline<Problem<LoadsOneTooFar>>>(0);
   EXPECT_EQ(status.code(), StatusCode::kKernelFault);

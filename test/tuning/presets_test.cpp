@@ -20,6 +20,14 @@ TEST_P(AmdPreset, RaggedGroupsAreExact) {
       subject, {{3, n + 8, 656, k_batch}, {0, n + 8, 656, k_batch}, {m + 3, n + 8, 656, k_batch}, {5, 33, k + 3}}));
 }
 
+TEST_P(AmdPreset, EveryHeightIsExact) {
+  std::vector<Shape> shapes;
+  for (int rows = 15; rows < subject.tile.m; rows += subject.tile.m > 64 ? 32 : 16)
+    shapes.push_back({rows + (subject.tile.m > 64 ? 16 : 0), 24, 2 * subject.tile.k, 1});
+  shapes.push_back({2 * subject.tile.m + 1, 24, 2 * subject.tile.k, 1});
+  EXPECT_TRUE(Multiplies(subject, shapes));
+}
+
 // `./dev profile` prints this form. It must stand outside any template, where nvcc rewrites names.
 using Tuned = TunedGemm<AnyTarget, Bf16, Bf16, Bf16, QuantType::RowColQuant>;
 using Pasted = Tuned::Kernel<Tuned::IndexOf("batch")>;

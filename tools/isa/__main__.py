@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
-from isa import hazards, machine_code
+from isa import hazards, machine_code, padding
 from isa.chips import CHIPS
 from isa.compilers import COMPILERS, OUTPUT, build, prepare
 
@@ -100,7 +100,7 @@ def inspect(unit: Unit, compilers: list[str]) -> tuple[list[str], list[str]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev isa", description=__doc__)
-    parser.add_argument("only", nargs="?", default="", type=re.compile, help='a pattern for "chip preset"')
+    parser.add_argument("only", nargs="?", default="", type=re.compile, help='a pattern for "chip preset" or "chip rows"')
     parser.add_argument(
         "--compilers",
         nargs="+",
@@ -110,7 +110,9 @@ def main() -> None:
     )
     args = parser.parse_args()
     compilers = list(dict.fromkeys(["clang22"] * ("fast-math" in args.compilers) + args.compilers))
-    if not (chosen := [unit for unit in units() if args.only.search(f"{unit.chip} {unit.name}")]):
+    chosen = [unit for unit in units() if args.only.search(f"{unit.chip} {unit.name}")]
+    counted = [chip for chip in padding.COMPUTE_UNITS if args.only.search(f"{chip} rows")]
+    if not chosen and not counted:
         parser.error(f"no preset matches {args.only.pattern}")
     print(LEGEND, HEADER, sep="\n", flush=True)
     table, faults = [LEGEND, HEADER], []
@@ -120,6 +122,11 @@ def main() -> None:
             print("".join(f"{line}\n" for line in lines), end="", flush=True)
             table += lines
             faults += found
+    for chip in counted:
+        lines, found = padding.report(chip)
+        print("".join(f"{line}\n" for line in lines), end="")
+        table += lines
+        faults += found
     (OUTPUT / "table.txt").write_text("".join(f"{line}\n" for line in table))
     sys.exit("\n".join(faults) or None)
 

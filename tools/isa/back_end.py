@@ -1,4 +1,4 @@
-"""Generate an object file from LLVM bitcode, through the C API of an LLVM library.
+"""Optimize LLVM bitcode and generate an object file from it, through the C API of an LLVM library.
 
 This is a program because two LLVMs cannot share a process.
 """
@@ -34,10 +34,14 @@ def main() -> None:
 
     for component in ("TargetInfos", "Targets", "TargetMCs", "AsmPrinters", "AsmParsers"):
         llvm[f"LLVMInitializeAll{component}"]()
+    llvm.LLVMParseCommandLineOptions(2, (c_char_p * 2)(b"", b"-amdgpu-internalize-symbols"), b"")  # as hipcc asks
     module = make("LLVMParseBitcode", make("LLVMCreateMemoryBufferWithContentsOfFile", args.bitcode))
     llvm.LLVMCreateTargetMachine.restype = c_void_p
     target = make("LLVMGetTargetFromTriple", TRIPLE)
     machine = c_void_p(llvm.LLVMCreateTargetMachine(target, TRIPLE, args.chip, b"", O3, PIC, DEFAULT_MODEL))
+    llvm.LLVMCreatePassBuilderOptions.restype = llvm.LLVMRunPasses.restype = c_void_p
+    if llvm.LLVMRunPasses(module, b"default<O3>", machine, c_void_p(llvm.LLVMCreatePassBuilderOptions())):
+        sys.exit("LLVMRunPasses failed")
     call("LLVMTargetMachineEmitToFile", machine, module, args.output, OBJECT_FILE)
 
 

@@ -49,7 +49,7 @@ def prepare(chip: str, compilers: list[str]) -> None:
 
 
 def build(source: Path, chip: str, name: str, macros: dict[str, object], compilers: list[str]) -> dict[str, Path]:
-    """Return the code object of each compiler. AMD's back ends share one front end's optimized IR."""
+    """Return the code object of each compiler. AMD's optimizers and back ends share one front end's IR."""
     built: dict[str, Path] = {}
     bitcode = None
     for compiler in compilers:
@@ -64,7 +64,7 @@ def build(source: Path, chip: str, name: str, macros: dict[str, object], compile
             continue
         if bitcode is None:
             bitcode = OUTPUT / chip / f"{name}.bc"
-            _compile(compiler, chip, *flags, "-emit-llvm", "-o", bitcode)
+            _compile(compiler, chip, *flags, "-emit-llvm", "-Xclang", "-disable-llvm-passes", "-o", bitcode)
         library, unlinked = INSTALLED / compiler / "rocm/llvm/librocmllvm.so", path.with_suffix(".o")
         subprocess.run(
             [sys.executable, Path(__file__).with_name("back_end.py"), library, chip, bitcode, unlinked], check=True

@@ -77,8 +77,8 @@ def basic_blocks(listing: str) -> tuple[list[list[str]], list[set[int]]]:
     return blocks, predecessors
 
 
-def main_loop(listing: str) -> list[str]:
-    """The innermost loop that has matrix instructions, with every instruction that it may execute; or nothing."""
+def matrix_loops(listing: str) -> list[list[str]]:
+    """The innermost loops that have matrix instructions, each with every instruction that it may execute."""
     blocks, predecessors = basic_blocks(listing)
     loops: list[set[int]] = []
     for header, entries in enumerate(predecessors):
@@ -95,7 +95,12 @@ def main_loop(listing: str) -> list[str]:
         loops += [body] if body else []
     innermost = (loop for loop in loops if not any(other < loop for other in loops))
     bodies = ([instruction for block in sorted(loop) for instruction in blocks[block]] for loop in innermost)
-    return max((body for body in bodies if count(body)["matrix"]), key=len, default=[])
+    return [body for body in bodies if count(body)["matrix"]]
+
+
+def main_loop(listing: str) -> list[str]:
+    """That of the greatest height, or nothing."""
+    return max(matrix_loops(listing), key=lambda loop: count(loop)["matrix"], default=[])
 
 
 def loop_faults(loop: list[str], budget: float) -> Iterator[str]:

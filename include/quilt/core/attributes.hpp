@@ -1,12 +1,20 @@
 // These macros hide how compilers differ: one function is device code for a GPU, and ordinary C++ for the simulator.
 #pragma once
 
+// Inlines all that a function calls. For AMD, clang inlines nothing else with a branch into a kernel of over 1,100
+// basic blocks, so a constexpr function that kernels call needs this if it calls such a one itself.
+#if defined(__HIP_DEVICE_COMPILE__) && !defined(__CUDACC__)
+#define QUILT_FLATTEN __attribute__((flatten))
+#else
+#define QUILT_FLATTEN
+#endif
+
 #if defined(__HIP__) || defined(__CUDACC__)
 #define QUILT_GPU_COMPILER 1
 // Marks a function that kernels call. It is always inlined, so that tiles stay in registers.
-#define QUILT_DEVICE __attribute__((device, always_inline)) inline
+#define QUILT_DEVICE __attribute__((device, always_inline)) QUILT_FLATTEN inline
 // This does the same for a lambda, and goes after its parameter list.
-#define QUILT_LAMBDA __attribute__((always_inline))
+#define QUILT_LAMBDA __attribute__((always_inline)) QUILT_FLATTEN
 #define QUILT_UNROLL _Pragma("unroll")
 #define QUILT_NO_UNROLL _Pragma("unroll 1")
 #else

@@ -9,6 +9,7 @@
 #include <tuple>
 #include <type_traits>
 
+#include "quilt/core/attributes.hpp"
 #include "quilt/core/shape.hpp"
 
 namespace quilt {
@@ -52,7 +53,8 @@ constexpr int BitsOf(DataType type) { return IsFourBit(type) ? 4 : 8 * SizeOf(ty
 
 template <class Integer>
 constexpr Integer BytesOf(DataType type, Integer elements) {
-  return IsFourBit(type) ? (elements + 1) >> 1 : elements * SizeOf(type);
+  const int halves = IsFourBit(type) ? 1 : 0;
+  return (elements * SizeOf(type) + halves) >> halves;
 }
 
 constexpr float DecodeNibble(DataType type, unsigned nibble) {
@@ -122,8 +124,9 @@ struct SmallFloat {
   Bits bits;
 
   SmallFloat() = default;
-  constexpr explicit SmallFloat(float value) : bits(static_cast<Bits>(EncodeFloat(FormatOf(kType), value))) {}
-  constexpr explicit operator float() const { return DecodeFloat(FormatOf(kType), bits); }
+  QUILT_FLATTEN constexpr explicit SmallFloat(float value)
+      : bits(static_cast<Bits>(EncodeFloat(FormatOf(kType), value))) {}
+  QUILT_FLATTEN constexpr explicit operator float() const { return DecodeFloat(FormatOf(kType), bits); }
 };
 
 template <DataType kType>

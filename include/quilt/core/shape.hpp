@@ -17,11 +17,19 @@ struct Extent {
 // This says whether B takes the matrix instruction's first slot. It changes speed, never results.
 enum class TransposeC : std::uint8_t { kAuto, kNo, kYes };
 
+// A portable pipeline compiles a loop for each height from `least` up to the block's, `step` apart, and a tile takes
+// the lowest that holds its rows. By default there is only the block's. WarpSpecializedPipeline always has every 16.
+struct Heights {
+  int least = 0;
+  int step = 0;
+};
+
 struct TileShape {
   Extent block;  // the elements that a workgroup multiplies in one step
   Extent waves;  // the grid of waves that shares them; those along K add up through LDS
   TransposeC transpose_c = TransposeC::kAuto;
   int resident = 0;  // the workgroups that a compute unit must have registers for; 0 leaves it to the compiler
+  Heights heights{};
 };
 
 namespace detail {

@@ -34,6 +34,7 @@ struct StagedLines {
       QUILT_UNROLL
       for (int i = 0; i < Accumulator::Rows::kFragments; ++i) {
         const int line = acc.rows.Fragment(i) - first;
+        if (Problem::kShape.heights.least != 0 && first + line >= lines) continue;
         if ((kOneBand && Problem::kWavesK == 1) || (line >= 0 && line < kBand)) Stage(acc, i, scratch + line * kPitch);
       }
       flush(first, Min(lines - first, kBand));

@@ -95,7 +95,7 @@ class QuantGroupedGemmKernel
       };
       Roles::WithRole(T::template Lds<typename Roles::Lds>(), groups, [&](auto& role) QUILT_LAMBDA {
         detail::Walk<Partitioner, Groups, Numerics::kSliceUnit> walk(groups, detail::Begin<Parts>(groups, role));
-        while (const Work work = role.Follow(walk)) role.Process(groups, work, finish);
+        Roles::Play(role, groups, walk, finish);
       });
     } else if constexpr (Parts::kValid) {
       T::Trap();

@@ -109,14 +109,11 @@ class Walk {
       work.k = SliceStart(span.depth, work.slices, work.slice, kSliceUnit);
       work.depth = SliceStart(span.depth, work.slices, work.slice + 1, kSliceUnit) - work.k;
     }
-    const TileIndex index = OffsettedTile1DPartitioner<Partitioner>::GetOffsetedTileIndex(span.first_id, span.rows,
-                                                                                          span.columns, work.tile);
-
-    // Two tiles share their group's rows evenly: a thin one would spend its time waiting for B.
-    const bool two_tiles = span.rows > Problem::kTileM && span.rows <= 2 * Problem::kTileM;
-    const int height = two_tiles && Problem::kOptions.pad_m ? RoundUp(CeilDiv(span.rows, 2), 16) : Problem::kTileM;
-    work.row = span.first_row + index.m * height;
-    work.rows = Min(height, span.rows - index.m * height);
+    const TileIndex index = Partitioner(span.rows, span.columns).GetOutputTileIndex(work.tile - span.first_id);
+    constexpr TileRows kRows = RowsOf(Problem::kShape);
+    const TileRows::Span rows = TileRows(kRows).Of(index.m, span.rows);
+    work.row = span.first_row + rows.first;
+    work.rows = rows.count;
     work.column = index.n * Problem::kTileN;
     work.columns = Min(Problem::kTileN, span.columns - work.column);
     work.only_tile = span.rows <= Problem::kTileM ? 1 : 0;

@@ -39,7 +39,7 @@ struct CompV4Pipeline : PipelineBase<Problem, CompV4Pipeline<Problem, kScheduler
       for (int part = 1; part < Mma::kParts; ++part) {
         T::AwaitLds();
         const auto next = mma.Fetch(stage, part);
-        Schedule::Multiply(mma, std::exchange(current, next));
+        Schedule::Multiply(mma, std::exchange(current, next), part - 1);
         Schedule::template Spread<kReads, kHalfPart, Kind::kLdsRead>();
         T::ScheduleFence();
       }
@@ -48,16 +48,20 @@ struct CompV4Pipeline : PipelineBase<Problem, CompV4Pipeline<Problem, kScheduler
       source.Write(staged, stage);
       source.Reload(staged, k + 3);
       const auto next = mma.Fetch(next_stage, 0);
-      Schedule::Multiply(mma, std::exchange(current, next));
+      Schedule::Multiply(mma, std::exchange(current, next), Mma::kParts - 1);
       Schedule::template Spread<Source::kLoads, kHalfPart, Kind::kLdsWrite, Kind::kGlobalRead>();
       Schedule::template Spread<kReads, kHalfPart, Kind::kLdsRead>();
       T::ScheduleFence();
     };
     QUILT_NO_UNROLL
-    for (int k = 0; k < source.steps(); k += 2) {  // two at a time, so that addresses in LDS are constants
+    for (int k = 0; k + 1 < source.steps(); k += 2) {  // two at a time, so that addresses in LDS are constants
       step(k, even, odd);
-      if (k + 1 < source.steps()) step(k + 1, odd, even);
+      step(k + 1, odd, even);
     }
+    if (source.steps() % 2 == 0) return source.Settle();
+    Schedule::Multiply(mma, current, 0);
+    QUILT_UNROLL
+    for (int part = 1; part < Mma::kParts; ++part) Schedule::Multiply(mma, mma.Fetch(even, part), part);
     source.Settle();
   }
 };

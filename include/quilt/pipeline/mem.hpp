@@ -3,7 +3,7 @@
 
 #include "quilt/pipeline/pipeline_base.hpp"
 #include "quilt/pipeline/schedule.hpp"
-#include "quilt/target/unroll.hpp"
+#include "quilt/target/control_flow.hpp"
 
 namespace quilt {
 namespace detail {
@@ -46,7 +46,7 @@ struct MemPipeline : PipelineBase<Problem, MemPipeline<Problem, kScheduler, kSta
         const auto part = mma.Fetch(stage, index);
         // This barrier lines up the waves' bursts, and the last one frees the buffer.
         if constexpr (kScheduler == Scheduler::kInterwave) T::SyncWorkgroup();
-        detail::Schedule<T, kScheduler>::Multiply(mma, part);
+        detail::Schedule<T, kScheduler>::Multiply(mma, part, index);
       }
       if (++k == source.steps()) return false;
       if constexpr (kScheduler == Scheduler::kIntrawave) T::SyncWorkgroup();

@@ -24,9 +24,13 @@ struct PipelineBase {
 
   template <class Numerics, class Epilogue>
   class Roles {
-    using Source = detail::StepSource<Numerics, Pipeline::kMayGoDirect>;
+    using Wave = detail::WaveTile<Numerics>;
+    using Acc = typename Wave::Acc;
+    using Source = detail::StepSource<Numerics, Pipeline::kStreams, Pipeline::kMayGoDirect>;
     using Buffers = detail::Array<typename Source::Lds, Pipeline::kLdsBuffers>;
     using Staged = typename Epilogue::template Staged<Problem::kTileM>;
+    // A larger accumulator leaves the epilogue no registers for a step.
+    static constexpr bool kStartsEarly = Pipeline::kStreams && sizeof(Acc::fragments) <= 128 * 4;
 
    public:
     // All waves have one role, and form the epilogue's one wave group.
@@ -48,25 +52,41 @@ struct PipelineBase {
       body(role);
     }
 
-    template <class Walk>
-    QUILT_DEVICE Work Follow(Walk& walk) {
-      return walk.Next(*this);
-    }
-
-    template <class Groups, class Finish>
-    QUILT_DEVICE void Process(const Groups& groups, const Work& work, Finish finish) {
-      const auto wave = detail::WaveTile<Numerics>::Mine();
-      detail::BlockMultiply<Numerics> mma(wave);
-      int k = 0;
-      if constexpr (Pipeline::kStreams) {
-        const Source source(groups.View(work.group), work, wave);
-        if (source.steps() != 0) Pipeline::Run(source, mma, lds_.buffers);
-        k = source.steps() * Problem::kTileK;
-      }
+    // A Source covers a run of steps, which is usually a whole tile, and its first loads are in flight during the
+    // epilogue of the tile before.
+    template <class Groups, class Walk, class Finish>
+    QUILT_DEVICE static void Play(Roles& role, const Groups& groups, Walk& walk, Finish finish) {
+      Work work{};
+      decltype(Acc::fragments) fragments{};
       QUILT_NO_UNROLL
-      for (; k < work.depth; k += Problem::kTileK) MultiplyLeftover(groups.View(work.group), work, work.k + k, mma);
-      if constexpr (Problem::kWavesK > 1) SumAlongK(mma.acc(), wave.KSlice());
-      finish(work, mma.acc(), *this);
+      for (int k = 0;;) {
+        Work done{};
+        Work next = work;
+        if (k >= work.k + work.depth) {
+          done = work;
+          next = walk.Next(role);
+          if (!next && !done) return;
+          if (next) work = next, k = next.k;
+        }
+        const Wave wave = Wave::Mine();
+        Source source(groups.View(work.group), work, k, wave);
+        if (kStartsEarly && source.steps() != 0) source.StartFirst();
+        if (done) {
+          role.Conclude(done, fragments, finish);
+          fragments = {};
+        }
+        if (!next) return;
+
+        Acc acc{wave.rows, wave.columns, fragments};
+        detail::Either<T>(
+            source.steps() == 0,
+            [&]() QUILT_LAMBDA {
+              if (k < work.k + work.depth) role.MultiplyCarefully(source, wave, acc);
+            },
+            [&]() QUILT_LAMBDA { role.Stream(source, wave, work.rows, acc); });
+        fragments = acc.fragments;
+        k = source.end();
+      }
     }
 
     QUILT_DEVICE static int Index() { return 0; }
@@ -81,7 +101,7 @@ struct PipelineBase {
       return T::Uniform(T::LoadLds(word));
     }
 
-    // Returns lDS that nobody else is still using.
+    // Returns LDS that nobody else is still using.
     QUILT_DEVICE std::byte* Scratch() {
       T::SyncWorkgroup();
       return lds_.scratch.data();
@@ -90,32 +110,47 @@ struct PipelineBase {
     // Moves the staged results out of the scratch.
     QUILT_DEVICE void Flush(const detail::Group& group, const Work& work, const Staged& staged) {
       T::SyncWorkgroup();
-      staged.template Drain<kThreads>(group, work, lds_.scratch.data(), T::ThreadId());
+      staged.template Drain<kThreads>(group, work, lds_.scratch.data(), Wave::Mine().thread);
     }
 
    private:
     QUILT_DEVICE explicit Roles(Lds& lds) : lds_(lds) {}
 
-    // Waves that have handed their results on must still meet every barrier, so they move off the tile and store
-    // nothing.
-    template <class Acc>
-    QUILT_DEVICE void SumAlongK(Acc& acc, int slice) {
-      constexpr int kSliceThreads = kThreads / Problem::kWavesK;
-      detail::SumKSlices<T, Problem::kWavesK, kSliceThreads>(acc, slice, T::ThreadId() % kSliceThreads, Scratch(),
-                                                             []() QUILT_LAMBDA { T::SyncWorkgroup(); });
-      if (slice == 0) return;
-      acc.rows.origin = 2 * Problem::kTileM;
-      acc.columns.origin = 2 * Problem::kTileN;
+    QUILT_DEVICE void Stream(Source& source, const Wave& wave, int rows, Acc& acc) {
+      if constexpr (Pipeline::kStreams) {
+        constexpr detail::TileRows kHeights = detail::RowsOf(Problem::kShape);
+        detail::WithHeight<T, kHeights.least, kHeights.step, kHeights.most>(rows, [&](auto height) QUILT_LAMBDA {
+          detail::BlockMultiply<Numerics, decltype(height)::value> mma(wave, acc);
+          if constexpr (!kStartsEarly) source.StartFirst();
+          Pipeline::Run(source.Top(decltype(height)::value), mma, lds_.buffers);
+          source.Discard();
+        });
+      }
     }
 
-    // It makes its own addresses, so that none stays in registers through the main loop.
-    QUILT_DEVICE void MultiplyLeftover(const detail::Group& group, const Work& work, int k,
-                                       detail::BlockMultiply<Numerics>& mma) {
+    QUILT_DEVICE void MultiplyCarefully(const Source& source, const Wave& wave, Acc& acc) {
+      detail::BlockMultiply<Numerics, Problem::kTileM> mma(wave, acc);
       typename Source::Stage stage{lds_.buffers.data()};
       T::SyncWorkgroup();
-      Source(group, work, detail::WaveTile<Numerics>::Mine()).CopyCarefully(k, stage);
+      source.CopyCarefully(stage);
       T::SyncWorkgroup();
-      mma.Multiply(mma.Fetch(stage));
+      QUILT_UNROLL
+      for (int part = 0; part < decltype(mma)::kParts; ++part) mma.Multiply(mma.Fetch(stage, part), part);
+    }
+
+    // Waves along K that have handed their results on must still meet every barrier, so they move off the tile and
+    // store nothing.
+    template <class Finish>
+    QUILT_DEVICE void Conclude(const Work& work, const decltype(Acc::fragments)& fragments, Finish finish) {
+      const Wave wave = Wave::Mine();
+      Acc acc{wave.rows, wave.columns, fragments};
+      if constexpr (Problem::kWavesK > 1) {
+        constexpr int kSliceThreads = kThreads / Problem::kWavesK;
+        detail::SumKSlices<T, Problem::kWavesK, kSliceThreads>(acc, wave.KSlice(), T::ThreadId() % kSliceThreads,
+                                                               Scratch(), []() QUILT_LAMBDA { T::SyncWorkgroup(); });
+        if (wave.KSlice() != 0) acc.rows.origin = 2 * Problem::kTileM, acc.columns.origin = 2 * Problem::kTileN;
+      }
+      finish(work, acc, *this);
     }
 
     Lds& lds_;

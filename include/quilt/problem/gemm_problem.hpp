@@ -2,6 +2,7 @@
 #pragma once
 
 #include "quilt/problem/host_args.hpp"
+#include "quilt/problem/tile_rows.hpp"
 #include "quilt/target/target.hpp"
 
 namespace quilt {
@@ -81,6 +82,7 @@ struct GemmProblem {
                                                                      : kDataTypeOf<Fp8<T>>;
 
  private:
+  static constexpr detail::TileRows kRows = detail::RowsOf(kTileShape);
   static constexpr bool kFourBitA = detail::IsFourBit(kAType);
   static constexpr bool kFourBitB = detail::IsFourBit(kBType);
   static constexpr bool kSparse = kGemmOptions.sparse_a;
@@ -105,6 +107,11 @@ struct GemmProblem {
   QUILT_RULE(kWholeFragments,
              "each wave's share of the block must be a multiple of 16 along M and N; change block or waves",
              kTileM > 0 && kTileM % (16 * kWavesM) == 0 && kTileN > 0 && kTileN % (16 * kWavesN) == 0);
+  QUILT_RULE(kWholeHeights,
+             "heights.step must be a multiple of 16 times waves.m, and divide heights.least and the block's M",
+             kTileShape.heights.least == 0 ||
+                 (kRows.step > 0 && kRows.step % (16 * kWavesM) == 0 && kRows.least % kRows.step == 0 &&
+                  kTileM % kRows.step == 0 && kRows.least > 0 && kRows.least <= kTileM));
   QUILT_RULE(kPowerOfTwoStep, "the block's K must be a power of two that spans 32 to 512 bytes of the narrower operand",
              std::has_single_bit(static_cast<unsigned>(kStepBytes)) && kStepBytes >= 32 && kStepBytes <= 512);
   QUILT_RULE(kWholeShares, "waves along K must be a power of two, and each needs 32 or more of the block's K",
@@ -126,8 +133,9 @@ struct GemmProblem {
 
  public:
   static constexpr bool kValid = kBuildable && kTypesMatch && kRightFlavour && kWideOutput && kWaveGrid &&
-                                 kWholeFragments && kPowerOfTwoStep && kWholeShares && kEnoughThreads && kPairsAlongK &&
-                                 kCanBeSparse && kCanBePreshuffled && kCanGather && kCanGate;
+                                 kWholeFragments && kWholeHeights && kPowerOfTwoStep && kWholeShares &&
+                                 kEnoughThreads && kPairsAlongK && kCanBeSparse && kCanBePreshuffled && kCanGather &&
+                                 kCanGate;
 };
 
 }  // namespace quilt

@@ -50,7 +50,7 @@ struct GatedColumns {
   int first;  // what to add to a column in each half of the tile
   int second;
 
-  constexpr GatedColumns(const Group& group, const Work& work)
+  QUILT_FLATTEN constexpr GatedColumns(const Group& group, const Work& work)
       : span(static_cast<int>(GatedUnits(group, kUnit)) * kUnit), first(Start(group, work)), second(first) {
     if (!group.fusion.interleaved) second += span / 2 - kHalf;
   }

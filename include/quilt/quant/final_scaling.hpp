@@ -34,13 +34,14 @@ class FinalScaling {
     auto result =
         acc.Map([&](int i, int j) QUILT_LAMBDA { return static_cast<AccumulatorOf<Problem::kCType>>(acc(i, j)); });
     if constexpr (Scaling::kFinishesA || Scaling::kFinishesB) {
-      if (group.K == 0) return result;  // then there may be no scales to read
-      LaneScales<typename Acc::Rows, typename Acc::Columns> scales;
-      if constexpr (requires { requires WaveGroup::kStagesScales; }) {
-        FetchAlong<T>(acc.rows, waves.StagedScales().by_row.data() + waves.first_row(), scales.by_row);
-        FetchAlong<T>(acc.columns, waves.StagedScales().by_column.data(), scales.by_column);
-      } else {
-        scales = Load(group, work, acc.rows, acc.columns);
+      LaneScales<typename Acc::Rows, typename Acc::Columns> scales{};
+      if (group.K != 0) {  // or else there may be no scales to read
+        if constexpr (requires { requires WaveGroup::kStagesScales; }) {
+          FetchAlong<T>(acc.rows, waves.StagedScales().by_row.data() + waves.first_row(), scales.by_row);
+          FetchAlong<T>(acc.columns, waves.StagedScales().by_column.data(), scales.by_column);
+        } else {
+          scales = Load(group, work, acc.rows, acc.columns);
+        }
       }
       result.ForEach([&](int i, int j) QUILT_LAMBDA { result(i, j) *= scales.by_row[i] * scales.by_column[j]; });
     }

@@ -165,8 +165,8 @@ struct Scaling {
       if constexpr (kByColumn) FetchAlong<T>(columns, table.by_column[block].data(), by_column);
     }
 
-    // Adds the block's product for one fragment to the accumulator.
-    template <class Fragment>
+    // Adds the block's product for one fragment to the accumulator. kApart keeps the compiler from packing the FMAs.
+    template <bool kApart = false, class Fragment>
     QUILT_DEVICE void Promote(const Fragment& product, int row, int column, Accumulator& accumulator) const {
       QUILT_ORDERED_MATH
       QUILT_UNROLL
@@ -179,6 +179,8 @@ struct Scaling {
           sum = T::MultiplyAdd(term * by_column[j], by_row[i], sum);
         } else if constexpr (kByColumn) {
           sum = T::Apart(sum + term * by_column[j]);
+        } else if constexpr (kByRow && kApart) {
+          sum = T::Apart(sum + term * by_row[i]);
         } else if constexpr (kByRow) {
           sum += term * by_row[i];
         } else {

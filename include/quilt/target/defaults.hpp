@@ -14,6 +14,7 @@ struct DefaultTraits {
   static constexpr bool kCopiesWordsToLds = false;  // it can do so with 4 bytes, to any address
   static constexpr bool kReadsTransposed = false;   // a read of LDS can transpose
   static constexpr bool kScarceScalars = false;     // a main loop needs nearly all the scalar registers
+  static constexpr bool kChainsBranches = false;    // the compiler lays the arms of every branch end to end
   static constexpr bool kHasTma = false;
   static constexpr bool kHasWgmma = false;
   static constexpr bool kHasFp8 = true;

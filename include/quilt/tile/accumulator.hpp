@@ -18,7 +18,7 @@ struct Axis {
   int lane;
 
   constexpr int Fragment(int fragment) const { return origin + fragment * kPitch; }
-  constexpr int operator[](int index) const {
+  QUILT_FLATTEN constexpr int operator[](int index) const {
     return Fragment(index / kPerFragment) + Atom::Row(kSlot, lane, index % kPerFragment);
   }
 };

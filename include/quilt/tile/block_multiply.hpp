@@ -6,8 +6,10 @@
 
 namespace quilt::detail {
 
-// A wave's share of a step is cut along K into parts, by the scales or else a fragment each. They are fetched in order.
-template <class Scaling>
+// A wave's share of a step is cut along K into parts, by the scales or else a fragment each. If it is only one fragment
+// deep, the two parts are halves of its rows. They are fetched in order. Only a tile's first kHeight rows are
+// multiplied.
+template <class Scaling, int kHeight>
 class BlockMultiply {
   using Problem = typename Scaling::Problem;
   using T = typename Problem::Target;
@@ -20,12 +22,15 @@ class BlockMultiply {
                                     FragmentReader<Wave, kOperand>>;
   using AReader = Reader<kA>;
   using BReader = Reader<kB>;
-  static constexpr int kDown = Wave::Rows::kFragments;
+  static constexpr int kDown = kHeight / Problem::kWavesM / 16;
   static constexpr int kAcross = Wave::Columns::kFragments;
   static constexpr int kPieces = Wave::kSparse ? 1 : Wave::kLaneBytes / Wave::kInstructionBytes;
+  static constexpr int kHalves = Wave::kFragmentsDeep == 1 && kDown > 1 && !Scaling::kSplitsBlocks ? 2 : 1;
+  static constexpr int kPartRows = CeilDiv(kDown, kHalves);
+  static constexpr int kPartsDeep = Scaling::kBlocks ? Scaling::kWaveDepth / Scaling::kPartDepth : Wave::kFragmentsDeep;
 
  public:
-  static constexpr int kParts = Scaling::kBlocks ? Scaling::kWaveDepth / Scaling::kPartDepth : Wave::kFragmentsDeep;
+  static constexpr int kParts = kPartsDeep * kHalves;
   // A wave issues this many instructions in a step.
   static constexpr int kMatrixInstructions = kDown * kAcross * Wave::kFragmentsDeep * kPieces;
   static constexpr int kLdsReads =
@@ -33,44 +38,25 @@ class BlockMultiply {
       Wave::kFragmentsDeep;
 
   struct Part {
-    static constexpr int kDeep = Wave::kFragmentsDeep / kParts;
-    Array<Array<Fragment, kDown>, kDeep> a;
+    static constexpr int kDeep = Wave::kFragmentsDeep / kPartsDeep;
+    Array<Array<Fragment, kPartRows>, kDeep> a;
     Array<Array<Fragment, kAcross>, kDeep> b;
     std::conditional_t<Scaling::kInInstruction, typename Scaling::template Exponents<typename Wave::Acc>,
                        typename Scaling::template Scales<typename Wave::Acc>>
         scales;
-    int index;
   };
   using Fragments = Array<Part, kParts>;
 
-  QUILT_DEVICE explicit BlockMultiply(const Wave& wave)
-      : acc_{wave.rows, wave.columns},
+  QUILT_DEVICE BlockMultiply(const Wave& wave, typename Wave::Acc& acc)
+      : acc_(acc),
         a_(wave.rows, wave.FirstK()),
         b_(wave.columns, wave.FirstK()),
         first_block_(wave.FirstK() / Scaling::kDepth) {}
 
-  QUILT_DEVICE typename Wave::Acc& acc() { return acc_; }
-
   template <class Stage>
   QUILT_DEVICE Part Fetch(const Stage& stage, int index) {
-    const int block = first_block_ + index * Scaling::kPartDepth / Scaling::kDepth;
     Part part;
-    part.index = index;
-    QUILT_UNROLL
-    for (int d = 0; d < Part::kDeep; ++d) {
-      const int deep = index * Part::kDeep + d;
-      QUILT_UNROLL
-      for (int i = 0; i < kDown; ++i) part.a[d][i] = a_.Read(stage.lds->a, deep, i);
-      if constexpr (Problem::kOptions.preshuffled_b) {
-        part.b[d] = stage.b[deep];
-      } else if constexpr (!IsFourBit(Problem::kBType)) {
-        QUILT_UNROLL
-        for (int j = 0; j < kAcross; ++j) part.b[d][j] = b_.Read(stage.lds->b, deep, j);
-      }
-    }
-    if constexpr (IsFourBit(Problem::kBType)) FetchFourBit(*stage.lds, index, block, part);
-    if constexpr (Scaling::kBlocks && !Scaling::kInDecoder)
-      part.scales.Fetch(stage.lds->scales, block, acc_.rows, acc_.columns);
+    Read(stage, index, part);
     return part;
   }
 
@@ -78,25 +64,59 @@ class BlockMultiply {
   QUILT_DEVICE Fragments Fetch(const Stage& stage) {
     Fragments fragments;
     QUILT_UNROLL
-    for (int index = 0; index < kParts; ++index) fragments[index] = Fetch(stage, index);
+    for (int index = 0; index < kParts; ++index) Read(stage, index, fragments[index]);
     return fragments;
   }
 
-  QUILT_DEVICE void Multiply(const Part& part) { Multiply(&part, 0, kProducts); }
+  // A part cannot carry its index: the compiler would have to read it before it could put the part in registers.
+  QUILT_DEVICE void Multiply(const Part& part, int index) { Multiply<1>(&part, index, 0, kProducts); }
 
   // Issues the step's instructions from one eighth to another.
   QUILT_DEVICE void Multiply(const Fragments& fragments, int from = 0, int to = 8) {
-    Multiply(fragments.data(), kParts * kProducts * from / 8, kParts * kProducts * to / 8);
+    Multiply<kParts>(fragments.data(), 0, kParts * kProducts * from / 8, kParts * kProducts * to / 8);
   }
 
  private:
-  static constexpr int kProducts = kDown * kAcross;
+  static constexpr int kProducts = kPartRows * kAcross;  // of a part
   static constexpr int kBlockParts = Scaling::kSplitsBlocks ? Scaling::kDepth / Scaling::kPartDepth : 1;
   using Product = typename Wave::Acc::template FragmentOf<typename Scaling::Product>;
 
+  QUILT_DEVICE static int Row(int part, int i) { return part % kHalves * kPartRows + i; }
+
+  template <class Stage>
+  QUILT_DEVICE void Read(const Stage& stage, int index, Part& part) {
+    const int along_k = index / kHalves;
+    const int block = first_block_ + along_k * Scaling::kPartDepth / Scaling::kDepth;
+    QUILT_UNROLL
+    for (int d = 0; d < Part::kDeep; ++d) {
+      const int deep = along_k * Part::kDeep + d;
+      QUILT_UNROLL
+      for (int i = 0; i < kPartRows; ++i) {
+        if (Row(index, i) < kDown)
+          part.a[d][i] = a_.Read(stage.lds->a, deep, Row(index, i) * (Wave::kTakeTurns ? Problem::kWavesM : 1));
+      }
+      if (index % kHalves != 0) continue;
+      if constexpr (Problem::kOptions.preshuffled_b) {
+        part.b[d] = stage.b[deep];
+      } else if constexpr (!IsFourBit(Problem::kBType)) {
+        QUILT_UNROLL
+        for (int j = 0; j < kAcross; ++j) part.b[d][j] = b_.Read(stage.lds->b, deep, j);
+      }
+    }
+    if constexpr (IsFourBit(Problem::kBType)) {
+      if (index % kHalves == 0) ReadFourBit(*stage.lds, along_k, block, part);
+    }
+    if constexpr (kHalves == 2) {
+      if (index == 0) shared_b_ = part.b[0];
+      part.b[0] = shared_b_;
+    }
+    if constexpr (Scaling::kBlocks && !Scaling::kInDecoder)
+      part.scales.Fetch(stage.lds->scales, block, acc_.rows, acc_.columns);
+  }
+
   // It reads column by column and with no other reads between, so that fragments which share a read make it once.
   template <class Lds>
-  QUILT_DEVICE void FetchFourBit(const Lds& lds, int index, int block, Part& part) {
+  QUILT_DEVICE void ReadFourBit(const Lds& lds, int index, int block, Part& part) {
     QUILT_UNROLL
     for (int i = 0; i < kAcross * Part::kDeep; ++i) {
       const int j = i / Part::kDeep;
@@ -112,38 +132,43 @@ class BlockMultiply {
     }
   }
 
-  // A block's product is accumulated only after the next has been issued, so nothing waits for its result.
-  QUILT_DEVICE void Multiply(const Part* parts, int first, int end) {
-    Product pending{};
+  // A block's product is accumulated only after two more instructions have been issued, so nothing waits for it.
+  template <int kCount>
+  QUILT_DEVICE void Multiply(const Part* parts, int first_part, int first, int end) {
+    constexpr int kLag = Part::kDeep * kPieces == 1 ? 2 : 1;
+    const auto row = [&](int at) QUILT_LAMBDA { return Row(first_part + at / kProducts, at / kAcross % kPartRows); };
+    const auto due = [&](int at) QUILT_LAMBDA { return at >= first && at < end && row(at) < kDown; };
+    const auto in_block = [&](int at) QUILT_LAMBDA { return (first_part + at / kProducts) % kBlockParts; };
+    Array<Product, 2> pending{};
     QUILT_UNROLL
-    for (int index = 0; index <= kParts * kProducts; ++index) {
+    for (int at = 0; at < kCount * kProducts + kLag; ++at) {
       Product product{};
-      if (index >= first && index < end) {
-        const Part& part = parts[index / kProducts];
-        const int i = index / kAcross % kDown;
-        const int j = index % kAcross;
+      if (due(at)) {
+        const Part& part = parts[at / kProducts];
+        const int i = at / kAcross % kPartRows;
+        const int j = at % kAcross;
         if constexpr (Scaling::kPromotes) {
-          if constexpr (Scaling::kSplitsBlocks)
-            product = part.index % kBlockParts == 0 ? Product{} : unfinished_[index % kProducts];
+          if constexpr (Scaling::kSplitsBlocks) product = in_block(at) == 0 ? Product{} : unfinished_[at % kProducts];
           QUILT_UNROLL
           for (int d = 0; d < Part::kDeep; ++d) Issue(part.a[d][i], part.b[d][j], product);
-          if constexpr (Scaling::kSplitsBlocks) unfinished_[index % kProducts] = product;
+          if constexpr (Scaling::kSplitsBlocks) unfinished_[at % kProducts] = product;
           T::KeepArithmeticInOrder();
         } else if constexpr (Scaling::kInInstruction) {
-          IssueScaled(part.a[0][i], part.scales.by_row[i], part.b[0][j], part.scales.by_column[j], acc_.Fragment(i, j));
+          IssueScaled(part.a[0][i], part.scales.by_row[row(at)], part.b[0][j], part.scales.by_column[j],
+                      acc_.Fragment(row(at), j));
         } else {
           QUILT_UNROLL
-          for (int d = 0; d < Part::kDeep; ++d) Issue(part.a[d][i], part.b[d][j], acc_.Fragment(i, j));
+          for (int d = 0; d < Part::kDeep; ++d) Issue(part.a[d][i], part.b[d][j], acc_.Fragment(row(at), j));
         }
       }
       if constexpr (Scaling::kPromotes) {
-        if (const int last = index - 1;
-            last >= first && last < end && (parts[last / kProducts].index + 1) % kBlockParts == 0) {
-          parts[last / kProducts].scales.Promote(pending, last / kAcross % kDown, last % kAcross, acc_);
+        if (const int last = at - kLag; due(last) && in_block(last) == kBlockParts - 1) {
+          parts[last / kProducts].scales.template Promote<kLag == 2>(pending[last % 2], row(last), last % kAcross,
+                                                                     acc_);
           T::KeepArithmeticInOrder();
         }
+        pending[at % 2] = product;
       }
-      pending = product;
     }
   }
 
@@ -169,10 +194,11 @@ class BlockMultiply {
     }
   }
 
-  typename Wave::Acc acc_;
+  typename Wave::Acc& acc_;
   AReader a_;
   BReader b_;
   int first_block_;
+  Array<Fragment, kHalves == 2 ? kAcross : 0> shared_b_;
   Array<Product, Scaling::kSplitsBlocks ? kProducts : 0> unfinished_;
   Array<Array<std::uint32_t, Atom::kMovesMatrices ? 2 : 1>, Scaling::kHasAddends ? kAcross : 0> addends_;
 };

@@ -11,7 +11,7 @@ QUILT_DEVICE bool IsAligned(const void* data, std::int64_t stride_bytes) {
   return T::kUnalignedAccess || (reinterpret_cast<std::uintptr_t>(data) | stride_bytes) % kBytes == 0;
 }
 
-// A Step has `depth` elements from `k`, in whole chunks. Zeros follow them.
+// A Step has `depth` elements from `k`. Zeros follow them.
 struct Step {
   int k;
   int depth;

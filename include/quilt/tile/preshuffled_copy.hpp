@@ -23,6 +23,7 @@ class PreshuffledCopy {
  public:
   struct Tile {};
   using Staged = Array<Array<Fragment, Columns::kFragments>, Wave::kFragmentsDeep>;
+  using First = Staged;
   static constexpr int kLoads = Columns::kFragments * Wave::kFragmentsDeep * kWords;
   static constexpr bool kDirect = false;
   static constexpr bool kBuffered = T::kHasBuffers;

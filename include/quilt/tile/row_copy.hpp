@@ -27,6 +27,7 @@ class RowCopy {
   static constexpr bool kBuffered = T::kHasBuffers;
   // A direct copy holds only which step it is, and starts when that is written.
   using Staged = std::conditional_t<kDirect, Step, Array<Chunk, kPasses>>;
+  using First = Array<Chunk, kPasses>;  // the first step always goes through registers
 
   QUILT_DEVICE RowCopy(const Group& group, const Work& work, const Wave& wave)
       : global_(group, work),
@@ -36,41 +37,74 @@ class RowCopy {
         window_(Corner(), [&](int pass) QUILT_LAMBDA { return Offset(pass); }) {}
 
   QUILT_DEVICE bool CanStream() const {
-    return global_.skipped == 0 && IsAligned<T, kChunkBytes>(global_.data, global_.stride_bytes) &&
-           (!kDirect || InWords()) &&
+    return IsAligned<T, kChunkBytes>(Corner(), global_.stride_bytes) && (!kDirect || InWords(Corner())) &&
            decltype(window_)::Reaches((global_.rows.span - 1) * global_.stride_bytes +
                                       BytesOf(Global::kType, std::int64_t{global_.end_k}));
   }
+  // Returns whether LoadFirst can take a step in which the operand starts or ends.
+  QUILT_DEVICE bool CanStreamEnds() const {
+    return InChunks() || (T::kUnalignedAccess && global_.end_k - global_.skipped >= Global::kChunkElements &&
+                          global_.end_k * BitsOf(Global::kType) % 8 == 0);
+  }
+  // From now on the copy may leave out the rows past these.
+  QUILT_DEVICE void Shorten(int rows) { passes_ = kDirect ? kPasses : CeilDiv(rows, kPitch); }
 
+  // A chunk that the operand starts or ends in is loaded from just inside it, and Trim moves its elements back.
+  QUILT_DEVICE First LoadFirst(const Step& step) const {
+    First chunks;
+    QUILT_UNROLL
+    for (int pass = 0; pass < kPasses; ++pass) {
+      const int k = step.k + K(pass);
+      const bool exists = !Idle(pass) && k < global_.end_k && k + Global::kChunkElements > global_.skipped;
+      chunks[pass] = window_.LoadByLane(pass, static_cast<int>(Bytes(Inside(k)) - Bytes(K(pass))), exists);
+    }
+    return chunks;
+  }
+  QUILT_DEVICE First Trim(First chunks, const Step& step) const {
+    if (InChunks()) [[likely]]
+      return chunks;
+    QUILT_UNROLL
+    for (int pass = 0; pass < kPasses; ++pass) {
+      const int k = step.k + K(pass);
+      const int bits = Min(Max((Inside(k) - k) * BitsOf(Global::kType), -127), 127);
+      chunks[pass] = std::bit_cast<Chunk>(std::bit_cast<__uint128_t>(chunks[pass]) << Max(bits, 0) >> Max(-bits, 0));
+    }
+    return chunks;
+  }
+
+  // Loads a whole step.
   QUILT_DEVICE Staged Load(const Step& step) const {
     if constexpr (kDirect) {
       return step;
     } else {
-      Staged chunks;
+      Staged chunks{};
       QUILT_UNROLL
-      for (int pass = 0; pass < kPasses; ++pass)
-        chunks[pass] = window_.template Load<Chunk>(pass, Bytes(step.k), Exists(pass, step), global_.Has(step));
+      for (int pass = 0; pass < kPasses; ++pass) {
+        if (pass < passes_)
+          chunks[pass] = window_.template Load<Chunk>(pass, Bytes(step.k), !Idle(pass), global_.Has(step));
+      }
       return chunks;
     }
   }
 
-  QUILT_DEVICE void Write(const Staged& staged, Tile& tile) const {
+  QUILT_DEVICE void Write(const First& chunks, Tile& tile) const {
     QUILT_UNROLL
     for (int pass = 0; pass < kPasses; ++pass) {
-      if constexpr (kDirect) {
-        window_.CopyToLds(pass, Bytes(staged.k), Exists(pass, staged), global_.Has(staged),
-                          reinterpret_cast<Chunk*>(tile.bytes.data()) + wave_ * kPasses * T::kWaveSize,
-                          thread_ % unsigned{T::kWaveSize});
-      } else {
-        Put(pass, staged[pass], tile);
-      }
+      if (pass < passes_) Put(pass, chunks[pass], tile);
     }
+  }
+  QUILT_DEVICE void Write(const Step& step, Tile& tile) const {
+    QUILT_UNROLL
+    for (int pass = 0; pass < kPasses; ++pass)
+      window_.CopyToLds(pass, Bytes(step.k), step.depth != 0, global_.Has(step),
+                        reinterpret_cast<Chunk*>(tile.bytes.data()) + wave_ * kPasses * T::kWaveSize,
+                        thread_ % unsigned{T::kWaveSize});
   }
 
   // It may only start copies, for which the caller waits.
   QUILT_DEVICE void CopyCarefully(int k, Tile& tile) const {
     if constexpr (T::kCopiesWordsToLds && Global::kType == Tile::kElementType) {
-      if (InWords() && (global_.end_k | global_.skipped) % kWordElements == 0) return StartWords(k, tile);
+      if (InWords(global_.data) && (global_.end_k | global_.skipped) % kWordElements == 0) return StartWords(k, tile);
     }
     QUILT_NO_UNROLL
     for (int pass = 0; pass < kPasses; ++pass) {
@@ -100,8 +134,12 @@ class RowCopy {
  private:
   static constexpr int kWordElements = Global::kChunkElements / 4;
 
-  QUILT_DEVICE bool InWords() const {
-    return (reinterpret_cast<std::uintptr_t>(global_.data) | global_.stride_bytes) % 4 == 0;
+  QUILT_DEVICE bool InWords(const std::byte* row) const {
+    return (reinterpret_cast<std::uintptr_t>(row) | global_.stride_bytes) % 4 == 0;
+  }
+  QUILT_DEVICE bool InChunks() const { return (global_.end_k | global_.skipped) % Global::kChunkElements == 0; }
+  QUILT_DEVICE int Inside(int k) const {
+    return T::kUnalignedAccess ? Max(Min(k, global_.end_k - Global::kChunkElements), global_.skipped) : k;
   }
 
   // Words need no registers on their way, so a whole step's are in flight at once.
@@ -122,9 +160,6 @@ class RowCopy {
   }
 
   QUILT_DEVICE bool Idle(int pass) const { return (pass + 1) * kPitch > Global::kRows && Row(pass) >= Global::kRows; }
-  QUILT_DEVICE bool Exists(int pass, const Step& step) const {
-    return !Idle(pass) && (step.depth == Problem::kTileK || K(pass) < step.depth);
-  }
   QUILT_DEVICE void Put(int pass, const Chunk& chunk, Tile& tile) const {
     if (Idle(pass)) return;
     if constexpr (kDirect || kPitch % Tile::kPeriod != 0) {
@@ -136,7 +171,9 @@ class RowCopy {
   QUILT_DEVICE static std::uint32_t Bytes(std::uint32_t elements) {
     return IsFourBit(Global::kType) ? elements / 2 : elements * Global::kSize;
   }
-  QUILT_DEVICE const std::byte* Corner() const { return global_.data + global_.rows.base * global_.stride_bytes; }
+  QUILT_DEVICE const std::byte* Corner() const {
+    return global_.data + global_.rows.base * global_.stride_bytes - Bytes(global_.skipped);
+  }
   QUILT_DEVICE std::int64_t Offset(int pass) const {
     return (global_.Clamp(Row(pass)) - global_.rows.base) * global_.stride_bytes + Bytes(K(pass));
   }
@@ -145,6 +182,7 @@ class RowCopy {
   int thread_;
   int wave_;
   int lds_offset_;
+  int passes_ = kPasses;  // a constant, once a loop has been inlined
   Window<T, kPasses, kDirect> window_;
 };
 

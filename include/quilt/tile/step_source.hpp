@@ -9,9 +9,10 @@
 
 namespace quilt::detail {
 
-// A pipeline runs through the steps that can be streamed in whole chunks, which is usually all. A ragged last step
-// is served first, so that its main loop has no tests. Any other steps are left over, to be copied carefully.
-template <class Scaling, bool kMayGoDirect>
+// It covers a run of a tile's steps, of which only the first may be ragged, so that main loops have no tests. That is
+// the step in which B starts, or else the tile's last. If steps cannot be streamed in chunks, it covers just one, which
+// is then copied carefully.
+template <class Scaling, bool kStreams, bool kMayGoDirect>
 class StepSource {
   using Problem = typename Scaling::Problem;
   using T = typename Problem::Target;
@@ -50,39 +51,62 @@ class StepSource {
     typename ACopy::Staged a;
     typename BCopy::Staged b;
     typename Scales::Registers scales;
+    bool first;
   };
 
-  QUILT_DEVICE StepSource(const Group& group, const Work& work, const Wave& wave)
+  // The run starts at `k`, and has no steps if that is the tile's end.
+  QUILT_DEVICE StepSource(const Group& group, const Work& work, int k, const Wave& wave)
       : a_(group, work, wave), b_(group, work, wave), scales_(group, work, wave.thread) {
-    const int tail = Problem::kOptions.pad_k ? work.depth % kStep : 0;
-    const bool ragged =
-        tail != 0 && tail * Min(BitsOf(Problem::kAType), BitsOf(Problem::kBType)) % (8 * kChunkBytes) == 0;
-    steps_ = a_.CanStream() && b_.CanStream() ? work.depth / kStep + (ragged ? 1 : 0) : 0;
-    first_ = ragged ? Step{work.k + work.depth - tail, tail} : Step{work.k, kStep};
-    base_k_ = ragged ? work.k - kStep : work.k;
+    const int end = work.k + work.depth;
+    const int skipped = GlobalTile<Problem, kB>(group, work).skipped;
+    if (skipped < end) k = Max(k, skipped / kStep * kStep);
+    const int whole = Max(end - k, 0) / kStep;
+    const int tail = Problem::kOptions.pad_k ? Max(end - k, 0) % kStep : 0;
+    const bool ends = CanStreamEnds(a_) && CanStreamEnds(b_);
+    const bool rotates = tail != 0 && ends && (skipped <= k || whole == 0);
+    const bool streams = kStreams && a_.CanStream() && b_.CanStream() && (skipped <= k || (ends && skipped < end));
+    steps_ = streams ? whole + (rotates ? 1 : 0) : 0;
+    first_ = rotates && streams ? Step{end - tail, tail} : Step{k, kStep};
+    base_k_ = rotates ? k - kStep : k;
+    end_ = k + Max(steps_, 1) * kStep;
   }
 
-  QUILT_DEVICE int steps() const { return steps_; }
+  QUILT_DEVICE void StartFirst() { loaded_ = {LoadFirst(a_), LoadFirst(b_), scales_.Load(first_.k)}; }
 
-  QUILT_DEVICE Staged LoadFirst() const { return Load(first_); }
+  QUILT_DEVICE int steps() const { return steps_; }
+  QUILT_DEVICE int end() const { return end_; }  // where the next run starts
+
+  // Frees the first step's registers, which clang would else keep for the loops of other heights.
+  QUILT_DEVICE void Discard() { loaded_ = {}; }
+
+  // Returns a source that need bring only the first rows of A.
+  QUILT_DEVICE StepSource Top(int rows) const {
+    StepSource top = *this;
+    if constexpr (kCopiesRows<ACopy>) top.a_.Shorten(rows);
+    return top;
+  }
+
+  QUILT_DEVICE Staged LoadFirst() const { return {Take(a_, loaded_.a), Take(b_, loaded_.b), loaded_.scales, true}; }
 
   // Loads a later step, if there are at least two. Past the end, buffers load nothing and pointers repeat the last.
   QUILT_DEVICE Staged Load(int index) const {
-    return Load(Step{base_k_ + (kBuffered ? index : Min(index, steps_ - 1)) * kStep, kStep});
+    const Step step{base_k_ + (kBuffered ? index : Min(index, steps_ - 1)) * kStep, kStep};
+    return {a_.Load(step), b_.Load(step), scales_.Load(step.k), false};
   }
   // This one takes any number of steps. Where waits count loads, a test that depends on the index would spoil them.
   QUILT_DEVICE void Reload(Staged& staged, int index) const {
     if (kBuffered || (T::kHasBuffers ? steps_ > 1 : index < steps_)) staged = Load(index);
+    staged.first = false;
   }
 
   QUILT_DEVICE void Write(const Staged& staged, Stage& stage) const {
     // The scales come last, as they were loaded; but after a direct copy the wait for them would be one for it.
     if constexpr (Scaling::kBlocks && kDirect) scales_.Write(staged.scales, stage.lds->scales);
-    a_.Write(staged.a, stage.lds->a);
+    Write(a_, staged.a, loaded_.a, staged.first, stage.lds->a);
     if constexpr (kPreshuffled) {
       stage.b = staged.b;
     } else {
-      b_.Write(staged.b, stage.lds->b);
+      Write(b_, staged.b, loaded_.b, staged.first, stage.lds->b);
     }
     if constexpr (Scaling::kBlocks && !kDirect) scales_.Write(staged.scales, stage.lds->scales);
   }
@@ -92,8 +116,9 @@ class StepSource {
     if constexpr (kDirect) T::AwaitCopies();
   }
 
-  // Fills a stage with the step from `k`, whatever its alignment and length. This is slow.
-  QUILT_DEVICE void CopyCarefully(int k, Stage& stage) const {
+  // Fills a stage with the one step of a run that cannot be streamed. This is slow.
+  QUILT_DEVICE void CopyCarefully(Stage& stage) const {
+    const int k = first_.k;
     a_.CopyCarefully(k, stage.lds->a);
     if constexpr (kPreshuffled) {
       stage.b = b_.LoadCarefully(k);
@@ -107,7 +132,42 @@ class StepSource {
  private:
   static constexpr bool kBuffered = ACopy::kBuffered && BCopy::kBuffered;
 
-  QUILT_DEVICE Staged Load(const Step& step) const { return {a_.Load(step), b_.Load(step), scales_.Load(step.k)}; }
+  // Only a RowCopy treats the first step apart. The others can end anywhere.
+  template <class Copy>
+  static constexpr bool kCopiesRows =
+      std::is_same_v<Copy, RowCopy<Wave, kA, kMayGoDirect>> || std::is_same_v<Copy, RowCopy<Wave, kB, kMayGoDirect>>;
+
+  template <class Copy>
+  QUILT_DEVICE static bool CanStreamEnds(const Copy& copy) {
+    if constexpr (kCopiesRows<Copy>) return copy.CanStreamEnds();
+    return true;
+  }
+  template <class Copy>
+  QUILT_DEVICE typename Copy::First LoadFirst(const Copy& copy) const {
+    if constexpr (kCopiesRows<Copy>) {
+      return copy.LoadFirst(first_);
+    } else {
+      return copy.Load(first_);
+    }
+  }
+  template <class Copy>
+  QUILT_DEVICE typename Copy::Staged Take(const Copy& copy, const typename Copy::First& loaded) const {
+    if constexpr (Copy::kDirect) {
+      return {first_.k, 0};
+    } else if constexpr (kCopiesRows<Copy>) {
+      return copy.Trim(loaded, first_);
+    } else {
+      return loaded;
+    }
+  }
+  template <class Copy>
+  QUILT_DEVICE void Write(const Copy& copy, const typename Copy::Staged& staged, const typename Copy::First& loaded,
+                          bool first, typename Copy::Tile& tile) const {
+    if constexpr (Copy::kDirect) {
+      if (first) return copy.Write(copy.Trim(loaded, first_), tile);
+    }
+    copy.Write(staged, tile);
+  }
 
   ACopy a_;
   BCopy b_;
@@ -115,6 +175,12 @@ class StepSource {
   int steps_;
   Step first_{};
   int base_k_;
+  int end_;
+  struct {
+    typename ACopy::First a;
+    typename BCopy::First b;
+    typename Scales::Registers scales;
+  } loaded_{};
 };
 
 }  // namespace quilt::detail

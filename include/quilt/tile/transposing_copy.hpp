@@ -27,6 +27,7 @@ class TransposingCopy {
  public:
   using Tile = typename Wave::template Tile<kOperand>;
   using Staged = Array<WordMatrix<kDepth, kChunkBytes / 4>, kPasses>;
+  using First = Staged;
   static constexpr int kLoads = kPasses * kDepth;
   static constexpr bool kDirect = false;
   static constexpr bool kBuffered = false;

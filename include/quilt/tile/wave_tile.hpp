@@ -57,7 +57,10 @@ struct WaveTile {
       Problem::kShape.transpose_c == TransposeC::kAuto
           ? !Problem::kOptions.sparse_a && T::kPrefersTransposeC == (Problem::kOptions.c_layout == Layout::kRowMajor)
           : Problem::kShape.transpose_c == TransposeC::kYes;
-  using Rows = Axis<Atom, kTransposed ? Slot::kSecond : Slot::kFirst, Problem::kTileM / Problem::kWavesM / 16>;
+  // With several heights the waves take fragments in turn, so that a lower tile has fewer for each.
+  static constexpr bool kTakeTurns = RowsOf(Problem::kShape).least != Problem::kTileM;
+  using Rows = Axis<Atom, kTransposed ? Slot::kSecond : Slot::kFirst, Problem::kTileM / Problem::kWavesM / 16,
+                    kTakeTurns ? 16 * Problem::kWavesM : 16>;
   using Columns = Axis<Atom, kTransposed ? Slot::kFirst : Slot::kSecond, Problem::kTileN / Problem::kWavesN / 16>;
   using Acc = Accumulator<Atom, typename Scaling::AccType, Rows, Columns>;
 
@@ -77,7 +80,9 @@ struct WaveTile {
     const unsigned thread = static_cast<unsigned>(T::Opaque(T::ThreadId())) % kBound;
     const int lane = static_cast<int>(thread % T::kWaveSize);
     const int wave = T::Uniform(static_cast<int>(thread / T::kWaveSize));
-    return {{(Problem::kWavesK == 1 ? wave : wave % kSliceWaves) / Problem::kWavesN * 16 * Rows::kFragments, lane},
+    return {{(Problem::kWavesK == 1 ? wave : wave % kSliceWaves) / Problem::kWavesN * 16 *
+                 (kTakeTurns ? 1 : Rows::kFragments),
+             lane},
             {wave % Problem::kWavesN * 16 * Columns::kFragments, lane},
             static_cast<int>(thread),
             wave};

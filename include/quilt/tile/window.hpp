@@ -39,7 +39,16 @@ class Window {
     }
   }
 
-  // Copies such a chunk straight to to[i * T::kWaveSize + lane].
+  // This does the same for an advance that differs between lanes.
+  QUILT_DEVICE Chunk LoadByLane(int i, int advance, bool exists) const {
+    if constexpr (T::kHasBuffers) {
+      return T::template LoadBuffer<Chunk>(corner_, exists ? places_[i] + advance : kOutside, Skip(i) * 1024, true);
+    } else {
+      return Load<Chunk>(i, static_cast<unsigned>(advance), exists, true);
+    }
+  }
+
+  // Copies a chunk straight to to[i * T::kWaveSize + lane].
   QUILT_DEVICE void CopyToLds(int i, std::int64_t advance, bool exists, bool live, Chunk* to, int lane) const {
     if constexpr (T::kHasBuffers) {
       T::CopyToLds(corner_, exists ? places_[i] : kOutside, static_cast<int>(advance), live,

@@ -5,35 +5,33 @@
 
 namespace quilt::detail {
 
-// A lane has 512 registers if its wave is alone on a SIMD.
+// A lane has 512 registers if its wave is alone on a SIMD. The tiles of 256 rows lack their lower heights,
+// because few groups are so low in a launch that takes them.
 template <class T>
   requires(T::kFamily == Family::kCdna)
 constexpr Presets PresetsFor(const GemmFormat& format) {
   if (HasNarrowOperands(format))
-    return {{{"prefill", "compv3", {{128, 128, T::kHasMx ? 128 : 64}, {1, 4, 1}}},
+    return {{{"prefill", "compv3", WithHeights({128, 128, T::kHasMx ? 128 : 64}, {1, 4, 1}, 32, 32)},
              {"decode", "mem", {{16, 64, 256}, {1, 2, 2}}}}};
   const int k = 128 / SizeOf(format.a);
-  if (const int step = T::kHasFp8 ? k : k / 2; format.options.gated)
-    return {
-        {{"prefill", "compv3", {{128, 256, step}, {2, 4, 1}}, false}, {"decode", "mem", {{16, 256, step}, {1, 8, 1}}}}};
+  const int step = IsFloat8(format.a) && !T::kHasFp8 ? k / 2 : k;  // LDS then holds fp16
+  if (format.options.gated)
+    return {{{"prefill", "compv3", WithHeights({128, 256, T::kHasFp8 ? k : k / 2}, {2, 4, 1}, 32, 32), false},
+             {"decode", "mem", {{16, 256, T::kHasFp8 ? k : k / 2}, {1, 8, 1}}}}};
   const Preset decode{"decode", "mem", {{16, 128, k}, {1, 4, 1}}};
-  if (IsFloat8(format.a) && !T::kHasFp8) {  // LDS holds fp16
-    return {{{"prefill", "compv3", {{128, 128, 64}, {2, 2, 1}}, false},
-             {"batch", "compv3", {{64, 128, 64}, {2, 2, 1}}},
+  const TileShape batch = WithHeights({64, 128, step}, {1, 4, 1}, 16, 16);
+  if (!T::kCopiesToLds) {
+    const int m = step == k ? 256 : 128;
+    return {{{"prefill", "compv3", WithHeights({m, 128, step}, {2, 2, 1}, m / 2, 32), false},
+             {"batch", "compv3", batch},
              decode}};
   }
-  if (!T::kCopiesToLds)
-    return {{{"prefill", "compv3", {{256, 128, k}, {2, 2, 1}}, false},
-             {"batch", "compv3", {{64, 128, k}, {2, 2, 1}}},
-             decode}};
-  // 192 rows are the most with which the compiler keeps the accumulator in its place. The 8-bit instruction is so deep
-  // that a wave cannot hide its own reads, so there two take turns.
-  if (SizeOf(format.b) == 2 && !format.quant.a.VariesAlongK() && !format.quant.b.VariesAlongK())
-    return {{{"prefill", "compv4", {{192, 256, k}, {2, 2, 1}}, false},
-             {"batch", "compv4", {{64, 128, k}, {2, 2, 1}}},
-             decode}};
-  return {{{"prefill", "pingpong", {{256, 128, k}, {4, 2, 1}}, false},
-           {"batch", "pingpong", {{64, 128, k}, {2, 4, 1}}},
+  // These are the most rows with which every compiler keeps the accumulator in registers. With eight waves ROCm's keeps
+  // it where block scales can reach it, and with four only where matrix instructions can.
+  const bool blocks = format.quant.a.VariesAlongK() || format.quant.b.VariesAlongK();
+  const int m = SizeOf(format.a) == 1 ? 192 : blocks || format.a != format.b ? 128 : 160;
+  return {{{"prefill", "compv4", WithHeights({m, 256, k}, {2, blocks ? 4 : 2, 1}, 32, 32), false},
+           {"batch", "compv4", batch},
            decode}};
 }
 

@@ -59,17 +59,18 @@ inline bool TicketsPay(const GemmFormat& format, const Workload& work) {
 template <class T>
 double Cost(const Preset& preset, const GemmFormat& format, const Workload& work, int compute_units) {
   constexpr double kBytesACycle = 32;
-  constexpr double kLatency = 2000;
-  const double m = preset.shape.block.m;
+  constexpr double kLatency = 500;  // that is left of a tile's first loads after the epilogue before
+  const TileRows heights = RowsOf(preset.shape);
   const double n = preset.shape.block.n;
-  // Uneven groups leave their last tile half empty.
-  const double tiles_down = work.even ? std::ceil(work.rows / m) : Max(work.rows / m + 0.5, 1.0);
+  // Uneven groups leave their last tile half empty, or with several heights half of a step between two.
+  const double tiles_down = work.even ? std::ceil(work.rows / heights.most) : Max(work.rows / heights.most + 0.5, 1.0);
+  const double m = std::clamp<double>((work.rows + heights.step / 2.0) / tiles_down, heights.least, heights.most);
   const double tiles = work.groups * tiles_down * std::ceil(work.columns / n);
   const double pieces =
       preset.split_k && work.k_batch == 0 ? Max(std::floor(work.depth / kDefaultStreamDepth), 1.0) : 1;
   const double slices = Max(work.k_batch, 1.0);
   const double rate = T::kMatrixRate * (SizeOf(format.a) == 1 && T::kHasFp8 ? 2 : 1);
-  const double loads = (Min(m, work.rows) * BitsOf(format.a) + n * BitsOf(format.b)) / 8 / kBytesACycle;
+  const double loads = (heights.most * BitsOf(format.a) + n * BitsOf(format.b)) / 8 / kBytesACycle;
   const double loop = work.depth / slices * std::hypot(m * n / rate, loads);
   const double ends = m * n * SizeOf(format.c) / kBytesACycle + kLatency;
   const double rounds = tiles * slices / compute_units;

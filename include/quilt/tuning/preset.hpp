@@ -24,6 +24,10 @@ constexpr bool HasNarrowOperands(const GemmFormat& format) {
          (format.quant.b.type == DataType::kE8m0 && !format.options.gated);
 }
 
+constexpr TileShape WithHeights(Extent block, Extent waves, int least, int step) {
+  return {.block = block, .waves = waves, .heights = {least, step}};
+}
+
 constexpr std::size_t CountNamed(const Presets& presets) {
   return std::count_if(presets.begin(), presets.end(), [](const Preset& preset) { return !preset.name.empty(); });
 }

@@ -10,17 +10,17 @@ template <class T>
   requires(T::kFamily == Family::kRdna)
 constexpr Presets PresetsFor(const GemmFormat& format) {
   if (HasNarrowOperands(format))
-    return {{{"prefill", "compv3", {{64, 128, 64}, {2, T::kHasFp8 ? 4 : 8, 1}}},
+    return {{{"prefill", "compv3", WithHeights({64, 128, 64}, {2, T::kHasFp8 ? 4 : 8, 1}, 32, 32)},
              {"decode", "mem", {{16, 128, 128}, {1, 8, 1}}}}};
   if (const int step = 64 / SizeOf(format.a); format.options.gated)
-    return {
-        {{"prefill", "compv3", {{64, 256, step}, {2, 8, 1}}, false}, {"decode", "mem", {{16, 256, step}, {1, 8, 1}}}}};
+    return {{{"prefill", "compv3", WithHeights({64, 256, step}, {2, 8, 1}, 32, 32), false},
+             {"decode", "mem", {{16, 256, step}, {1, 8, 1}}}}};
   const bool decodes = IsFloat8(format.a) && !T::kHasFp8;
   const bool blocks = format.quant.a.VariesAlongK() || format.quant.b.VariesAlongK();
   // Short steps would fetch and apply each scale many times, so with blocks the waves' shares shrink instead.
   const int k = SizeOf(format.a) == 2 || (decodes && !blocks) ? 32 : 64;
   return {{{"prefill", "compv3", {{128, 128, k}, {4, decodes && blocks ? 4 : 2, 1}}, false},
-           {"batch", "compv3", {{64, 128, k}, {2, 4, 1}}},
+           {"batch", "compv3", WithHeights({64, 128, k}, {2, 4, 1}, 32, 32)},
            {"decode", "mem", {{16, 128, decodes ? 64 : 2 * k}, {1, 8, 1}}}}};
 }
 

@@ -34,7 +34,10 @@ class ConsumerRole {
   QUILT_DEVICE void Process(const Groups& groups, const Work& work, Finish finish) {
     // A warpgroup with no rows of its own repeats the first unit and stores nothing.
     const int rows = Min(RoundUp(work.rows, kUnit) - Down() * Lds::ShareOf(work), Lds::ShareOf(work));
-    Dispatch<kUnit, kRows>(T::Uniform(rows), rows > 0 ? Down() * Lds::ShareOf(work) : 0, work, finish);
+    const int first_row = rows > 0 ? Down() * Lds::ShareOf(work) : 0;
+    WithHeight<T, kUnit, kUnit, kRows>(T::Uniform(rows), [&](auto height) QUILT_LAMBDA {
+      this->template MultiplyAndFinish<decltype(height)::value>(first_row, work, finish);
+    });
     if constexpr (Lds::Staged::kByWaveGroup) Drain(groups);
     lds_.jobs[Index()].Send(tiles_, job_, IsLeader());
     if constexpr (kStagesScales) lds_.batches.Release(tiles_);
@@ -73,20 +76,7 @@ class ConsumerRole {
                                                        T::ThreadId() % Lds::kWaveGroupThreads);
   }
 
-  // The instruction's width is part of its name, so there is one loop for each. Every jump on the way to one may miss
-  // the cache, so the search bisects.
-  template <int kLeast, int kMost, class Finish>
-  QUILT_DEVICE void Dispatch(int rows, int first_row, const Work& work, Finish finish) {
-    constexpr int kMiddle = (kLeast + kMost) / 2 / kUnit * kUnit;
-    if constexpr (kLeast == kMost) {
-      MultiplyAndFinish<kMost>(first_row, work, finish);
-    } else if (rows <= kMiddle) {
-      Dispatch<kLeast, kMiddle>(rows, first_row, work, finish);
-    } else {
-      Dispatch<kMiddle + kUnit, kMost>(rows, first_row, work, finish);
-    }
-  }
-
+  // The instruction's width is part of its name, so there is one loop for each.
   template <int kWidth, class Finish>
   QUILT_DEVICE void MultiplyAndFinish(int first_row, const Work& work, Finish finish) {
     WarpgroupMultiply<typename Lds::Numerics, kWidth> mma(wave_ / 4, wave_ % 4, first_row);

@@ -4,7 +4,7 @@
 
 #include "quilt/quant/final_scaling.hpp"
 #include "quilt/quant/scale_copy.hpp"
-#include "quilt/target/unroll.hpp"
+#include "quilt/target/control_flow.hpp"
 
 namespace quilt::detail {
 

@@ -64,6 +64,11 @@ struct WarpSpecializedPipeline {
   struct Roles {
     using Lds = detail::SpecializedLds<Numerics, Epilogue>;
 
+    template <class Role, class Groups, class Walk, class Finish>
+    QUILT_DEVICE static void Play(Role& role, const Groups& groups, Walk& walk, Finish finish) {
+      while (const Work work = role.Follow(walk)) role.Process(groups, work, finish);
+    }
+
     template <class Groups, class Body>
     QUILT_DEVICE static void WithRole(Lds& lds, const Groups& groups, Body body) {
       const auto play = [&](auto role) QUILT_LAMBDA { body(role); };

@@ -23,9 +23,7 @@ template <class Chip>
 struct AmdBuffers {
   template <class Value>
   QUILT_DEVICE static Value LoadBuffer(const std::byte* base, int lane_offset, int offset, bool live) {
-#if __clang_major__ < 17  // these may compute a uniform value in a vector register, and then fail to move it
-    offset = __builtin_amdgcn_readfirstlane(offset);
-#endif
+    offset = Scalar(offset);
     if constexpr (sizeof(Value) == 8) {
       return std::bit_cast<Value>(BufferLoad8(Resource(base, live), lane_offset, offset, 0));
     } else {
@@ -41,7 +39,7 @@ struct AmdBuffers {
     if constexpr (kSkip + 1 < kCopySkips) {
       if (skip != kSkip) return CopyToLds<kSkip + 1>(base, lane_offset, offset, live, to, skip);
     }
-    BufferLoadLds(Resource(base, live), (LdsPointer)to, kChunkBytes, lane_offset, offset, kSkip * 1024, 0);
+    BufferLoadLds(Resource(base, live), (LdsPointer)to, kChunkBytes, lane_offset, Scalar(offset), kSkip * 1024, 0);
   }
   QUILT_DEVICE static void AwaitCopies() {
     constexpr int kNoLoadsLeft = 0x0F70;
@@ -49,11 +47,15 @@ struct AmdBuffers {
   }
 
  private:
+  // These compilers may compute a uniform value in a vector register, and then loop over the lanes at each load.
+  QUILT_DEVICE static std::uint32_t Scalar(std::uint32_t value) {
+    return __clang_major__ < 20 ? __builtin_amdgcn_readfirstlane(value) : value;
+  }
+
   QUILT_DEVICE static BufferResource Resource(const std::byte* base, bool live) {
     constexpr std::uint32_t kRawWords = Chip::kFamily == Family::kCdna ? 0x00020000 : 0x31004000;
     const auto address = reinterpret_cast<std::uintptr_t>(base);
-    return {static_cast<std::uint32_t>(address), static_cast<std::uint32_t>(address >> 32) & 0xFFFF,
-            live ? static_cast<std::uint32_t>(kBufferBytes) : 0, kRawWords};
+    return {Scalar(address), Scalar(address >> 32 & 0xFFFF), Scalar(live ? kBufferBytes : 0), kRawWords};
   }
 };
 

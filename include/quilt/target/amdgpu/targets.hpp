@@ -16,6 +16,7 @@ struct AmdTraits : DefaultTraits {
   static constexpr bool kUnalignedAccess = true;
   static constexpr bool kHasBuffers = true;
   static constexpr bool kScarceScalars = true;
+  static constexpr bool kChainsBranches = true;
   static constexpr bool kPrefersTransposeC = true;
 };
 struct CdnaTraits : AmdTraits {
