@@ -19,6 +19,7 @@ from bench import (
     four_bit,
     guarantees,
     layer_peers,
+    own_kernels,
     pipelines,
     scaling,
     served,
@@ -84,7 +85,8 @@ def compare_pipelines(rows: list[Workload], rounds: int) -> list[Record]:
         for kernel in pipelines.KERNELS:
 
             def field(p: Problem, kernel: pipelines.Kernel = kernel) -> list[contenders.Contender]:
-                return [pipelines.contender(kernel, folder, p), *contenders.pytorch(p)]
+                compiled = folder / f"{kernel.pipeline}.nvcc.o"
+                return [own_kernels.contender(f"quilt/{kernel.pipeline}", compiled, p), *contenders.pytorch(p)]
 
             if chosen := [
                 row for row in rows if kernel.rows and not torch.version.hip and re.search(kernel.rows, row.name)
@@ -92,6 +94,22 @@ def compare_pipelines(rows: list[Workload], rounds: int) -> list[Record]:
                 timed = compare(kernel.mode, chosen, Problem, field, rounds)
                 records += [(kernel.pipeline, *record[1:]) for record in timed if record[2] != chart.FLOOR]
     return records
+
+
+def compare_cdna(rows: list[Workload], rounds: int) -> list[Record]:
+    """Time gfx942's composition on an H100 in bf16, beside the Hopper path and PyTorch."""
+    with tempfile.TemporaryDirectory() as folder:
+        compiled = Path(folder) / "cdna.o"
+        own_kernels.compile_file("cdna_on_hopper.cpp", {"TARGET": own_kernels.SM90}, compiled)
+
+        def field(p: Problem) -> list[contenders.Contender]:
+            return [own_kernels.contender("cdna", compiled, p), *contenders.quilt(p), *contenders.pytorch(p)]
+
+        timed = [
+            compare("bf16", [row for row in rows if row.regime == regime], Problem, field, rounds)
+            for regime in workloads.MOE_REGIMES
+        ]
+    return [("cdna", *record[1:]) for records in timed for record in records if record[2] != chart.FLOOR]
 
 
 def compare_guarantees(rows: list[Workload], rounds: int) -> None:
@@ -119,7 +137,7 @@ def describe_machine() -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parts = (*MODES, *four_bit.MODES, "layer", "served", "guarantees", "scaling", "pipelines")
+    parts = (*MODES, *four_bit.MODES, "layer", "served", "guarantees", "scaling", "pipelines", "cdna")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts, help="what to measure (all)")
     parser.add_argument("--workloads", type=Path, default=workloads.DEFAULT, help="a CSV like bench/workloads.csv")
     parser.add_argument("--seed", type=int, help="in place of that CSV, generate workloads from this seed")
@@ -166,8 +184,10 @@ def main() -> None:
             compare_guarantees(rows, args.rounds)
         elif part == "scaling":
             scaling.report(args.rounds)
-        else:
+        elif part == "pipelines":
             records += compare_pipelines(rows, args.rounds)
+        elif not torch.version.hip:  # on AMD the other parts time that composition
+            records += compare_cdna(rows, args.rounds)
     args.csv.parent.mkdir(parents=True, exist_ok=True)
     with args.csv.open("w", newline="") as file:
         csv.writer(file).writerows([("mode", "workload", "contender", "microseconds"), *records])

@@ -1,6 +1,7 @@
-"""Time every preset on your shapes, and print the fastest as a type to paste."""
+"""Time every preset on your shapes. Print the fastest as a type to paste, or save it for the library to follow."""
 
 import argparse
+import dataclasses
 import functools
 import sys
 from collections.abc import Callable, Iterator
@@ -10,10 +11,13 @@ import torch
 from tqdm import tqdm
 
 import quilt_gemm
-from bench import contenders, four_bit, timing, workloads
+from bench import contenders, four_bit, served, timing, workloads
 from bench.contenders import Contender
-from bench.problem import MODES, Problem
+from bench.problem import BLOCK, MODES, Problem
 from bench.workloads import Workload
+from quilt_gemm._kernels import kernel_for
+from quilt_gemm._library import library_of
+from quilt_gemm._tuning import HEADER, measured_choices
 
 Measure = Callable[[Problem, list[Contender]], dict[str, float]]
 
@@ -25,6 +29,18 @@ _TYPES = {
     "int4": "quilt::Fp16, quilt::Int4, quilt::Fp16, quilt::QuantType{{}, {1, 128, quilt::DataType::kFp16}}",
     "mxfp4": "quilt::Bf16, quilt::Fp4, quilt::Bf16, quilt::QuantType::BQuantMx",
 }
+# The served layer's weights, and the key of its kernels, for each mode that has one.
+_LAYERS = {
+    "blocks": ("fp8", "blocks"),
+    "bf16": ("bf16", "none"),
+    "int4": ("int4", "int4_by_128"),
+    "mxfp4": ("mxfp4", "mxfp4"),
+}
+
+
+def _choice(row: Workload, kind: str, preset: str, description: str) -> str:
+    """Return a line of a tuning file. A preset's description starts with its chip."""
+    return f"{description.split()[0]} {kind} {len(row.rows)} {row.n} {row.k} {sum(row.rows)} {preset}\n"
 
 
 def _fitting(problem: Problem, names: list[str]) -> Iterator[Contender]:
@@ -43,8 +59,8 @@ def _fitting(problem: Problem, names: list[str]) -> Iterator[Contender]:
             yield contender
 
 
-def profile(row: Workload, mode: str, measure: Measure, device: str = "cuda") -> str:
-    """Return each preset's time, and the winner's type."""
+def profile(row: Workload, mode: str, measure: Measure, device: str = "cuda") -> tuple[str, str]:
+    """Return each preset's time with the winner's type, and the winner as a line of a tuning file."""
     problem = (Problem if mode in MODES else four_bit.FourBitProblem)(row, mode, device)
     presets = quilt_gemm.presets(problem.a.dtype, device, weights=getattr(problem, "packed", None))
     times = measure(problem, [*_fitting(problem, [*presets])])
@@ -55,10 +71,49 @@ def profile(row: Workload, mode: str, measure: Measure, device: str = "cuda") ->
     target = "quilt::" + presets[winner].split()[0].replace("sm_90a", "sm90").capitalize()
     types = _TYPES[mode].replace("<T>", f"<{target}>")
     paste = f'using Gemm = quilt::TunedGemm<{target}, {types}>; using Kernel = Gemm::Kernel<Gemm::IndexOf("{winner}")>;'
-    return "\n".join([row.name, *lines, f'  {paste}  // in Python, preset="{winner}"'])
+    text = "\n".join([row.name, *lines, f'  {paste}  // in Python, preset="{winner}"'])
+    return text, _choice(row, mode, winner, presets[winner])
 
 
-def parse(arguments: list[str]) -> tuple[list[Workload], str, int]:
+def profile_layer(row: Workload, mode: str, measure: Measure, device: str = "cuda") -> str:
+    """Return the line for a layer's first product, which has presets of its own, by timing the layer with each."""
+    weights, quant = _LAYERS[mode]
+    problem = served.ServedProblem(dataclasses.replace(row, regime=weights), mode, device)
+    inputs = problem.w13.dtype if weights == "fp8" else problem.a.dtype
+    library, layer = (
+        library_of(kernel_for("fused_moe", problem.a.device, inputs, quant, problem.a.dtype)),
+        served.quilt(problem),
+    )
+    lines = {name: _choice(row, f"{mode}_gated", name, text) for name, text in library.presets().items()}
+
+    def run(name: str) -> torch.Tensor:
+        library.follow((HEADER + lines[name]).encode())
+        try:
+            return layer.run()
+        finally:
+            library.follow(measured_choices())
+
+    times = measure(
+        problem, [dataclasses.replace(layer, name=name, run=functools.partial(run, name)) for name in lines]
+    )
+    return lines[min(times, key=times.__getitem__)]
+
+
+def save(rows: list[Workload], mode: str, measure: Measure, path: Path | None, device: str = "cuda") -> None:
+    """Print each row's times. Add its winners to the file as they come, so that an interrupted run loses none."""
+    for row in tqdm(rows, unit="shape"):
+        text, lines = profile(row, mode, measure, device)
+        tqdm.write(text)
+        if path is None:
+            continue
+        if row.top_k and mode in _LAYERS and row.k % BLOCK == row.n // 2 % BLOCK == 0:
+            lines += profile_layer(row, mode, measure, device)
+        before = path.read_text(encoding="utf-8-sig") if path.exists() else ""
+        with path.open("a") as file:
+            file.write(("" if before.endswith("\n") else "\n" if before else HEADER) + lines)
+
+
+def parse(arguments: list[str]) -> tuple[list[Workload], argparse.Namespace]:
     parser = argparse.ArgumentParser(prog="./dev profile", description=__doc__)
     parser.add_argument("--mode", choices=_TYPES, default="blocks", help="the numbers (blocks)")
     parser.add_argument("--n", default="", help="the columns of each group's result")
@@ -66,27 +121,32 @@ def parse(arguments: list[str]) -> tuple[list[Workload], str, int]:
     parser.add_argument("--rows", nargs="+", default=[], help="each group's rows")
     parser.add_argument("--csv", type=Path, help="in place of those three: a file with the columns n, k and group_rows")
     parser.add_argument("--rounds", type=int, default=25, help="replays of each preset (25)")
+    parser.add_argument("--save", type=Path, help="a file to add the winners to, for QUILT_TUNING or MeasuredChoices")
     args = parser.parse_args(arguments)
     if bool(args.csv) == bool(args.n or args.k or args.rows):
         parser.error("give either --csv, or --n, --k and --rows")
     try:
         cells = {"n": args.n, "k": args.k, "group_rows": " ".join(args.rows).replace(",", " ")}
         rows = workloads.read(args.csv) if args.csv else [workloads.parse(cells)]
+        saved = args.save.read_text(encoding="utf-8-sig") if args.save and args.save.exists() else ""
     except (OSError, ValueError) as error:
         parser.error(str(error))
+    if saved and HEADER.split() not in map(str.split, saved.splitlines()):
+        parser.error(f"{args.save} exists, and is no tuning file of this version")
+    if args.save and not args.save.parent.is_dir():
+        parser.error(f"there is no folder {args.save.parent}")
     if not rows or args.rounds < 1:
         parser.error("there must be at least one workload and one round")
     if args.mode in four_bit.MODES and (odd := [row.name for row in rows if row.k % 32]):
         parser.error(f"{args.mode} needs K to be a multiple of 32, unlike that of {odd[0]}")
-    return rows, args.mode, args.rounds
+    return rows, args
 
 
 def main() -> None:
-    rows, mode, rounds = parse(sys.argv[1:])
+    rows, args = parse(sys.argv[1:])
     if not torch.cuda.is_available():
         sys.exit("There is no GPU, so no kernel was timed.")
-    for row in tqdm(rows, unit="shape"):
-        tqdm.write(profile(row, mode, functools.partial(timing.measure, rounds=rounds)))
+    save(rows, args.mode, functools.partial(timing.measure, rounds=args.rounds), args.save)
 
 
 if __name__ == "__main__":

@@ -242,10 +242,13 @@ TEST(PublicNames, Products) {
                            .extras = {}};
   const std::vector list = {group};
   const Workspace workspace{.data = nullptr, .bytes = 0};
+  MeasuredChoices measured;
+  EXPECT_TRUE(measured.Read("quilt-tuning 1"));
   const TuningOptions options{.expected_rows = 0,
                               .preset = "decode",
                               .launch = LaunchOptions{.persistent = true, .max_workgroups = 0},
-                              .batch_invariant = false};
+                              .batch_invariant = false,
+                              .measured = &measured};
 
   static_assert(kExist<Kernel::Partitioner, Kernel::Pipeline, Kernel::Epilogue, Kernel::Problem, Kernel::Target>);
   constexpr GemmFormat kExpected{.a = {},

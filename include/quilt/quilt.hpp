@@ -52,6 +52,7 @@
 #include "quilt/target/target.hpp"
 #include "quilt/tile/transpose.hpp"
 #include "quilt/tuning/dispatch.hpp"
+#include "quilt/tuning/measured_choices.hpp"
 #include "quilt/tuning/preset.hpp"
 #include "quilt/tuning/tuned_gemm.hpp"
 

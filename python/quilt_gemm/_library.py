@@ -7,6 +7,7 @@ from typing import NoReturn
 
 from quilt_gemm import _cache
 from quilt_gemm._kernels import Kernel
+from quilt_gemm._tuning import measured_choices
 
 _REFUSALS = {1, 2, 3}  # StatusCode's kInvalidArgument, kUnsupported and kWrongDevice
 
@@ -32,6 +33,12 @@ class Library:
         self._message, self._presets = loaded.quilt_message, loaded.quilt_presets
         self.workspace_bytes.restype = c_size_t
         self._message.restype = self._presets.restype = c_char_p
+        self._follow = loaded.quilt_follow
+        self.follow(measured_choices())
+
+    def follow(self, choices: bytes) -> None:
+        if self._follow(choices, c_size_t(len(choices))):
+            raise ValueError(f"QUILT_TUNING: {self._message().decode()}")
 
     def fail(self, code: int) -> NoReturn:
         """Raise the error of this thread's last `run`."""

@@ -1,12 +1,13 @@
 import dataclasses
 import re
 import subprocess
+import zipfile
 from pathlib import Path
 
 import pytest
 
 import quilt_gemm
-from bench import chart, contenders, four_bit, generate, layer, profiler, served, timing, workloads
+from bench import chart, contenders, four_bit, generate, layer, own_kernels, profiler, report, served, timing, workloads
 from bench.problem import MODES, Problem
 
 SMALL = workloads.Workload("small", "decode", 136, 288, (3, 0, 20))
@@ -118,6 +119,19 @@ def test_the_served_layers_are_summed_up_beside_their_best_rivals_and_drawn(tmp_
     assert all(f">{word}<" in (tmp_path / "c.svg").read_text() for word in ("a_int4", "a_bf16", "peer", "other"))
 
 
+def test_the_composition_of_gfx942_is_right_on_hopper(device, tmp_path):
+    target = own_kernels.SM90 if device == "cuda" else own_kernels.SIMULATED
+    own_kernels.compile_file("cdna_on_hopper.cpp", {"TARGET": target}, tmp_path / "cdna.o", "-O0")
+    problem = Problem(dataclasses.replace(SMALL, rows=(3, 0, 20)), "bf16", device)
+    timing.check(problem, own_kernels.contender("cdna", tmp_path / "cdna.o", problem))
+
+
+def test_a_report_keeps_what_a_failed_step_printed_and_goes_on(tmp_path):
+    with zipfile.ZipFile(report.write({"bad": "echo why >&2; exit 3", "good": "echo fine"}, tmp_path / "r")) as archive:
+        assert archive.read("summary.txt") == b"bad: failed with status 3\ngood: done\n"
+        assert (archive.read("bad.log"), archive.read("good.log")) == (b"why\n", b"fine\n")
+
+
 def test_generated_workloads_follow_their_seed_and_cover_the_ranges():
     rows = generate.generate(7, 200)
     assert rows[:5] == generate.generate(7, 5) != generate.generate(8, 5)
@@ -142,8 +156,8 @@ def test_the_profiler_prints_the_fastest_preset_as_a_type_that_compiles(device, 
             timing.check(problem, contender)
         return {contender.name: 1 if contender.name == "decode" else 2 for contender in field}
 
-    (row,), _, _ = profiler.parse(["--n", "136", "--k", "288", "--rows", "3,0", "20"])
-    *_, last = profiler.profile(row, mode, measure, device).splitlines()
+    (row,), _ = profiler.parse(["--n", "136", "--k", "288", "--rows", "3,0", "20"])
+    *_, last = profiler.profile(row, mode, measure, device)[0].splitlines()
     assert last.endswith('preset="decode"')
     paste = re.sub(r"quilt::(Sm90|Gfx\w+)", r"quilt::Simulated<\g<0>>", last)
     thin = "Kernel::Problem::kTileM <= 32 || Kernel::Problem::kTileN == 64"

@@ -127,6 +127,37 @@ TYPED_TEST(Choice, PassesOverAPresetThatRefusesUnlessItIsForced) {
   EXPECT_EQ(this->Chosen(this->Stack(1), {.expected_rows = -1}), "expected_rows (-1) is less than 0");
 }
 
+using Measured = Choice<Gfx942>;
+
+TEST_F(Measured, TheNearestChoiceComesBeforeTheRulesUnlessItIsFarOrRefuses) {
+  MeasuredChoices measured;
+  ASSERT_TRUE(
+      measured.Read("\xEF\xBB\xBFquilt-tuning 1\r\n\r\n# chip kind groups N K rows preset\r\n"
+                    "gfx942 bf16 32 4096 7168 128 decode\r\n"
+                    "gfx942\tbf16 32 4096 7168 128 prefill  # again\r\n"
+                    "gfx942 bf16 32 4096 7168 300 batch\r\n"
+                    "gfx942 bf16 32 4096 7168 131072 of_another_release\r\n"
+                    "gfx950 bf16 32 4096 7168 32 prefill\r\n"
+                    "gfx942 blocks 32 4096 7168 32 prefill"));
+  const TuningOptions options{.measured = &measured};
+  EXPECT_EQ(Chosen(Stack(150), options), "prefill");
+  EXPECT_EQ(Chosen(Stack(250), options), "batch");
+  EXPECT_EQ(Chosen(Stack(32), options), "decode");
+  EXPECT_EQ(Chosen(Stack(131072), options), "prefill");
+  EXPECT_EQ(Chosen(Stack(128, 2), options), "decode");
+
+  EXPECT_EQ(measured.Read("").message(), "there is no line \"quilt-tuning 1\"");
+  EXPECT_TRUE(measured.Read("quilt-tuning 2").message().starts_with("line 1 must be"));
+  for (const std::string sizes : {"1 2 3", "1 2 3 0", "1 2 3 4.5", "1 2 3 99999999999", "1 2 3 4 5"})
+    EXPECT_TRUE(measured.Read("quilt-tuning 1\na b " + sizes + " c").message().starts_with("line 2 must be")) << sizes;
+  EXPECT_EQ(Chosen(Stack(150), options), "prefill");
+}
+
+TEST(Rdna, AWorkgroupProcessorHoldsWhatItsWholeLdsAndItsRegistersAllow) {
+  EXPECT_EQ(Gfx1201::Resident(96, 32 * 1024, 256), 4);
+  EXPECT_EQ(Gfx1201::Resident(200, 16 * 1024, 256), 3);
+}
+
 using HopperChoice = Choice<Sm90>;
 
 TEST_F(HopperChoice, SlicesOnlyWhenTilesLeaveMostOfTheChipIdle) {

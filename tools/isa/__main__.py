@@ -100,7 +100,9 @@ def inspect(unit: Unit, compilers: list[str]) -> tuple[list[str], list[str]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev isa", description=__doc__)
-    parser.add_argument("only", nargs="?", default="", type=re.compile, help='a pattern for "chip preset" or "chip rows"')
+    parser.add_argument(
+        "only", nargs="?", default="", type=re.compile, help='a pattern for "chip preset" or "chip rows"'
+    )
     parser.add_argument(
         "--compilers",
         nargs="+",

@@ -104,6 +104,9 @@ struct HipRuntime {
       return {StatusCode::kWrongDevice, Concat("target: this program was not compiled for ", Vendor::kName)};
     int per_unit = 0;
     QUILT_TRY(Check(hipOccupancyMaxActiveBlocksPerMultiprocessor(&per_unit, entry, threads, 0), "occupancy query"));
+    if constexpr (requires { Vendor::Resident(0, 0, 0); })
+      per_unit =
+          Max(per_unit, Vendor::Resident(attributes.numRegs, static_cast<int>(attributes.sharedSizeBytes), threads));
     workgroups = facts.compute_units * Max(per_unit, 1);
     return {};
   }

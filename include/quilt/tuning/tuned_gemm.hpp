@@ -3,6 +3,7 @@
 
 #include "quilt/kernel/launch.hpp"
 #include "quilt/tuning/batch_invariance.hpp"
+#include "quilt/tuning/measured_choices.hpp"
 #include "quilt/tuning/preset_parts.hpp"
 
 namespace quilt {
@@ -13,6 +14,7 @@ struct TuningOptions {
   LaunchOptions launch{};
   // A row's bits do not depend on the other rows, their number or their order. A's rows must be aligned to 16 bytes.
   bool batch_invariant = false;
+  const MeasuredChoices* measured = nullptr;  // these come before the rules, for the shapes that they have
 };
 
 namespace detail {
@@ -74,8 +76,10 @@ class PresetGemm {
     }
     const Preset& model = InvariantPreset(kPresets, alone);
     std::array<std::pair<double, int>, kPresets.size()> ranked;
+    const std::string_view fastest =
+        options.measured != nullptr ? options.measured->Nearest(T::kName, kFormat, workload) : "";
     for (int i = 0; i < std::ssize(kPresets); ++i)
-      ranked[i] = {Cost<T>(kPresets[i], kFormat, workload, device.compute_units), i};
+      ranked[i] = {kPresets[i].name == fastest ? -1 : Cost<T>(kPresets[i], kFormat, workload, device.compute_units), i};
     std::sort(ranked.begin(), ranked.end());
     Status status;
     for (const auto& [cost, index] : ranked) {

@@ -57,6 +57,23 @@ void CompilePresets() {
 }
 
 inline thread_local std::string message;
+inline quilt::MeasuredChoices measured;
+
+inline int Report(const quilt::Status& status) {
+  if (!status) message = status.message();
+  return static_cast<int>(status.code());
+}
+
+template <class T, class Gemm>
+std::string DescribePresets() {
+  std::string lines;
+  for (const quilt::Preset& preset : Gemm::kPresets) {
+    const quilt::Extent block = preset.shape.block;
+    lines += quilt::detail::Concat(preset.name, " ", T::kName, " ", preset.pipeline, " ", block.m, "x", block.n, "x",
+                                   block.k, "\n");
+  }
+  return lines;
+}
 
 // Returns a StatusCode, and leaves its message for quilt_message.
 template <class Entry>
@@ -78,8 +95,7 @@ int Run(const void* call, const void* addresses) {
   } catch (const std::exception& error) {
     status = {quilt::StatusCode::kRuntimeError, error.what()};
   }
-  if (!status) message = status.message();
-  return static_cast<int>(status.code());
+  return Report(status);
 }
 
 }  // namespace quilt_python
@@ -103,6 +119,9 @@ struct quilt::detail::PresetLauncher<Kernel> {
   }                                                                                          \
   QUILT_VISIBLE int quilt_run(const void* call, const void* addresses) {                     \
     return quilt_python::Run<Entry>(call, addresses);                                        \
+  }                                                                                          \
+  QUILT_VISIBLE int quilt_follow(const char* text, std::size_t bytes) {                      \
+    return quilt_python::Report(quilt_python::measured.Read({text, bytes}));                 \
   }                                                                                          \
   QUILT_VISIBLE const char* quilt_message() { return quilt_python::message.c_str(); }        \
   QUILT_VISIBLE const char* quilt_presets() { return (quilt_python::message = Entry::Presets()).c_str(); }

@@ -53,15 +53,16 @@ struct FusedMoe {
     WeightAddresses w13, w2;
   };
 
+  using Products = quilt::detail::LayerProducts<T, Element, Weight, kScales>;
+
   // The first product's presets are dealt from the last file down, so that they go to files with the least to do.
   template <int kFile, int kFiles>
   static void Compile() {
-    using Products = quilt::detail::LayerProducts<T, Element, Weight, kScales>;
     CompilePresets<typename Products::Up, kFiles - 1 - kFile, kFiles>();
     CompilePresets<typename Products::Down, kFile, kFiles>();
   }
 
-  static std::string Presets() { return {}; }
+  static std::string Presets() { return DescribePresets<T, typename Products::Up>(); }
 
   static std::size_t WorkspaceBytes(const Call& call, const Addresses& at) {
     return Layer::GetWorkSpaceSize(ArgsOf(call, at));
@@ -70,7 +71,7 @@ struct FusedMoe {
   static quilt::Status Launch(const Call& call, const Addresses& at) {
     const quilt::LaunchOptions launch{true, static_cast<int>(call.max_workgroups)};
     return Layer::Launch(ArgsOf(call, at), at.context.workspace, at.context.stream,
-                         quilt::TuningOptions{call.expected_rows, {}, launch, call.batch_invariant != 0});
+                         quilt::TuningOptions{call.expected_rows, {}, launch, call.batch_invariant != 0, &measured});
   }
 
  private:

@@ -29,15 +29,7 @@ struct GroupedGemm {
     CompilePresets<Gemm, kFile, kFiles>();
   }
 
-  static std::string Presets() {
-    std::string lines;
-    for (const quilt::Preset& preset : Gemm::kPresets) {
-      const quilt::Extent block = preset.shape.block;
-      lines += quilt::detail::Concat(preset.name, " ", T::kName, " ", preset.pipeline, " ", block.m, "x", block.n, "x",
-                                     block.k, "\n");
-    }
-    return lines;
-  }
+  static std::string Presets() { return DescribePresets<T, Gemm>(); }
 
   static std::size_t WorkspaceBytes(const Call& call, const Addresses& at) {
     return ReorderedBytes(call, at) + Gemm::GetWorkSpaceSize(Reordered(call, at));
@@ -50,9 +42,9 @@ struct GroupedGemm {
         QUILT_TRY(quilt::ReorderA<T>(ArgsOf(call, at), at.order, call.order_length, whole.data, at.context.stream));
     }
     const std::size_t skipped = ReorderedBytes(call, at);
-    return Gemm::Launch(Reordered(call, at), {static_cast<std::byte*>(whole.data) + skipped, whole.bytes - skipped},
-                        at.context.stream,
-                        quilt::TuningOptions{call.expected_rows, call.preset, {}, call.batch_invariant != 0});
+    return Gemm::Launch(
+        Reordered(call, at), {static_cast<std::byte*>(whole.data) + skipped, whole.bytes - skipped}, at.context.stream,
+        quilt::TuningOptions{call.expected_rows, call.preset, {}, call.batch_invariant != 0, &measured});
   }
 
  private:

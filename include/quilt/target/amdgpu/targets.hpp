@@ -26,6 +26,12 @@ struct CdnaTraits : AmdTraits {
 struct RdnaTraits : AmdTraits {
   static constexpr Family kFamily = Family::kRdna;
   static constexpr int kWaveSize = 32;
+  // Returns the workgroups that a workgroup processor holds. It has 128 KiB of LDS, and four SIMDs of 16 waves, whose
+  // lanes have 1536 registers. Before July 2026 HIP counted only half of that LDS (ROCm/rocm-systems#9571).
+  static constexpr int Resident(int registers, int lds_bytes, int threads) {
+    const int waves = 4 * Min(1536 / RoundUp(Max(registers, 1), 24), 16);
+    return Min(waves / CeilDiv(threads, kWaveSize), 128 * 1024 / lds_bytes);
+  }
 };
 
 // kMatrixRate is the 16-bit multiply-adds of a compute unit in a cycle; a unit of RDNA is a workgroup processor.
@@ -91,8 +97,7 @@ inline constexpr std::string_view kAmdPass =
 #endif
 
 template <class Traits>
-struct AmdVendor {
-  static constexpr std::string_view kName = Traits::kName;
+struct AmdVendor : Traits {
   static std::string_view NameOf(const hipDeviceProp_t& properties) {
     const std::string_view name = properties.gcnArchName;
     return name.substr(0, name.find(':'));  // features follow, as in gfx942:sramecc+:xnack-
