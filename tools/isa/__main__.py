@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+import math
 import os
 import re
 import sys
@@ -90,8 +91,8 @@ def inspect(unit: Unit, compilers: list[str]) -> tuple[list[str], list[str]]:
         line, loop = describe(unit, path, listings[compiler])
         lines.append(f"{line}  {compiler}" if compilers != ["clang22"] else line)
         found = [*hazards.scratch(machine_code.resources(path)), *hazards.in_listing(listings[compiler])]
-        if compiler == "clang22" and unit.budget is not None:
-            found += machine_code.loop_faults(loop, unit.budget)
+        if unit.budget is not None:  # a loop over lanes inside the main loop leaves none, with any compiler
+            found += machine_code.loop_faults(loop, unit.budget if compiler == "clang22" else math.inf)
         if compiler == "fast-math":
             found += hazards.changed_arithmetic(listings["clang22"], listings[compiler])
         faults += [f"{unit.chip} {unit.name} by {compiler} {fault}" for fault in found]

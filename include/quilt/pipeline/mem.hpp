@@ -39,7 +39,8 @@ struct MemPipeline : PipelineBase<Problem, MemPipeline<Problem, kScheduler, kSta
 
     int k = 0;
     detail::Cycle<kStages>([&](int slot) QUILT_LAMBDA {
-      source.Reload(in_flight[slot], k + kStages);
+      // ROCm 7.2 may count a loop of several exits in a vector register, which a buffer's offset cannot be.
+      source.Reload(in_flight[slot], (T::kHasBuffers ? T::Uniform(k) : k) + kStages);
       T::SyncWorkgroup();
       QUILT_UNROLL
       for (int index = 0; index < Mma::kParts; ++index) {

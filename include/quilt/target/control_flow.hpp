@@ -19,10 +19,6 @@ QUILT_DEVICE void Either(bool condition, Yes yes, No no) {
   }
 }
 
-// Calls turn(0) to turn(kCount - 1) round and round, until one returns false. nvcc may leave such a loop rolled,
-// whatever it is told, while clang makes better code of the loop than of its turns written out.
-#if defined(__CUDACC__)
-
 template <int kCount, int kIndex = 0, class Turn>
 QUILT_DEVICE bool TakeTurns(Turn& turn) {
   if constexpr (kIndex == kCount) {
@@ -32,26 +28,13 @@ QUILT_DEVICE bool TakeTurns(Turn& turn) {
   }
 }
 
+// Calls turn(0) to turn(kCount - 1) round and round, until one returns false. The turns are written out, because a
+// compiler may leave such a loop rolled, whatever it is told.
 template <int kCount, class Turn>
 QUILT_DEVICE void Cycle(Turn turn) {
   QUILT_NO_UNROLL
   while (TakeTurns<kCount>(turn)) {
   }
 }
-
-#else
-
-template <int kCount, class Turn>
-QUILT_DEVICE void Cycle(Turn turn) {
-  QUILT_NO_UNROLL
-  for (;;) {
-    QUILT_UNROLL
-    for (int index = 0; index < kCount; ++index) {
-      if (!turn(index)) return;
-    }
-  }
-}
-
-#endif
 
 }  // namespace quilt::detail

@@ -16,6 +16,12 @@ class Window {
   // Place i is offset(i) bytes from the corner.
   template <class Offset>
   QUILT_DEVICE Window(const std::byte* corner, Offset offset) : corner_(corner - kSlack) {
+    if constexpr (T::kHasBuffers) {
+      // A compiler may multiply in vector registers, and would then loop over the lanes at every load from this base.
+      const auto words = std::bit_cast<Array<int, 2>>(corner_);
+      corner_ = std::bit_cast<const std::byte*>(
+          Array<int, 2>{T::Uniform(T::Opaque(words[0])), T::Uniform(T::Opaque(words[1]))});
+    }
     QUILT_UNROLL
     for (int i = 0; i < kCount; ++i) {
       if constexpr (T::kHasBuffers) {
