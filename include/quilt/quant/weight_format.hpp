@@ -24,9 +24,16 @@ struct TableDecoder {
   // Returns word `index` of the values that the codes in `low` and `high` decode to.
   QUILT_DEVICE static std::uint32_t Word(std::uint32_t low, std::uint32_t high, unsigned index,
                                          std::uint32_t /*addends*/) {
-    if constexpr (SizeOf(kTo) == 1) return LookUp<0>(T::PickBytes(low, high, index * 0x22 + 0x10));
-    const std::uint32_t codes = low >> 8 * index;
-    return T::template PermuteBytes<0, 4, 1, 5>(LookUp<0>(codes), LookUp<1>(codes));
+    const unsigned half = SizeOf(kTo) == 1 ? index : index / 2;
+    const std::uint32_t codes = FourCodes(low, high, half);
+    if constexpr (SizeOf(kTo) == 1) return LookUp<0>(codes);
+    return T::PickBytes(LookUp<0>(codes), LookUp<1>(codes), index % 2 * 0x2222 + 0x5140);
+  }
+  // Returns four of the codes, as the target's byte permute takes its picks. If those are bytes, they come from `low`,
+  // and their high nibbles are not cleared.
+  QUILT_DEVICE static std::uint32_t FourCodes(std::uint32_t low, std::uint32_t high, unsigned half) {
+    if constexpr (T::kPicksByBytes) return T::PickBytes(low, low >> 4, half * 0x2222 + 0x5140);
+    return T::PickBytes(low, high, half * 0x22 + 0x10);
   }
   // Returns one byte of the value of each of the four codes from `first`.
   static constexpr std::uint32_t Bytes(unsigned first, int byte) {
@@ -40,9 +47,16 @@ struct TableDecoder {
   template <int kByte>
   QUILT_DEVICE static std::uint32_t LookUp(std::uint32_t codes) {
     constexpr Array<std::uint32_t, 4> kTable = {Bytes(0, kByte), Bytes(4, kByte), Bytes(8, kByte), Bytes(12, kByte)};
-    const std::uint32_t lower = T::PickBytes(kTable[0], kTable[1], codes & 0x7777);
-    const std::uint32_t upper = T::PickBytes(kTable[2], kTable[3], codes & 0x7777);
-    return T::PickBytes(lower, upper, (codes >> 1 & 0x4444) | 0x3210);
+    constexpr std::uint32_t kOnes = T::kPicksByBytes ? 0x01010101 : 0x1111;
+    const auto pick = [](std::uint32_t low, std::uint32_t high, std::uint32_t picks) QUILT_LAMBDA {
+      if constexpr (T::kPicksByBytes) {
+        return T::PickByBytes(low, high, picks);
+      } else {
+        return T::PickBytes(low, high, picks);
+      }
+    };
+    return pick(pick(kTable[0], kTable[1], codes & 7 * kOnes), pick(kTable[2], kTable[3], codes & 7 * kOnes),
+                (codes >> 1 & 4 * kOnes) | (T::kPicksByBytes ? 0x03020100 : 0x3210));
   }
 };
 

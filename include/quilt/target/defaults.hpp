@@ -15,6 +15,8 @@ struct DefaultTraits {
   static constexpr bool kReadsTransposed = false;   // a read of LDS can transpose
   static constexpr bool kScarceScalars = false;     // a main loop needs nearly all the scalar registers
   static constexpr bool kChainsBranches = false;    // the compiler lays the arms of every branch end to end
+  static constexpr bool kPicksByBytes = false;      // its byte permute takes a byte for each pick, and not a nibble
+  static constexpr bool kHasBf16Fma = true;
   static constexpr bool kHasTma = false;
   static constexpr bool kHasWgmma = false;
   static constexpr bool kHasFp8 = true;

@@ -18,11 +18,23 @@ struct Int4Decoder {
 
   QUILT_DEVICE static std::uint32_t Word(std::uint32_t low, std::uint32_t /*high*/, unsigned index,
                                          std::uint32_t addends) {
+    if constexpr (!kFp16 && !T::kHasBf16Fma) return ByFloats(low, index, addends);
     constexpr std::uint32_t kFactors = PairOf<Wide>(1, kFp16 ? 1.0F / 16 : 1);
     const std::uint32_t large =
         kFp16 ? T::template MaskInto<0x00F0000F>(T::PickBytes(low, 0, index * 0x101 + 0x4040), 0x64006400)
               : T::template MaskInto<0x000F000F>(T::PickBytes(low, 0, index + 0x4440) * 0x1001, 0x43004300);
     return T::template MultiplyAddHalves<Wide>(large, kFactors, addends);
+  }
+
+ private:
+  // Each code goes into a float's mantissa instead, and the exact difference has a bf16 for its upper half.
+  QUILT_DEVICE static std::uint32_t ByFloats(std::uint32_t codes, unsigned index, std::uint32_t addends) {
+    QUILT_ORDERED_MATH
+    const auto value = [&](std::uint32_t nibbles) QUILT_LAMBDA {
+      const auto large = std::bit_cast<float>(T::PickBytes(nibbles & 0x0F0F0F0F, 0x43, index * 0x100 + 0x4055));
+      return std::bit_cast<std::uint32_t>(large + std::bit_cast<float>(addends << 16));
+    };
+    return T::template PermuteBytes<2, 3, 6, 7>(value(codes), value(codes >> 4));
   }
 };
 

@@ -28,17 +28,17 @@ class Fp4Decoder : public TableDecoder<T, Format, kTo> {
     if constexpr (T::kHasMx) {
       return T::template WidenFp4<Wide>(low, index, kScales ? std::bit_cast<float>(addends) : 1);
     } else {
-      return Scaled(Words(index < 2 ? low : low >> 16)[index % 2], addends);
+      return Scaled(Words(Table::FourCodes(low, 0, index / 2))[index % 2], addends);
     }
   }
-  // Looks up both bytes of each of the four lowest nibbles. With no floating-point arithmetic, no flag can flush 0.5,
+  // Looks up both bytes of each of four codes. With no floating-point arithmetic, no flag can flush 0.5,
   // which is e2m1's subnormal.
-  QUILT_DEVICE static Packed<8> Words(std::uint32_t nibbles) {
+  QUILT_DEVICE static Packed<8> Words(std::uint32_t codes) {
     constexpr Array<std::uint32_t, 4> kTable = {Table::Bytes(0, 0), Table::Bytes(4, 0), Table::Bytes(0, 1),
                                                 Table::Bytes(4, 1)};
-    const std::uint32_t signs = T::template PermuteBytes<0, 4, 1, 5>(nibbles << 4, nibbles) & 0x80808080;
-    const std::uint32_t low = kFp16 ? 0 : T::PickBytes(kTable[0], kTable[1], nibbles & 0x7777);
-    const std::uint32_t high = T::PickBytes(kTable[2], kTable[3], nibbles & 0x7777) | signs;
+    const std::uint32_t low = kFp16 ? 0 : T::PickByBytes(kTable[0], kTable[1], codes & 0x07070707);
+    const std::uint32_t high =
+        T::template MaskInto<0x80808080>(codes << 4, T::PickByBytes(kTable[2], kTable[3], codes & 0x07070707));
     return {{T::template PermuteBytes<0, 4, 1, 5>(low, high), T::template PermuteBytes<2, 6, 3, 7>(low, high)}};
   }
 

@@ -91,6 +91,10 @@ struct AmdArithmetic : DeviceDefaults {
   QUILT_DEVICE static std::uint32_t PermuteBytes(std::uint32_t low, std::uint32_t high) {
     return __builtin_amdgcn_perm(high, low, k0 | k1 << 8 | k2 << 16 | k3 << 24);
   }
+  // Picks them by the four bytes of `picks`, each below 8.
+  QUILT_DEVICE static std::uint32_t PickByBytes(std::uint32_t low, std::uint32_t high, std::uint32_t picks) {
+    return __builtin_amdgcn_perm(high, low, picks);
+  }
   // Picks them by the four lowest nibbles of `picks`, each below 8.
   QUILT_DEVICE static std::uint32_t PickBytes(std::uint32_t low, std::uint32_t high, std::uint32_t picks) {
     const std::uint32_t pairs = (picks & 0xFF) | (picks & 0xFF00) << 8;

@@ -17,6 +17,8 @@ struct AmdTraits : DefaultTraits {
   static constexpr bool kHasBuffers = true;
   static constexpr bool kScarceScalars = true;
   static constexpr bool kChainsBranches = true;
+  static constexpr bool kPicksByBytes = true;
+  static constexpr bool kHasBf16Fma = false;
   static constexpr bool kPrefersTransposeC = true;
 };
 struct CdnaTraits : AmdTraits {

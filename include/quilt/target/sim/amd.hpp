@@ -35,6 +35,13 @@ struct AmdDevice : Device<Traits> {
     return std::bit_cast<Packed<8>>(column);
   }
 
+  [[gnu::noinline]] static std::uint32_t PickByBytes(std::uint32_t low, std::uint32_t high, std::uint32_t picks,
+                                                     Place place = Place::current()) {
+    if ((picks & 0xF8F8F8F8) != 0) throw Fault("a byte beyond the eight is picked at " + Describe(place));
+    const std::uint32_t pairs = picks | picks >> 4;
+    return AmdDevice::PickBytes(low, high, (pairs & 0xFF) | (pairs >> 8 & 0xFF00));
+  }
+
   template <class Half>
   [[gnu::noinline]] static std::uint32_t WidenFp4(std::uint32_t word, int byte, float scale) {
     const auto factor = static_cast<float>(E8m0{static_cast<std::uint8_t>(std::bit_cast<std::uint32_t>(scale) >> 23)});
