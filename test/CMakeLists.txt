@@ -18,6 +18,7 @@ set(sources
     kernel/interfaces_test.cpp
     moe/every_chip_test.cpp
     moe/moe_test.cpp
+    moe/mx_layer_test.cpp
     partition/nesting_test.cpp
     partition/partitioner_test.cpp
     partition/stream_k_test.cpp
@@ -25,6 +26,7 @@ set(sources
     quant/formats_test.cpp
     quant/four_bit_test.cpp
     support/fused_case.cpp
+    support/layer_case.cpp
     target/atoms_test.cpp
     tile/transpose_test.cpp
     tuning/batch_invariance_test.cpp

@@ -25,6 +25,10 @@ def as_float32(scales: Tensor) -> Tensor:
     return (scales.int() << 23 | ((scales == 0) | (scales == 255)).int() << 22).view(torch.float32)
 
 
+def as_bytes(scales: Tensor) -> Tensor:
+    return scales.view(torch.uint8)
+
+
 def as_int32(table: Tensor) -> Tensor:
     """A value that int32 cannot hold stays out of range, and does not wrap into it."""
     if table.dtype == torch.int32:

@@ -9,7 +9,7 @@ from torch import Tensor
 from quilt_gemm._checks import as_count
 from quilt_gemm._dtypes import FLOATS, autocast_dtype
 from quilt_gemm._gradients import refuse_gradients
-from quilt_gemm._layer_plan import W13_BLOCKS, LayerPlan
+from quilt_gemm._layer_plan import ACTIVATION_FORMATS, W13_BLOCKS, LayerPlan
 from quilt_gemm._packed import PackedWeights
 from quilt_gemm._plan import needs_operator, plan_for
 from quilt_gemm._weights import dtype_index, take_apart
@@ -27,6 +27,7 @@ def fused_moe(
     w13_scale: Tensor | None = None,
     w2_scale: Tensor | None = None,
     activation: str = "silu",
+    activation_format: str | None = None,
     interleaved: bool = False,
     w13_blocks: str | None = None,
     w13_bias: Tensor | None = None,
@@ -51,6 +52,8 @@ def fused_moe(
             block [experts, blocks of 128 rows, ceil(H/128)]. Scales are floats or e8m0.
         w2_scale: [experts], [experts, H], or [experts, ceil(H/128), ceil(I/128)]. Blocks go only with blocks.
         activation: "silu", "gelu", "gelu_tanh", or gpt-oss's "clamped_silu".
+        activation_format: with MXFP4 weights, "mxfp8" or "mxfp4" quantizes the inputs of both products to that
+            format. This costs precision, and gfx950 multiplies the result with no decoding.
         interleaved: whether gates and ups alternate in `w13`, as in gpt-oss.
         w13_blocks: "separate" if gates and ups were quantized in blocks apart, or "joint" if `w13` was as one matrix.
             It is needed only where the two differ and the shape of `w13_scale` suits both.
@@ -73,6 +76,8 @@ def fused_moe(
     """
     if activation not in _ACTIVATIONS:
         raise ValueError(f"activation ({activation!r}) must be one of {list(_ACTIVATIONS)}")
+    if activation_format not in ACTIVATION_FORMATS:
+        raise ValueError(f"activation_format ({activation_format!r}) must be 'mxfp8' or 'mxfp4'")
     if w13_blocks not in W13_BLOCKS:
         raise ValueError(f"w13_blocks ({w13_blocks!r}) must be 'separate' or 'joint'")
     (up, up_packing), (down, down_packing) = (
@@ -90,6 +95,7 @@ def fused_moe(
         as_count("max_workspace_bytes", max_workspace_bytes, most=2**62),
         as_count("expected_rows", expected_rows),
         int(bool(batch_invariant)),
+        ACTIVATION_FORMATS.index(activation_format),
         *up_packing,
         *down_packing,
     )

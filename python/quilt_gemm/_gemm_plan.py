@@ -19,8 +19,8 @@ from quilt_gemm._checks import (
     check_limits,
     check_tensor,
 )
-from quilt_gemm._dtypes import FLOATS, INTEGERS, SCALES, as_float32, as_int32
-from quilt_gemm._kernels import kernel_for
+from quilt_gemm._dtypes import FLOATS, INTEGERS, SCALES, as_bytes, as_float32, as_int32
+from quilt_gemm._kernels import keeps_e8m0, kernel_for
 from quilt_gemm._library import Strides, integers
 from quilt_gemm._operands import Convert, Operands, has_lines, stacked, strides_of
 from quilt_gemm._overlap import Apart
@@ -183,7 +183,7 @@ def _check_offsets(offsets: Tensor, rows: int) -> None:
 def _read_scales(
     a: Tensor, b: Tensor, a_scale: Tensor | None, b_scale: Tensor | None
 ) -> tuple[str, Convert | None, Convert | None]:
-    """Return the key in QUANTS that the scales' shapes mean, and what makes each of them three-dimensional float32."""
+    """Return the key in QUANTS that the scales' shapes mean, and what makes each of them a stack of its dtype."""
     if a.dtype not in FP8:
         if a_scale is not None or b_scale is not None:
             raise ValueError(f"a_scale and b_scale go with FP8, but a has dtype {a.dtype}")
@@ -201,6 +201,8 @@ def _read_scales(
     # If K is one block, a scale for each block of a is one for each row too, and b_scale decides.
     if a_scale.shape == a_blocks and (a_blocks[-1] != 1 or b_scale.shape == b_blocks):
         check_tensor("b_scale", b_scale, SCALES, shapes=[b_blocks])
+        if keeps_e8m0(a_scale, b_scale):
+            return "blocks_e8m0", lambda scale: stacked(as_bytes(scale)), as_bytes
         return "blocks", lambda scale: stacked(as_float32(scale)), as_float32
     per_tensor = [(), (groups,), (groups, 1), (groups, 1, 1)]
     check_tensor("b_scale", b_scale, SCALES, shapes=[*per_tensor, (groups, n), (groups, n, 1), (groups, 1, n)])

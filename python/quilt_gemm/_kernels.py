@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 
 from quilt_gemm._checks import FP8
+from quilt_gemm._dtypes import E8M0
 
 SIMULATED = ("gfx1201", "gfx942")  # for OCP FP8 and everything else, and for FNUZ
 GPUS = ("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "sm_90a")
@@ -17,10 +18,14 @@ QUANTS = {
     "tensor": (None, "QuantType::TensorQuant"),
     "rowcol": (None, "QuantType::RowColQuant"),
     "blocks": (None, "QuantType::ABQuantGrouped"),
+    "blocks_e8m0": (None, "QuantType{{1, 128, DataType::kE8m0}, {128, 128, DataType::kE8m0}}"),
     "int4_by_32": ("Int4", "QuantType{{}, {1, 32, DataType::kFloat32}}"),  # it serves every block and type of scale
     "int4_by_128": ("Int4", "QuantType{{}, {1, 128, DataType::kFp16}}"),
     "mxfp4": ("Fp4", "QuantType::BQuantMx"),
+    "mxfp8_by_mxfp4": ("Fp4", "QuantType::ABQuantMx"),
+    "mxfp4_by_mxfp4": ("Fp4", "QuantType::ABQuantMx"),
 }
+_LAYER_INPUTS = {"mxfp8_by_mxfp4": ", Mx<Fp8<Chip>>", "mxfp4_by_mxfp4": ", Mx<Fp4>"}
 
 
 @dataclass(frozen=True)
@@ -43,12 +48,13 @@ class Kernel:
         target = f"Simulated<{chip}>" if self.simulated else chip
         (weights, scales), inputs, output = QUANTS[self.quant], _TYPES[self.inputs], _TYPES[self.output]
         if self.function == "fused_moe":
-            entry = f"FusedMoe<{target}, {output}, {weights or inputs}, kQuant.b>"
+            entry = f"FusedMoe<Chip, {output}, {weights or inputs}, kQuant.b{_LAYER_INPUTS.get(self.quant, '')}>"
         else:
-            entry = f"GroupedGemm<{target}, {inputs}, {weights or inputs}, {output}, kQuant.a, kQuant.b>"
+            entry = f"GroupedGemm<Chip, {inputs}, {weights or inputs}, {output}, kQuant.a, kQuant.b>"
         lines = [
             f'#include "{self.function}.hpp"',
             "using namespace quilt;",
+            f"using Chip = {target};",
             f"constexpr QuantType kQuant = {scales};",
             f"using Entry = quilt_python::{entry};",
             *(["QUILT_EXPORT(Entry)"] if file == 0 else []),
@@ -62,6 +68,11 @@ def chip_of(device: torch.device) -> str:
     if torch.version.hip:
         return str(properties.gcnArchName).partition(":")[0]
     return f"sm_{properties.major}{properties.minor}" + "a" * (properties.major >= 9)
+
+
+def keeps_e8m0(*scales: torch.Tensor) -> bool:
+    """Whether scales in blocks stay bytes, which gfx950's matrix instruction applies. Hopper's kernels want floats."""
+    return all(scale.dtype in E8M0 and (not scale.is_cuda or bool(torch.version.hip)) for scale in scales)
 
 
 def kernel_for(function: str, device: torch.device, inputs: torch.dtype, quant: str, output: torch.dtype) -> Kernel:

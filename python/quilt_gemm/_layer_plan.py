@@ -29,6 +29,7 @@ from quilt_gemm._plan import Launch, allocator
 from quilt_gemm._weights import Packing
 
 W13_BLOCKS = (None, "separate", "joint")
+ACTIVATION_FORMATS = (None, "mxfp8", "mxfp4")
 # These index a call's tensors. Each weight is five: its values, scales, zero points, order and bias.
 X, TOPK_IDS, TOPK_WEIGHTS, EXPERT_MAP, W13, W2 = 0, 1, 2, 3, 4, 9
 
@@ -43,6 +44,7 @@ class Options(NamedTuple):
     max_workspace_bytes: int
     expected_rows: int
     batch_invariant: int
+    activation_format: int
 
 
 class WeightSizes(ctypes.Structure):
@@ -85,6 +87,10 @@ class LayerPlan:
             quant = up.quant(w13_scale) if up.quant(w13_scale) == down.quant(w2_scale) else "int4_by_32"
         elif w13_scale is not None or w2_scale is not None:
             raise ValueError(f"w13_scale and w2_scale go with FP8, but w13 is {w13.dtype}")
+        if narrow := ACTIVATION_FORMATS[options.activation_format]:
+            if quant != "mxfp4":
+                raise ValueError(f"activation_format ({narrow!r}) goes with mxfp4 weights, but w13 is {up.kind(w13)}")
+            quant = f"{narrow}_by_mxfp4"
 
         self.shape = tuple(x.shape)
         self.dtype = FLOATS[options.autocast] if options.autocast >= 0 else x.dtype

@@ -6,7 +6,8 @@ from functools import partial
 from torch import Tensor
 
 from quilt_gemm._checks import BLOCK, check_tensor
-from quilt_gemm._dtypes import SCALES, as_float32
+from quilt_gemm._dtypes import SCALES, as_bytes, as_float32
+from quilt_gemm._kernels import keeps_e8m0
 from quilt_gemm._operands import Convert
 
 
@@ -19,7 +20,7 @@ def read_fp8_scales(
     w13_blocks: str | None,
     shard_start: int | None,
 ) -> tuple[str, bool, Convert, Convert]:
-    """Return the key in QUANTS, whether w13's blocks are joint, and what makes each scale three-dimensional float32.
+    """Return the key in QUANTS, whether w13's blocks are joint, and what makes each scale a stack of its dtype.
 
     Scales of tensors become scales of channels.
     """
@@ -71,6 +72,8 @@ def read_fp8_scales(
             f"I ({width}) is not whole blocks of {BLOCK}, and these scales also suit a shard that starts inside one; "
             "give shard_start, which is 0 for a whole layer or its first shard"
         )
+    if keeps_e8m0(w13_scale, w2_scale):
+        return "blocks_e8m0", fitting[0], as_bytes, as_bytes
     return "blocks", fitting[0], as_float32, as_float32
 
 

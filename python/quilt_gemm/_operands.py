@@ -61,7 +61,7 @@ class Operands:
         stack_of: Convert = convert or stacked
         if quant.startswith("int4"):
             return strides_of(self._take(index, Tensor.contiguous), transposed=True)
-        if quant == "blocks" and not has_lines(stack := stack_of(self.tensors[index])) and has_lines(stack.mT):
+        if quant.startswith("blocks") and not has_lines(stack := stack_of(self.tensors[index])) and has_lines(stack.mT):
             return strides_of(self._take(index, stack_of).mT, transposed=True)
         return self.matrix(index, stack_of)
 

@@ -13,6 +13,7 @@ import torch
 from quilt_gemm._cache import cache_folder, store
 from quilt_gemm._checks import FP8
 from quilt_gemm._kernels import FLAVOURS, GPUS, SIMULATED, Kernel, chip_of
+from quilt_gemm._layer_plan import ACTIVATION_FORMATS
 
 _DTYPES = {"bfloat16": torch.bfloat16, "float16": torch.float16}
 _INT4 = ["int4_by_128", "int4_by_32"]  # act-order and the scales' dtype decide between them
@@ -39,7 +40,8 @@ def quants_of(config: dict[str, Any]) -> list[str]:
     if not settings:
         return ["none"]
     if method == "fp8":
-        return ["blocks"] if settings.get("weight_block_size") else ["rowcol", "tensor"]
+        blocks = ["blocks", "blocks_e8m0"] if settings.get("scale_fmt") == "ue8m0" else ["blocks"]
+        return blocks if settings.get("weight_block_size") else ["rowcol", "tensor"]
     if method == "mxfp4" or (method in ("gptq", "awq") and settings.get("bits", 4) == 4):
         return ["mxfp4"] if method == "mxfp4" else _INT4
     if method != "compressed-tensors" or not settings.get("config_groups"):
@@ -57,12 +59,16 @@ def quants_of(config: dict[str, Any]) -> list[str]:
     return list(dict.fromkeys(quants))
 
 
-def kernels_of(quant: str, dtype: torch.dtype, chip: str) -> Iterator[Kernel]:
+def kernels_of(quant: str, dtype: torch.dtype, chip: str, activation_formats: list[str]) -> Iterator[Kernel]:
     target = (SIMULATED[0], True) if chip == "cpu" else (chip, False)
-    inputs = FLAVOURS.get(target[0], FP8[0]) if quant in ("blocks", "rowcol", "tensor") else dtype
+    if quant == "blocks_e8m0" and chip == "sm_90a":
+        return
+    inputs = FLAVOURS.get(target[0], FP8[0]) if quant in ("blocks", "blocks_e8m0", "rowcol", "tensor") else dtype
     yield Kernel("grouped_gemm", *target, inputs, quant, torch.bfloat16 if inputs in FP8 else dtype)
     if quant != "tensor":  # the layer takes those as scales of channels
         yield Kernel("fused_moe", *target, inputs, quant, dtype)
+    if quant == "mxfp4":
+        yield from (Kernel("fused_moe", *target, inputs, f"{narrow}_by_mxfp4", dtype) for narrow in activation_formats)
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -70,6 +76,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("model", help="a config.json, a folder that has one, or a name on the Hugging Face hub")
     parser.add_argument("--chips", nargs="+", choices=[*GPUS, "cpu"], help="by default this machine's GPU")
     parser.add_argument("--dtypes", nargs="+", choices=_DTYPES, help="of the activations; by default the model's")
+    parser.add_argument("--activation-formats", nargs="+", choices=ACTIVATION_FORMATS[1:], default=[], help="for MXFP4 weights")
     args = parser.parse_args(arguments)
     if not args.chips and not (torch.cuda.is_available() and chip_of(torch.device("cuda")) in GPUS):
         parser.error("this machine has no GPU that Quilt knows, so give --chips")
@@ -80,7 +87,7 @@ def main(arguments: list[str] | None = None) -> None:
             raise ValueError(f"the model's dtype is {names[0]}, so give --dtypes")
         chips = args.chips or [chip_of(torch.device("cuda"))]
         kernels = [
-            kernels_of(quant, _DTYPES[name], chip) for quant in quants_of(config) for name in names for chip in chips
+            kernels_of(quant, _DTYPES[name], chip, args.activation_formats) for quant in quants_of(config) for name in names for chip in chips
         ]
         with ThreadPoolExecutor(2) as pool:  # one kernel's files may leave cores idle
             paths = list(pool.map(store, dict.fromkeys(kernel for some in kernels for kernel in some)))

@@ -148,6 +148,32 @@ def test_fp8_is_the_layer_with_activations_rounded_in_blocks(device):
     assert (layer.run() - expected).norm() / expected.norm() < 0.01
 
 
+def test_mxfp4_activations_are_rounded_in_blocks_of_32(device):
+    def rounded(values):
+        blocks = functional.pad(values, (0, -values.shape[1] % 32)).unflatten(1, (-1, 32))
+        scales = (blocks.abs().amax(2, keepdim=True) / 6).log2().ceil().exp2()
+        steps = ((blocks / scales).abs().log2().floor() - 1).clamp(min=-1).exp2() * scales
+        return ((blocks / steps).round() * steps).flatten(1)[:, : values.shape[1]]
+
+    layer = Layer(device, "mxfp4", shape=(1, 1, 160, 72), tokens=40, shard_start=0)
+    gate, up = (rounded(layer.args["x"].float()) @ layer.w13.dense(0).T).bfloat16().float().chunk(2, 1)
+    expected = rounded(functional.silu(gate) * up) @ layer.w2.dense(0).T
+    assert (layer.run(activation_format="mxfp4") - expected).norm() / expected.norm() < 0.01
+    with pytest.raises(ValueError, match=r"goes with mxfp4 weights, but w13 is torch\.bfloat16"):
+        Layer(device).run(activation_format="mxfp8")
+    with pytest.raises(ValueError, match="must be 'mxfp8' or 'mxfp4'"):
+        layer.run(activation_format="nvfp4")
+
+
+def test_block_scales_in_e8m0_give_the_bits_that_floats_give(device):
+    layer = Layer(device, "blocks", shape=(3, 2, 256, 128))
+    scales = {name: layer.args[name].log2().round().exp2() for name in ("w13_scale", "w2_scale")}
+    expected = layer.run(**scales).float()
+    result = layer.run(**{name: scale.to(torch.float8_e8m0fnu) for name, scale in scales.items()})
+    # On gfx950 the activations' scales become powers of two as well.
+    assert (result - expected).norm() / expected.norm() <= (FP8_BOUND if device != "cpu" and torch.version.hip else 0)
+
+
 # Experts, top-k, H, a shard of I, where it starts, and the weights that the model comes with.
 AWKWARD = {
     "deepseek_v3": (256, 8, 7168, 2048, 0, "blocks"),

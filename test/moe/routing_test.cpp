@@ -138,6 +138,23 @@ TYPED_TEST(Around, QuantizingDealsRaggedRowsToTheirSlots) {
   }
 }
 
+TYPED_TEST(Around, MxScalesAreTheLeastThatClipNothingAndTiesGoToEven) {
+  std::vector<float> x(133);
+  std::ranges::copy(std::array{6.0F, 0.25F, 0.75F, -1.25F, 1.75F, 2.5F, -3.5F, 5.0F}, x.begin());
+  x[32] = 6.01F;
+  x[64] = INFINITY;
+  x[132] = -0x1p100F;
+  const Buffer from(x);
+  const Buffer to(std::vector<std::uint8_t>(68, 0xAA));
+  const Buffer scales(5);
+  ASSERT_TRUE(QuantizeRows<TypeParam>(
+      QuantizeArgs<float, Mx<Fp4>>{from.data<float>(), to.data<Fp4>(), scales.data<E8m0>(), 1, 133}));
+  EXPECT_THAT(Download(scales, std::array<std::uint8_t, 5>{}), ElementsAre(127, 128, 255, 1, 225));
+  const auto bytes = Download(to, std::vector<std::uint8_t>(68));
+  EXPECT_THAT((std::array{bytes[0], bytes[1], bytes[2], bytes[3], bytes[16], bytes[66], bytes[67]}),
+              ElementsAre(0x07, 0xA2, 0x44, 0x6E, 0x05, 0x0E, 0xAA));
+}
+
 TYPED_TEST(Around, ReorderingGivesZerosForPlacesOutsideA) {
   const Buffer a(std::vector<std::uint16_t>{1, 2, 3, 4, 5, 6});
   const Buffer order(Ints{2, -1, 3, 0});

@@ -50,6 +50,7 @@ inline constexpr QuantType kBlocks = QuantType::ABQuantGrouped;
 inline constexpr QuantType kInt4Blocks = {{}, {1, 32, kFloat32}};
 inline constexpr QuantType kInt4Usual = {{}, {1, 128, kFp16}};
 inline constexpr QuantType kMx = QuantType::ABQuantMx;
+inline constexpr QuantType kPowersOfTwo = {{1, 128, kE8m0}, {128, 128, kE8m0}};
 
 inline constexpr auto kConfigs = std::to_array<Config>({
     // The main job, on every chip.
@@ -144,7 +145,9 @@ enum Named {
   kFirstPreset = kConfigCount,
   // Then for each chip, each of int4 weights, MXFP4 weights and MXFP8 by MXFP4, and each of two regimes.
   kFirstNarrowPreset = kFirstPreset + 9 * kSm90,
-  kSubjectCount = kFirstNarrowPreset + 6 * kSm90,
+  // Then, for gfx950 alone, the third of MXFP8 by MXFP4, and three each for MXFP4 by MXFP4 and for powers of two.
+  kFirstMxPreset = kFirstNarrowPreset + 6 * kSm90,
+  kSubjectCount = kFirstMxPreset + 7,
 };
 
 }  // namespace quilt::test

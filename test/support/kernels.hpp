@@ -116,13 +116,29 @@ void RegisterPreset() {
   }
 }
 
+template <int kIndex>
+void RegisterMxPreset() {
+  using T = TargetFor<kGfx950>;
+  if constexpr (kInThisPass<T> && T::kHasMx) {
+    using Tuned =
+        std::tuple_element_t<(kIndex + 2) / 3, std::tuple<TunedGemm<T, Fp8<T>, Fp4, Bf16, QuantType::ABQuantMx>,
+                                                          TunedGemm<T, Fp4, Fp4, Bf16, QuantType::ABQuantMx>,
+                                                          TunedGemm<T, Fp8<T>, Fp8<T>, Bf16, kPowersOfTwo>>>;
+    Register<typename Tuned::template Kernel<(kIndex + 2) % 3>, kOffsets>(SubjectAt(kFirstMxPreset + kIndex), 3);
+  } else {
+    SubjectAt(kFirstMxPreset + kIndex).absent = "this build has no gfx950 in its place among the chips";
+  }
+}
+
 template <int kIndex, int kEnd, int kShards>
 bool RegisterShard() {
   if constexpr (kIndex < kEnd) {
     if constexpr (kIndex < kFirstPreset) {
       RegisterConfig<kIndex>();
-    } else {
+    } else if constexpr (kIndex < kFirstMxPreset) {
       RegisterPreset<kIndex - kFirstPreset>();
+    } else {
+      RegisterMxPreset<kIndex - kFirstMxPreset>();
     }
     RegisterShard<kIndex + kShards, kEnd, kShards>();
   }

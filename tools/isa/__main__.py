@@ -24,6 +24,8 @@ KINDS = {
     "mxfp4": "Bf16, Fp4, Bf16, QuantType::BQuantMx",
     "mx": "Fp8<T>, Fp4, Bf16, QuantType::ABQuantMx",
     "fp8_mx": "Fp8<T>, Fp4, Bf16, QuantType::BQuantMx",  # on gfx950, A's scale is a constant in the instruction
+    "mx4": "Fp4, Fp4, Bf16, QuantType::ABQuantMx",
+    "e8m0": "Fp8<T>, Fp8<T>, Bf16, QuantType{{1, 128, DataType::kE8m0}, {128, 128, DataType::kE8m0}}",
 }
 LAYERS = {
     "layer_blocks": "Bf16, Fp8<T>, ScaleBlock{128, 128}",
@@ -31,6 +33,11 @@ LAYERS = {
     "layer_bf16": "Bf16",
     "layer_int4": "Fp16, Int4, ScaleBlock{1, 128, DataType::kFp16}",
     "layer_mxfp4": "Bf16, Fp4, QuantType::BQuantMx.b",
+}
+GFX950_LAYERS = {
+    "layer_mx": "Bf16, Fp4, QuantType::BQuantMx.b, Mx<Fp8<T>>",
+    "layer_mx4": "Bf16, Fp4, QuantType::BQuantMx.b, Mx<Fp4>",
+    "layer_e8m0": "Bf16, Fp8<T>, ScaleBlock{128, 128, DataType::kE8m0}",
 }
 REGIMES = ("prefill", "batch", "decode")
 HEADER = (
@@ -61,7 +68,7 @@ def units() -> Iterator[Unit]:
                 macros = {"TYPES": types, "INDEX": index, "NAME": f'"{regime}"'}
                 yield Unit(chip, f"{kind}_{regime}", "preset.cpp", macros, float(row[regime]))
     for chip in CHIPS:
-        for name, types in LAYERS.items():
+        for name, types in (LAYERS | GFX950_LAYERS if chip == "gfx950" else LAYERS).items():
             yield Unit(chip, name, "layer.cpp", {"TYPES": types})
 
 

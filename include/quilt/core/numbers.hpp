@@ -57,6 +57,11 @@ constexpr Integer BytesOf(DataType type, Integer elements) {
   return (elements * SizeOf(type) + halves) >> halves;
 }
 
+// Returns the length of a row in the units of its stride.
+constexpr std::int64_t StoredLength(DataType type, std::int64_t elements) {
+  return BytesOf(type, elements) / SizeOf(type);
+}
+
 constexpr float DecodeNibble(DataType type, unsigned nibble) {
   if (type == DataType::kInt4) return static_cast<float>(nibble) - 8;
   const unsigned exponent = nibble >> 1 & 3;
@@ -82,6 +87,7 @@ constexpr FloatFormat FormatOf(DataType type) {
     case DataType::kFp8Fnuz: return {3, 8, 0x80, 0x7F, 0, 0x80};
     case DataType::kBf8Ocp: return {2, 15, 0x80, 0x7B, 0x7C, 0x7E};
     case DataType::kBf8Fnuz: return {2, 16, 0x80, 0x7F, 0, 0x80};
+    case DataType::kFp4: return {1, 1, 0x8, 0x7, 0, 0x10};  // no code is NaN
     default: return {23, 127, 0x80000000, 0x7F7FFFFF, 0x7F800000, 0x7FC00000};
   }
 }

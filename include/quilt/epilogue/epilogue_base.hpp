@@ -11,6 +11,7 @@ struct EpilogueBase {
   using Operation = ElementwiseOperation;  // the kernel applies it before Store
   static constexpr bool kValid = true;
   static constexpr DataType kStoredType = Problem::kCType;
+  static constexpr ScaleBlock kStoredScales{};
   static constexpr DataType kBiasType = Problem::kCType;
   // By default Store leaves nothing in LDS.
   template <int kOwnRows>

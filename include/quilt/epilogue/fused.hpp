@@ -8,20 +8,23 @@
 
 namespace quilt {
 
-// Results pass through LDS in the problem's type for C. `Stored` is E's: an 8-bit float gets a scale for each 1 x 128.
+// Results pass through LDS in the problem's type for C. `Stored` is E's: an 8-bit float gets a float32 scale for each
+// 1 x 128, and an Mx gets its own.
 template <class Problem, class Stored = typename Problem::CDataType, class Operation = PassThrough,
           class Gate = GroupActivation, class Bias = typename Problem::CDataType>
 struct FusedEpilogue : EpilogueBase<Problem, Operation> {
-  static constexpr DataType kStoredType = kDataTypeOf<Stored>;
+  static constexpr DataType kStoredType = kDataTypeOf<typename detail::StoredAs<Stored>::Element>;
+  static constexpr ScaleBlock kStoredScales = detail::StoredAs<Stored>::kScales;
   static constexpr DataType kBiasType = kDataTypeOf<Bias>;
 
-  QUILT_RULE(kFloatRows, "FusedEpilogue needs a row-major C, and floats of 8, 16 or 32 bits to store",
+  QUILT_RULE(kFloatRows, "FusedEpilogue needs a row-major C, and floats of 8, 16 or 32 bits, or an Mx, to store",
              Problem::kOptions.c_layout == Layout::kRowMajor && detail::IsWideFloat(Problem::kCType) &&
-                 detail::IsWideFloat(kBiasType) && (detail::IsWideFloat(kStoredType) || detail::IsFloat8(kStoredType)));
+                 detail::IsWideFloat(kBiasType) && (detail::IsWideFloat(kStoredType) || kStoredScales.Exists()));
   QUILT_RULE(kWholeBlocks,
-             "to store 8 bits, the block needs a multiple of 128 columns, or 256 if gated, and StoreMode::kSet",
-             sizeof(Stored) != 1 || (Problem::kTileN % (Problem::kOptions.gated ? 256 : 128) == 0 &&
-                                     Problem::kOptions.store == StoreMode::kSet));
+             "to store 8 bits, the block needs a multiple of 128 columns (for an Mx, of its block), or twice that if "
+             "gated, and StoreMode::kSet",
+             !kStoredScales.Exists() || (Problem::kTileN % (kStoredScales.k << Problem::kOptions.gated) == 0 &&
+                                         Problem::kOptions.store == StoreMode::kSet));
   static constexpr bool kValid = kFloatRows && kWholeBlocks;
 
   template <int kOwnRows>

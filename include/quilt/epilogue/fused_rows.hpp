@@ -3,7 +3,7 @@
 
 #include "quilt/epilogue/activations.hpp"
 #include "quilt/epilogue/staged_lines.hpp"
-#include "quilt/tile/row_run.hpp"
+#include "quilt/tile/quantized_run.hpp"
 
 namespace quilt::detail {
 
@@ -39,7 +39,7 @@ struct FusedRows : StagedLines<Problem, kOwnRows> {
   using Lines = StagedLines<Problem, kOwnRows>;
   using Input = typename Problem::CDataType;
   using Inputs = RowRun<T, Input>;
-  using Results = RowRun<T, Stored>;
+  using Storage = StoredAs<Stored>;
   static constexpr int kInputs = Problem::kOptions.gated ? 2 : 1;  // an output is made of this many
   static constexpr int kOutputs = Problem::kTileN / kInputs;
 
@@ -106,14 +106,17 @@ struct FusedRows : StagedLines<Problem, kOwnRows> {
         QUILT_UNROLL
         for (float& value : values) value *= weight;
       }
-      if constexpr (sizeof(Stored) == 1) {
-        const float scale = Results::Normalize(values);
-        if (live && count_ > 0 && output_ % kQuantizedBlock == 0)
-          T::StoreGlobal(group.fusion.eq_ptr + row * group.fusion.stride_EQ + output_ / kQuantizedBlock, scale);
+      const auto start = [&]() QUILT_LAMBDA {
+        return static_cast<typename Storage::Element*>(group.e_ptr) + row * group.stride_E;
+      };
+      if constexpr (Storage::kScales.Exists()) {
+        const QuantizedRun<T, Stored> run(values);
+        auto* const scales = static_cast<typename Storage::Scale*>(group.fusion.eq_ptr);
+        if (live) run.Store(start(), scales + row * group.fusion.stride_EQ, output_, count_);
+      } else if (live) {
+        RowRun<T, Stored>::template Store<Problem::kOptions.store == StoreMode::kAtomicAdd>(
+            start() + output_, count_, RowRun<T, Stored>::Round(values));
       }
-      if (!live) return;
-      Results::template Store<Problem::kOptions.store == StoreMode::kAtomicAdd>(
-          static_cast<Stored*>(group.e_ptr) + row * group.stride_E + output_, count_, Results::Round(values));
     }
 
    private:

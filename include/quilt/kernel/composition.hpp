@@ -68,7 +68,8 @@ struct Composition {
                                          Epilogue::kBiasType,
                                          Numerics::kZeroPoints,
                                          Elementwise::kSize,
-                                         Elementwise::kNeedsState};
+                                         Elementwise::kNeedsState,
+                                         Epilogue::kStoredScales};
   using Karg = Descriptor<typename Pipeline::Maps>;
   static constexpr Tiling kTiling = {
       Problem::kShape.block,      Numerics::kSliceUnit,     Pipeline::kWaveGroups, DrawsTickets<Partitioner>,

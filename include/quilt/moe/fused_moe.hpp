@@ -15,12 +15,19 @@ inline constexpr ScaleBlock kScalesOf = {};
 template <IsWeightFormat Weight>
 inline constexpr ScaleBlock kScalesOf<Weight> = Weight::kScales;
 
-// A layer has two products. With 8-bit weights, their A has 8 bits too.
+// With 8-bit weights the products' A has 8 bits too. Its scales are powers of two if the matrix instruction can then
+// apply both operands'.
 template <class T, class Element, class Weight, ScaleBlock kWeightScales>
+using DefaultInput = std::conditional_t<
+    !IsFloat8(kDataTypeOf<Weight>), Element,
+    std::conditional_t<T::kHasMx && kWeightScales.type == DataType::kE8m0 && kWeightScales.VariesAlongK(),
+                       Mx<ElementOf<kDataTypeOf<Weight>>, kQuantizedBlock>, ElementOf<kDataTypeOf<Weight>>>>;
+
+// A layer has two products.
+template <class T, class Element, class Weight, ScaleBlock kWeightScales, class Stored>
 struct LayerProducts {
-  static constexpr bool kFp8 = IsFloat8(kDataTypeOf<Weight>);
-  static constexpr QuantType kQuant = {kFp8 ? QuantType::AQuantGrouped.a : ScaleBlock{}, kWeightScales};
-  using Input = std::conditional_t<kFp8, ElementOf<kDataTypeOf<Weight>>, Element>;
+  static constexpr QuantType kQuant = {StoredAs<Stored>::kScales, kWeightScales};
+  using Input = typename StoredAs<Stored>::Element;
   using Up = PresetGemm<T, Input, Weight, Element, kQuant, true>;
   using Down = TunedGemm<T, Input, Weight, LayerIntermediate<Element>, kQuant>;
 };
@@ -31,7 +38,9 @@ struct LayerProducts {
 //   an 8-bit float  {128, 128} for blocks, {1, kWhole} for channels, or {kWhole, kWhole} for tensors, of which w13 has
 //                   two for each expert. Activations are then quantized, with a scale for each 1 x 128.
 //   Int4, Fp4       as in docs/four_bit.md
-template <Target T, class Element, class Weight = Element, ScaleBlock kWeightScales = detail::kScalesOf<Weight>>
+// `Input` is what the products multiply the weights by. MXFP4 weights also take Mx<Fp8<T>> and Mx<Fp4>.
+template <Target T, class Element, class Weight = Element, ScaleBlock kWeightScales = detail::kScalesOf<Weight>,
+          class Input = detail::DefaultInput<T, Element, Weight, kWeightScales>>
 class FusedMoe {
   static constexpr bool kFp8 = detail::IsFloat8(kDataTypeOf<Weight>);
   static constexpr bool kFourBit = detail::IsFourBit(kDataTypeOf<Weight>);
@@ -39,8 +48,13 @@ class FusedMoe {
   static_assert(kFp8 || kFourBit ? kWeightScales.Exists() : std::is_same_v<Element, Weight> && !kWeightScales.Exists(),
                 "FusedMoe's weights have the activations' type and no scales, or else 8 or 4 bits and a ScaleBlock");
 
-  using Products = detail::LayerProducts<T, Element, Weight, kWeightScales>;
-  using Input = typename Products::Input;
+  static_assert(std::is_same_v<Input, detail::DefaultInput<T, Element, Weight, kWeightScales>> ||
+                    (kDataTypeOf<Weight> == DataType::kFp4 &&
+                     detail::StoredAs<Input>::kScales == QuantType::ABQuantMx.a),
+                "FusedMoe's Input is its default, or with MXFP4 weights Mx<Fp8<T>> or Mx<Fp4>");
+  static constexpr bool kReorders = kFourBit && std::is_same_v<Input, Element>;
+
+  using Products = detail::LayerProducts<T, Element, Weight, kWeightScales, Input>;
   using Up = typename Products::Up;
   using Intermediate = detail::LayerIntermediate<Element>;
   using Down = typename Products::Down;
@@ -137,7 +151,7 @@ class FusedMoe {
     const detail::SmallLaunch<T> overlapping{stream, options.launch.max_workgroups, overlaps};
     const auto multiply = [&](auto gemm, const StackedGemmHostArgs& product, const ExpertWeights& weights) {
       const bool second = &weights == &args.w2;
-      if constexpr (kFourBit) {
+      if constexpr (kReorders) {
         if (weights.order_length != 0)
           QUILT_TRY(
               detail::Reorder(product, product.gemm.ids, weights.order, weights.order_length, plan.reordered, after));
@@ -193,8 +207,8 @@ class FusedMoe {
     QUILT_TRY(detail::CheckRange("hidden", args.hidden, 0, kMaxLayerWidth));
     QUILT_TRY(detail::CheckRange("intermediate", args.intermediate, 0, kMaxLayerWidth));
     QUILT_TRY(detail::CheckRange("shard_start", args.shard_start.value_or(0), 0, kMaxLayerWidth));
-    QUILT_TRY(detail::CheckRange("w13.order_length", args.w13.order_length, 0, kFourBit ? kMaxLayerWidth : 0));
-    QUILT_TRY(detail::CheckRange("w2.order_length", args.w2.order_length, 0, kFourBit ? kMaxLayerWidth : 0));
+    QUILT_TRY(detail::CheckRange("w13.order_length", args.w13.order_length, 0, kReorders ? kMaxLayerWidth : 0));
+    QUILT_TRY(detail::CheckRange("w2.order_length", args.w2.order_length, 0, kReorders ? kMaxLayerWidth : 0));
     const std::int64_t width = detail::Max(args.hidden, 2 * args.intermediate);
     QUILT_TRY(detail::CheckRange("top_k times the wider of hidden and 2 intermediate", args.routing.top_k * width, 0,
                                  kMaxTokenElements));

@@ -5,6 +5,7 @@
 #include "quilt/epilogue/activations.hpp"
 #include "quilt/moe/routing.hpp"
 #include "quilt/moe/row_grid.hpp"
+#include "quilt/tile/quantized_run.hpp"
 
 namespace quilt::detail {
 
@@ -13,8 +14,8 @@ template <class From, class Bias, class To>
 struct GateArgs {
   From* from;
   const Bias* bias;
-  To* to;
-  float* scales;
+  typename StoredAs<To>::Element* to;
+  typename StoredAs<To>::Scale* scales;
   const std::int32_t* rows;  // ExpertOrder::rows
   int columns;
   std::int64_t stride_from;
@@ -48,11 +49,10 @@ void GateKernel(const Routing routing, const GateArgs<From, Bias, To> args) {
         QUILT_UNROLL
         for (int i = 0; i < kRunLength; ++i) values[i] = gate(sides[0][i], sides[1][i]);
       });
-      const float scale = RowRun<T, To>::Normalize(values);
+      const QuantizedRun<T, To> run(values);
       if (count <= 0) return;
-      RowRun<T, To>::Store(args.to + row * args.stride_to + column, count, RowRun<T, To>::Round(values));
-      if (column % kQuantizedBlock == 0)
-        T::StoreGlobal(args.scales + row * CeilDiv(args.columns, kQuantizedBlock) + column / kQuantizedBlock, scale);
+      run.Store(args.to + row * args.stride_to, args.scales + row * CeilDiv(args.columns, StoredAs<To>::kScales.k),
+                column, count);
     });
   }
 }

@@ -9,11 +9,14 @@
 
 namespace quilt::detail {
 
-// `Input` is the products' A. Everything has a row for each slot, and nothing is padded for each expert.
+// `Input` is the products' A, which may be an Mx. Everything has a row for each slot, and nothing is padded for each
+// expert.
 template <class Element, class Input>
 class MoePlan {
   using Intermediate = LayerIntermediate<Element>;
-  static constexpr bool kScaled = sizeof(Input) == 1;
+  using Stored = typename StoredAs<Input>::Element;
+  using Scale = typename StoredAs<Input>::Scale;
+  static constexpr bool kScaled = StoredAs<Input>::kScales.Exists();
 
  public:
   static constexpr bool kRescales = std::is_same_v<Input, Fp16>;
@@ -28,10 +31,10 @@ class MoePlan {
     // The second product overwrites the copy of the tokens, if there is one.
     auto* const results = Take<Intermediate>(slots_ * Pitch(args.hidden));
     up = Product(args, args.w13, results, fuses_gate ? args.routing.tokens : slots_, 2 * width, args.hidden);
-    down = Product(args, args.w2, Take<Input>(slots_ * Pitch(width)), slots_, args.hidden, width);
+    down = Product(args, args.w2, Take<Stored>(slots_ * InputPitch(width)), slots_, args.hidden, width);
     PlanTokens(args, fuses_gate);
-    auto* const activations = static_cast<Input*>(const_cast<void*>(down.gemm.a_ptr));
-    auto* const scales = static_cast<float*>(const_cast<void*>(down.gemm.aq_ptr));
+    auto* const activations = static_cast<Stored*>(const_cast<void*>(down.gemm.a_ptr));
+    auto* const scales = static_cast<Scale*>(const_cast<void*>(down.gemm.aq_ptr));
     const std::int64_t absent = width - args.intermediate;
     if (fuses_gate) {
       up.gemm.fusion = {args.w13.bias, args.activation, args.interleaved,   2 * absent,
@@ -44,11 +47,11 @@ class MoePlan {
               order.rows,
               static_cast<int>(width),
               Pitch(2 * width),
-              Pitch(width),
+              InputPitch(width),
               args.activation};
     }
     up.gemm.e_ptr = fuses_gate ? static_cast<void*>(activations) : gate.from;
-    up.gemm.stride_E = Pitch(fuses_gate ? width : 2 * width);
+    up.gemm.stride_E = fuses_gate ? InputPitch(width) : Pitch(2 * width);
     if constexpr (kRescales) {
       auto* const wide = Take<float>(slots_ * Pitch(width));
       up.gemm.e_ptr = wide;
@@ -58,7 +61,7 @@ class MoePlan {
     down.gemm.e_ptr = results;
     down.gemm.stride_E = Pitch(args.hidden);
     down.gemm.skip_K = w2_lacks_lead ? absent : 0;
-    reordered = Take<Input>(slots_ * Max(args.w13.order_length, args.w2.order_length));
+    reordered = Take<Stored>(slots_ * Max(args.w13.order_length, args.w2.order_length));
   }
 
   // The products' own workspace starts after this many bytes.
@@ -78,19 +81,20 @@ class MoePlan {
   StackedGemmHostArgs up;
   StackedGemmHostArgs down;
   GateArgs<Intermediate, Element, Input> gate{};
-  Input* reordered;
+  Stored* reordered;
   RescaleArgs rescale{};
 
  private:
   static std::int64_t Pitch(std::int64_t columns) { return RoundUp(columns, kChunkBytes); }
+  static std::int64_t InputPitch(std::int64_t columns) { return Pitch(StoredLength(kDataTypeOf<Stored>, columns)); }
 
   // A gated product gathers its rows. It takes them from x if they are whole chunks within a buffer's reach, and else
   // from one copy of each token. Any other product needs a copy for each slot.
   void PlanTokens(const FusedMoeArgs& args, bool gathers) {
     Group& gemm = up.gemm;
     tokens = {static_cast<const Element*>(args.x),
-              static_cast<Input*>(const_cast<void*>(gemm.a_ptr)),
-              static_cast<float*>(const_cast<void*>(gemm.aq_ptr)),
+              static_cast<Stored*>(const_cast<void*>(gemm.a_ptr)),
+              static_cast<Scale*>(const_cast<void*>(gemm.aq_ptr)),
               slots_ != 0 ? args.routing.tokens : 0,
               args.hidden,
               args.stride_x,
@@ -117,15 +121,15 @@ class MoePlan {
 
   StackedGemmHostArgs Product(const FusedMoeArgs& args, const ExpertWeights& weights, const void* a,
                               std::int64_t a_rows, std::int64_t n, std::int64_t k) {
-    const std::int64_t blocks = kScaled ? CeilDiv(k, kQuantizedBlock) : 0;
+    const std::int64_t blocks = ScalesAlongK(StoredAs<Input>::kScales, k);
     StackedGemmHostArgs stack{QuantGroupedGemmHostArgs{.a_ptr = a,
                                                        .b_ptr = weights.values,
-                                                       .aq_ptr = kScaled ? Take<float>(a_rows * blocks) : nullptr,
+                                                       .aq_ptr = kScaled ? Take<Scale>(a_rows * blocks) : nullptr,
                                                        .bq_ptr = weights.scales,
                                                        .M = slots_,
                                                        .N = n,
                                                        .K = k,
-                                                       .stride_A = Pitch(k),
+                                                       .stride_A = InputPitch(k),
                                                        .stride_B = weights.stride,
                                                        .stride_AQ = blocks,
                                                        .stride_BQ = weights.scale_stride,

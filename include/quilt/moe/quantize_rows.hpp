@@ -1,17 +1,19 @@
-// QuantizeRows makes 8-bit floats of activations, with a scale for each 1 x 128 block, and may deal them to experts.
+// QuantizeRows narrows activations to 8 or 4 bits with scales in blocks, and may deal them to experts.
 #pragma once
 
 #include "quilt/moe/routing.hpp"
 #include "quilt/moe/row_grid.hpp"
+#include "quilt/tile/quantized_run.hpp"
 
 namespace quilt {
 
-// Strides count elements; 0 asks for the packed one. If To is From, rows are only copied, and there are no scales.
+// `To` is an 8-bit float, with a float32 scale for each 1 x 128, or an Mx. Strides count elements, or for Fp4 bytes; 0
+// asks for the packed one. If To is From, rows are only copied, and there are no scales.
 template <class From, class To>
 struct QuantizeArgs {
   const From* from = nullptr;
-  To* to = nullptr;
-  float* scales = nullptr;  // ceil(columns / 128) for each row of `to`
+  typename detail::StoredAs<To>::Element* to = nullptr;
+  typename detail::StoredAs<To>::Scale* scales = nullptr;  // one for each block, for each row of `to`
   std::int64_t tokens = 0;
   std::int64_t columns = 0;
   std::int64_t stride_from = 0;
@@ -29,13 +31,13 @@ inline constexpr int kQuantizeRuns = 2;
 template <class T, class From, class To>
 QUILT_DEVICE void Quantize(const QuantizeArgs<From, To>& args, int workgroup) {
   constexpr bool kScales = !std::is_same_v<From, To>;
+  using Results = Array<QuantizedRun<T, To>, kScales ? kQuantizeRuns : 0>;
   const int top_k = static_cast<int>(args.top_k);
   RowGrid<kQuantizeRuns>::ForEach<T>(workgroup, args.tokens, args.columns, [&](int token, int column) QUILT_LAMBDA {
     const auto at = [&](int run) QUILT_LAMBDA { return column + run * kQuantizedBlock; };
     const auto count = [&](int run) QUILT_LAMBDA { return static_cast<int>(args.columns) - at(run); };
     Array<typename RowRun<T, From>::Words, kQuantizeRuns> loaded;
-    Array<typename RowRun<T, To>::Words, kQuantizeRuns> results;
-    Array<float, kQuantizeRuns> scales{};
+    Results results;
     const auto row_of = [&](int choice) QUILT_LAMBDA {
       return args.rows != nullptr ? T::LoadGlobal(args.rows + token * top_k + Min(choice, top_k - 1)) : token;
     };
@@ -43,15 +45,10 @@ QUILT_DEVICE void Quantize(const QuantizeArgs<From, To>& args, int workgroup) {
     QUILT_UNROLL
     for (int run = 0; run < kQuantizeRuns; ++run)
       loaded[run] = RowRun<T, From>::Load(args.from + token * args.stride_from + at(run), count(run));
-    QUILT_UNROLL
-    for (int run = 0; run < kQuantizeRuns; ++run) {
-      if constexpr (kScales) {
-        Floats values = RowRun<T, From>::Widen(loaded[run]);
-        scales[run] = RowRun<T, To>::Normalize(values);
-        results[run] = RowRun<T, To>::Round(values);
-      } else {
-        results[run] = loaded[run];
-      }
+    if constexpr (kScales) {
+      QUILT_UNROLL
+      for (int run = 0; run < kQuantizeRuns; ++run)
+        results[run] = QuantizedRun<T, To>(RowRun<T, From>::Widen(loaded[run]));
     }
     QUILT_NO_UNROLL
     for (int choice = 0; choice < top_k; ++choice) {
@@ -59,9 +56,12 @@ QUILT_DEVICE void Quantize(const QuantizeArgs<From, To>& args, int workgroup) {
       if (row < 0 || row >= args.tokens * top_k) continue;
       QUILT_UNROLL
       for (int run = 0; run < kQuantizeRuns; ++run) {
-        RowRun<T, To>::Store(args.to + row * args.stride_to + at(run), count(run), results[run]);
-        if (kScales && column % kQuantizedBlock == 0 && count(run) > 0)
-          T::StoreGlobal(args.scales + row * args.stride_scales + at(run) / kQuantizedBlock, scales[run]);
+        auto* const to = args.to + row * args.stride_to;
+        if constexpr (kScales) {
+          results[run].Store(to, args.scales + row * args.stride_scales, at(run), count(run));
+        } else {
+          RowRun<T, To>::Store(to + at(run), count(run), loaded[run]);
+        }
       }
     }
   });
@@ -75,12 +75,13 @@ void QuantizeKernel(const QuantizeArgs<From, To> args) {
 
 }  // namespace detail
 
-// A block's scale takes its largest value to To's; for a block of zeros it is the least normal float.
+// A float32 scale takes its block's largest value to To's. An E8m0 is the least that clips no value, or NaN for a block
+// that is not finite. A block of zeros gets the least normal float.
 template <Target T, class From, class To>
 Status QuantizeRows(QuantizeArgs<From, To> args, typename T::Stream stream = {}, int max_workgroups = 0) {
-  static_assert(
-      detail::IsWideFloat(kDataTypeOf<From>) && (std::is_same_v<From, To> || detail::IsFloat8(kDataTypeOf<To>)),
-      "QuantizeRows takes float, Fp16 or Bf16 to an 8-bit float, or copies it");
+  using Storage = detail::StoredAs<To>;
+  static_assert(detail::IsWideFloat(kDataTypeOf<From>) && (std::is_same_v<From, To> || Storage::kScales.Exists()),
+                "QuantizeRows takes float, Fp16 or Bf16 to an 8-bit float or an Mx, or copies it");
   QUILT_TRY(detail::CheckSizes(Routing{.tokens = args.tokens, .top_k = args.top_k}));
   QUILT_TRY(detail::CheckRowGrid(args.tokens, args.columns));
   const std::int64_t slots = args.tokens * args.top_k;
@@ -88,8 +89,9 @@ Status QuantizeRows(QuantizeArgs<From, To> args, typename T::Stream stream = {},
   typename T::Permit permit;
   if (args.rows != nullptr || args.top_k != 1) QUILT_TRY(detail::CheckTable("rows", args.rows, slots, permit));
   QUILT_TRY(detail::CheckRows("from", args.from, args.tokens, args.columns, args.stride_from, permit));
-  QUILT_TRY(detail::CheckRows("to", args.to, slots, args.columns, args.stride_to, permit));
-  const std::int64_t blocks = std::is_same_v<From, To> ? 0 : detail::CeilDiv(args.columns, detail::kQuantizedBlock);
+  const std::int64_t length = detail::StoredLength(kDataTypeOf<typename Storage::Element>, args.columns);
+  QUILT_TRY(detail::CheckRows("to", args.to, slots, length, args.stride_to, permit));
+  const std::int64_t blocks = detail::ScalesAlongK(Storage::kScales, args.columns);
   QUILT_TRY(detail::CheckRows("scales", args.scales, slots, blocks, args.stride_scales, permit));
   const std::int64_t wanted = detail::RowGrid<detail::kQuantizeRuns>::Workgroups(args.tokens, args.columns);
   return detail::SmallLaunch<T>{stream, max_workgroups}(detail::QuantizeKernel<T, From, To>, wanted,

@@ -46,9 +46,6 @@ constexpr ScaleBlock BScaleBlock(const GemmFormat& format, const Group& group) {
   return format.zero_points && group.block_BQ.Exists() ? group.block_BQ : format.quant.b;
 }
 
-// Requantized results share a scale among this many columns.
-inline constexpr int kQuantizedBlock = 128;
-
 constexpr bool SharesRows(const StackedGemmHostArgs& stack) {
   return stack.offsets != nullptr || stack.blocks.groups != nullptr;
 }
@@ -108,13 +105,14 @@ QUILT_LAMBDA constexpr Sides SidesOf(const GemmFormat& format, const Group& grou
         return oriented(options.b_layout == Layout::kRowMajor, depth(format.b, group.skip_K), n);
       return {{RoundUp(group.N, PreshuffledFormat::kPanel), "the padded N"},
               {RoundUp(group.K, kChunkBytes / SizeOf(format.b)), "the padded K"}};
-    case kE: return oriented(options.c_layout == Layout::kRowMajor, e_m, e_n);
+    case kE:
+      if (IsFourBit(format.c)) return {e_m, {BytesOf(format.c, e_n.size), "the bytes of a row"}};
+      return oriented(options.c_layout == Layout::kRowMajor, e_m, e_n);
     case kAq: return scales(format.quant.a, group.layout_AQ, a_m.size);
     case kBq: return scales(BScaleBlock(format, group), group.layout_BQ, group.N);
     case kBz:
       return scales(group.bz_ptr != nullptr ? BScaleBlock(format, group) : ScaleBlock{}, group.layout_BQ, group.N);
-    case kEq:
-      return {e_m, {IsFloat8(format.c) ? CeilDiv(e_n.size, kQuantizedBlock) : 0, "the number of scales along N"}};
+    case kEq: return {e_m, {ScalesAlongK(format.c_scales, e_n.size), "the number of scales along N"}};
     case kBias: return vector(group.fusion.bias_ptr, n.size);
     case kIds: return vector(group.ids.ptr, group.M);
     default: return vector(group.fusion.weights_ptr, NamedRows(group, group.ids.ptr != nullptr ? 1 : 0));
@@ -135,7 +133,7 @@ inline Footprints FootprintsOf(const GemmFormat& format, const Group& group) {
                            make(kAq, "aq_ptr", "AQ", group.aq_ptr, format.quant.a.type, group.stride_AQ),
                            make(kBq, "bq_ptr", "BQ", group.bq_ptr, BScaleBlock(format, group).type, group.stride_BQ),
                            make(kBz, "bz_ptr", "BQ", group.bz_ptr, DataType::kInt8, group.stride_BQ),
-                           make(kEq, "fusion.eq_ptr", "EQ", fusion.eq_ptr, DataType::kFloat32, fusion.stride_EQ),
+                           make(kEq, "fusion.eq_ptr", "EQ", fusion.eq_ptr, format.c_scales.type, fusion.stride_EQ),
                            make(kBias, "fusion.bias_ptr", "", fusion.bias_ptr, format.bias),
                            make(kIds, "ids.ptr", "", group.ids.ptr, DataType::kInt32),
                            make(kWeights, "fusion.weights_ptr", "", fusion.weights_ptr, DataType::kFloat32)};

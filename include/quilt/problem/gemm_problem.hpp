@@ -44,6 +44,7 @@ struct GemmFormat {
   bool zero_points = false;  // a group may bring bz_ptr and its own block_BQ
   int operation_size = 0;
   bool needs_operation = false;  // it has members with no defaults
+  ScaleBlock c_scales{};         // if the epilogue quantizes
 };
 
 namespace detail {

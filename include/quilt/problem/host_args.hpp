@@ -59,7 +59,7 @@ struct Fusion {
   bool interleaved = false;
   std::int64_t skip_N = 0;  // N counts this many first columns, half gates and half ups, that B lacks; they give zeros
   const float* weights_ptr = nullptr;  // a weight for each id, or with no ids for each row
-  float* eq_ptr = nullptr;             // receives a scale for each 1 x 128 block, if E is an 8-bit float
+  void* eq_ptr = nullptr;              // receives E's scales: floats for an 8-bit float, or E8m0 for an Mx
   std::int64_t stride_EQ = 0;
 };
 

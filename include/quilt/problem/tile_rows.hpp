@@ -11,6 +11,7 @@ struct TileRows {
   int step;
   int most;
 
+  constexpr bool HasSeveralHeights() const { return least != most; }
   constexpr int HeightFor(int rows) const { return Max(RoundUp(rows, step), least); }
 
   struct Span {

@@ -59,4 +59,33 @@ constexpr std::string_view NameOf(const QuantType& quant) {
   return quant == QuantType::ABQuantGrouped ? "abquant" : "custom";
 }
 
+// Rows that a kernel quantizes into this have an 8-bit float or Fp4, and an E8m0 for each kBlock elements.
+template <class Element, int kBlock = 32>
+struct Mx {
+  static_assert((detail::IsFloat8(kDataTypeOf<Element>) || std::is_same_v<Element, Fp4>) &&
+                    (kBlock == 32 || kBlock == 64 || kBlock == 128),
+                "Mx takes an 8-bit float or Fp4, in blocks of 32, 64 or 128");
+};
+
+namespace detail {
+
+// Rows that a kernel quantizes into a plain 8-bit float have a float32 scale for this many elements.
+inline constexpr int kQuantizedBlock = 128;
+
+template <class Stored>
+struct StoredAs {
+  using Element = Stored;
+  using Scale = float;
+  static constexpr ScaleBlock kScales = IsFloat8(kDataTypeOf<Stored>) ? ScaleBlock{1, kQuantizedBlock} : ScaleBlock{};
+};
+template <class Narrow, int kBlock>
+struct StoredAs<Mx<Narrow, kBlock>> {
+  static_assert(sizeof(Mx<Narrow, kBlock>) != 0);  // this applies its rule
+  using Element = Narrow;
+  using Scale = E8m0;
+  static constexpr ScaleBlock kScales = {1, kBlock, DataType::kE8m0};
+};
+
+}  // namespace detail
+
 }  // namespace quilt

@@ -15,8 +15,6 @@ class ScaleCopy {
   using AScales = typename Scaling::AScales;
   using BScales = typename Scaling::BScales;
   static constexpr int kPitch = kThreads / kCount;
-  // Scales that the instruction applies are read 16 lines of a block at a time, and the banks need them written so.
-  static constexpr unsigned kRun = Scaling::kInInstruction && kPitch % 16 == 0 ? 16 : 1;
   static constexpr int kRowPasses = CeilDiv(Min(kSpan, Problem::kTileM), kPitch);
   static constexpr int kColumnPasses = CeilDiv(Min(kSpan, Problem::kTileN), kPitch);
   static constexpr bool kGathers = Problem::kOptions.gather_a && Scaling::kABlocks;
@@ -65,6 +63,9 @@ class ScaleCopy {
     return registers;
   }
 
+  QUILT_DEVICE static bool CanStream() { return true; }
+  QUILT_DEVICE Registers Stream(int first_k) const { return Load(first_k); }
+
   QUILT_DEVICE void Write(const Registers& registers, Table& table, int first = 0) const {
     if constexpr (Scaling::kByRow) {
       QUILT_UNROLL
@@ -88,10 +89,8 @@ class ScaleCopy {
   }
 
  private:
-  QUILT_DEVICE int Block() const { return static_cast<int>(thread_ / kRun % kCount); }
-  QUILT_DEVICE int Line(int pass) const {
-    return static_cast<int>(thread_ / kRun / kCount * kRun + thread_ % kRun) + pass * kPitch;
-  }
+  QUILT_DEVICE int Block() const { return static_cast<int>(thread_ % kCount); }
+  QUILT_DEVICE int Line(int pass) const { return static_cast<int>(thread_ / kCount) + pass * kPitch; }
 
   template <int kLength, class Scale>
   QUILT_DEVICE static void Put(Scale* line, int index, Scale scale) {

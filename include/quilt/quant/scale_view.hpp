@@ -48,6 +48,13 @@ class ScaleView {
   }
   QUILT_DEVICE static float Value(Scale scale) { return static_cast<float>(scale); }
 
+  // These describe the tile's scales to a Window.
+  QUILT_DEVICE const std::byte* Corner() const { return data_; }
+  QUILT_DEVICE int Lines() const { return lines_.span; }
+  QUILT_DEVICE std::int64_t OffsetOf(int line, int k) const {
+    return static_cast<std::int64_t>(Offset<kLinesPerScale>(line, row_bytes_) + Offset<kBlock.k>(k, k_bytes_));
+  }
+
   // Returns whether a row's scales can be read kBytes at a time, from element `k` of `depth` on.
   template <int kBytes>
   QUILT_DEVICE bool HasRunsOf(int k, int depth) const {

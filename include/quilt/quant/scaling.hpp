@@ -19,7 +19,7 @@ constexpr bool IsSupportedScale(const ScaleBlock& block, Operand operand) {
 
 template <class Element>
 constexpr bool SuitsMxInstruction(const ScaleBlock& block) {
-  return requires { WeightFormatOf<Element>::kMxOperand; } && (!block.VariesAlongK() || block == QuantType::BQuantMx.b);
+  return requires { WeightFormatOf<Element>::kMxOperand; } && (!block.VariesAlongK() || block.type == DataType::kE8m0);
 }
 
 // B's format reads the scales itself if it has zero points.
@@ -55,8 +55,11 @@ struct Scaling {
   static constexpr bool kABlocks = kQuant.a.VariesAlongK();
   static constexpr bool kBBlocks = kQuant.b.VariesAlongK() || kZeroPoints;
   static constexpr bool kBlocks = kABlocks || kBBlocks;
+  static constexpr bool kInInstruction = T::kHasMx && kBlocks && Problem::kTileK / Problem::kWavesK >= 128 &&
+                                         SuitsMxInstruction<typename Problem::ADataType>(kQuant.a) &&
+                                         SuitsMxInstruction<typename Problem::BDataType>(kQuant.b);
   // A scale of B that covers many columns is folded into the rows' scales as they are staged.
-  static constexpr bool kFoldsB = kBBlocks && kQuant.b.rows > 1;
+  static constexpr bool kFoldsB = kBBlocks && kQuant.b.rows > 1 && !kInInstruction;
   static constexpr bool kByRow = kABlocks || kFoldsB;
   static constexpr bool kByColumn = kBBlocks && !kFoldsB;
   static constexpr int kSharedColumns = Min(128, Problem::kTileN / (Problem::kOptions.gated ? 2 : 1));
@@ -71,9 +74,6 @@ struct Scaling {
   static constexpr int kSliceUnit =
       Max(Problem::kTileK, Max(kABlocks ? kQuant.a.k : 1, kQuant.b.VariesAlongK() ? kQuant.b.k : 1));
 
-  static constexpr bool kInInstruction = T::kHasMx && kBlocks && kWaveDepth >= 128 &&
-                                         SuitsMxInstruction<typename Problem::ADataType>(kQuant.a) &&
-                                         SuitsMxInstruction<typename Problem::BDataType>(kQuant.b);
   static constexpr bool kMxColumns = !kByRow && kQuant.b == QuantType::BQuantMx.b;
   // Scaling a block's weights costs less than scaling its products if a wave has many rows, and nothing on gfx950.
   static constexpr bool kInDecoder =
@@ -111,7 +111,7 @@ struct Scaling {
   // A Table holds the scales of kCount consecutive blocks in LDS. The padding spreads the blocks over the banks.
   template <int kCount, int kMultiple>
   struct alignas(16) Table {
-    static constexpr int kPadding = kInInstruction || kCount == 2 ? 16 : kCount == 4 ? 8 : 4;
+    static constexpr int kPadding = kCount == 2 ? 16 : kCount == 4 ? 8 : 4;
     template <class Value, int kLength, int kLines>
     using Lines = Array<Array<Value, RoundUp(kLength, kMultiple) + kPadding>, kLines>;
 
@@ -133,16 +133,17 @@ struct Scaling {
     }
   }
 
-  // gfx950's instruction applies the scales of four blocks itself. A lane gives it an exponent for each fragment.
-  template <class Accumulator>
-  struct Exponents {
-    Array<int, Accumulator::Rows::kFragments> by_row;
-    Array<int, Accumulator::Columns::kFragments> by_column;
+  // A lane gives the instruction a byte for each fragment, which scales its own 32 of the 128 elements of K.
+  template <int kDown, int kAcross>
+  struct LaneExponents {
+    Array<int, CeilDiv(kDown, 4)> by_row;
+    Array<int, CeilDiv(kAcross, 4)> by_column;
 
     template <class Table, class Rows, class Columns>
     QUILT_DEVICE void Fetch(const Table& table, int block, const Rows& rows, const Columns& columns) {
-      FetchExponents<kByRow>(table.by_row, block, rows, by_row);
-      FetchExponents<kByColumn>(table.by_column, block, columns, by_column);
+      block += rows.lane / 16 * 32 / kDepth;
+      Read<kByRow>(table.by_row, block, rows, by_row);
+      Read<kByColumn>(table.by_column, block, columns, by_column);
     }
   };
 
@@ -194,18 +195,15 @@ struct Scaling {
   static constexpr bool kFinishesB = kQuant.b.Exists() && !kBBlocks;
 
  private:
-  template <bool kExist, class Lines, class Axis, class Values>
-  QUILT_DEVICE static void FetchExponents(const Lines& lines, int block, const Axis& axis, Values& values) {
-    QUILT_UNROLL
-    for (int i = 0; i < Axis::kFragments; ++i) {
-      if constexpr (kExist) {
-        const float scale = T::LoadLds(&lines[block + axis.lane / 16][axis.Fragment(i) + axis.lane % 16]);
-        values[i] = std::bit_cast<int>(scale) >> 23;
-      } else {
-        // The chip reads a scale in a scalar register as a float, and ROCm 7.0 would put this constant in one
-        // (llvm/llvm-project#158117).
-        values[i] = T::Apart(127);
-      }
+  template <bool kExist, class Blocks, class Axis, class Words>
+  QUILT_DEVICE static void Read(const Blocks& blocks, int block, const Axis& axis, Words& words) {
+    if constexpr (kExist) {
+      blocks[block].Read(axis, words);
+    } else {
+      // The chip reads a scale in a scalar register as a float, and ROCm 7.0 would put this constant in one
+      // (llvm/llvm-project#158117).
+      QUILT_UNROLL
+      for (int& word : words) word = T::Apart(0x7F7F7F7F);
     }
   }
 };

@@ -41,7 +41,7 @@ class BlockMultiply {
     static constexpr int kDeep = Wave::kFragmentsDeep / kPartsDeep;
     Array<Array<Fragment, kPartRows>, kDeep> a;
     Array<Array<Fragment, kAcross>, kDeep> b;
-    std::conditional_t<Scaling::kInInstruction, typename Scaling::template Exponents<typename Wave::Acc>,
+    std::conditional_t<Scaling::kInInstruction, typename Scaling::template LaneExponents<kDown, kAcross>,
                        typename Scaling::template Scales<typename Wave::Acc>>
         scales;
   };
@@ -134,6 +134,7 @@ class BlockMultiply {
 
   // A block's product is accumulated only after two more instructions have been issued, so nothing waits for it.
   template <int kCount>
+    requires(!Scaling::kInInstruction)
   QUILT_DEVICE void Multiply(const Part* parts, int first_part, int first, int end) {
     constexpr int kLag = Part::kDeep * kPieces == 1 ? 2 : 1;
     const auto row = [&](int at) QUILT_LAMBDA { return Row(first_part + at / kProducts, at / kAcross % kPartRows); };
@@ -153,9 +154,6 @@ class BlockMultiply {
           for (int d = 0; d < Part::kDeep; ++d) Issue(part.a[d][i], part.b[d][j], product);
           if constexpr (Scaling::kSplitsBlocks) unfinished_[at % kProducts] = product;
           T::KeepArithmeticInOrder();
-        } else if constexpr (Scaling::kInInstruction) {
-          IssueScaled(part.a[0][i], part.scales.by_row[row(at)], part.b[0][j], part.scales.by_column[j],
-                      acc_.Fragment(row(at), j));
         } else {
           QUILT_UNROLL
           for (int d = 0; d < Part::kDeep; ++d) Issue(part.a[d][i], part.b[d][j], acc_.Fragment(row(at), j));
@@ -168,6 +166,21 @@ class BlockMultiply {
           T::KeepArithmeticInOrder();
         }
         pending[at % 2] = product;
+      }
+    }
+  }
+
+  template <int kCount>
+    requires(Scaling::kInInstruction)
+  QUILT_DEVICE void Multiply(const Part* parts, int first_part, int first, int end) {
+    QUILT_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      const int skipped = i * kProducts;
+      if ((first_part + i) % kHalves == 0) {
+        IssueScaled<0>(parts[i], first - skipped, end - skipped, std::make_integer_sequence<int, kProducts>{});
+      } else if constexpr (kHalves == 2) {
+        IssueScaled<kPartRows>(parts[i], first - skipped, end - skipped,
+                               std::make_integer_sequence<int, (kDown - kPartRows) * kAcross>{});
       }
     }
   }
@@ -185,12 +198,25 @@ class BlockMultiply {
     }
   }
 
-  template <class Acc>
-  QUILT_DEVICE static void IssueScaled(const Fragment& a, int a_scale, const Fragment& b, int b_scale, Acc& acc) {
+  // The instruction takes the places of its scales' bytes as constants. The part's rows start at fragment kTop.
+  template <int kTop, int... kAt>
+  QUILT_DEVICE void IssueScaled(const Part& part, int first, int end, std::integer_sequence<int, kAt...> /*products*/) {
+    ((kAt >= first && kAt < end
+          ? IssueScaled<(kTop + kAt / kAcross) % 4, kAt % kAcross % 4>(part, kTop, kAt / kAcross, kAt % kAcross)
+          : void()),
+     ...);
+  }
+  template <int kAByte, int kBByte>
+  QUILT_DEVICE void IssueScaled(const Part& part, int top, int i, int j) {
+    const int a_scales = part.scales.by_row[(top + i) / 4];
+    const int b_scales = part.scales.by_column[j / 4];
+    auto& acc = acc_.Fragment(top + i, j);
     if constexpr (Wave::kTransposed) {
-      T::template MultiplyScaled<Problem::kBType, Problem::kAType>(b, b_scale, a, a_scale, acc);
+      T::template MultiplyScaled<Problem::kBType, Problem::kAType, kBByte, kAByte>(part.b[0][j], b_scales, part.a[0][i],
+                                                                                   a_scales, acc);
     } else {
-      T::template MultiplyScaled<Problem::kAType, Problem::kBType>(a, a_scale, b, b_scale, acc);
+      T::template MultiplyScaled<Problem::kAType, Problem::kBType, kAByte, kBByte>(part.a[0][i], a_scales, part.b[0][j],
+                                                                                   b_scales, acc);
     }
   }
 

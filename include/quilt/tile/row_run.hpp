@@ -1,8 +1,6 @@
 // A lane holds a RowRun, eight neighbours in a row, in fused epilogues, and in the small kernels around a GEMM.
 #pragma once
 
-#include <limits>
-
 #include "quilt/target/defaults.hpp"
 #include "quilt/tile/global_tile.hpp"
 
@@ -86,25 +84,6 @@ struct RowRun {
       }
     }
     return words;
-  }
-
-  // Each 16 lanes hold a block. Divides it by the scale that takes its largest value to Element's, and returns that.
-  // The whole wave calls this.
-  QUILT_DEVICE static float Normalize(Floats& values) {
-    QUILT_ORDERED_MATH
-    constexpr float kLargest = DecodeFloat(FormatOf(kDataTypeOf<Element>), FormatOf(kDataTypeOf<Element>).largest);
-    constexpr float kLeastScale = std::numeric_limits<float>::min();  // so that a block of zeros stays one
-    float size = 0;
-    QUILT_UNROLL
-    for (const float value : values) size = T::LargerSize(size, value);
-    QUILT_UNROLL
-    for (int lane = 1; lane < kQuantizedBlock / kRunLength; lane *= 2)
-      size = T::LargerSize(size, std::bit_cast<float>(T::Shuffle(std::bit_cast<int>(size), T::LaneId() ^ lane)));
-    const float scale = T::LargerSize(size * (1 / kLargest), kLeastScale);
-    const float inverse = T::Reciprocal(scale);
-    QUILT_UNROLL
-    for (float& value : values) value *= inverse;
-    return scale;
   }
 
  private:

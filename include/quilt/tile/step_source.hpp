@@ -2,6 +2,7 @@
 #pragma once
 
 #include "quilt/quant/scale_copy.hpp"
+#include "quilt/tile/mx_scale_copy.hpp"
 #include "quilt/tile/preshuffled_copy.hpp"
 #include "quilt/tile/sparse_copy.hpp"
 #include "quilt/tile/transposing_copy.hpp"
@@ -25,7 +26,9 @@ class StepSource {
                                    TransposingCopy<Wave, kOperand>>;
   using ACopy = std::conditional_t<Problem::kOptions.sparse_a, SparseCopy<Wave>, Dense<kA>>;
   using BCopy = std::conditional_t<kPreshuffled, PreshuffledCopy<Wave>, Dense<kB>>;
-  using Scales = ScaleCopy<Scaling, Wave::kThreads, kStep / Scaling::kDepth, Max(Problem::kTileM, Problem::kTileN)>;
+  using Scales = std::conditional_t<
+      Scaling::kInInstruction, MxScaleCopy<Scaling, Wave::kThreads>,
+      ScaleCopy<Scaling, Wave::kThreads, kStep / Scaling::kDepth, Max(Problem::kTileM, Problem::kTileN)>>;
 
  public:
   static constexpr int kLoads = ACopy::kLoads + BCopy::kLoads + Scales::kLoads;  // by each thread, in a step
@@ -64,7 +67,8 @@ class StepSource {
     const int tail = Problem::kOptions.pad_k ? Max(end - k, 0) % kStep : 0;
     const bool ends = CanStreamEnds(a_) && CanStreamEnds(b_);
     const bool rotates = tail != 0 && ends && (skipped <= k || whole == 0);
-    const bool streams = kStreams && a_.CanStream() && b_.CanStream() && (skipped <= k || (ends && skipped < end));
+    const bool streams = kStreams && a_.CanStream() && b_.CanStream() && scales_.CanStream() &&
+                         (skipped <= k || (ends && skipped < end));
     steps_ = streams ? whole + (rotates ? 1 : 0) : 0;
     first_ = rotates && streams ? Step{end - tail, tail} : Step{k, kStep};
     base_k_ = rotates ? k - kStep : k;
@@ -91,7 +95,7 @@ class StepSource {
   // Loads a later step, if there are at least two. Past the end, buffers load nothing and pointers repeat the last.
   QUILT_DEVICE Staged Load(int index) const {
     const Step step{base_k_ + (kBuffered ? index : Min(index, steps_ - 1)) * kStep, kStep};
-    return {a_.Load(step), b_.Load(step), scales_.Load(step.k), false};
+    return {a_.Load(step), b_.Load(step), scales_.Stream(step.k), false};
   }
   // This one takes any number of steps. Where waits count loads, a test that depends on the index would spoil them.
   QUILT_DEVICE void Reload(Staged& staged, int index) const {

@@ -58,7 +58,7 @@ struct WaveTile {
           ? !Problem::kOptions.sparse_a && T::kPrefersTransposeC == (Problem::kOptions.c_layout == Layout::kRowMajor)
           : Problem::kShape.transpose_c == TransposeC::kYes;
   // With several heights the waves take fragments in turn, so that a lower tile has fewer for each.
-  static constexpr bool kTakeTurns = RowsOf(Problem::kShape).least != Problem::kTileM;
+  static constexpr bool kTakeTurns = RowsOf(Problem::kShape).HasSeveralHeights();
   using Rows = Axis<Atom, kTransposed ? Slot::kSecond : Slot::kFirst, Problem::kTileM / Problem::kWavesM / 16,
                     kTakeTurns ? 16 * Problem::kWavesM : 16>;
   using Columns = Axis<Atom, kTransposed ? Slot::kFirst : Slot::kSecond, Problem::kTileN / Problem::kWavesN / 16>;

@@ -10,9 +10,13 @@ namespace quilt::detail {
 template <class T>
   requires(T::kFamily == Family::kCdna)
 constexpr Presets PresetsFor(const GemmFormat& format) {
-  if (HasNarrowOperands(format))
-    return {{{"prefill", "compv3", WithHeights({128, 128, T::kHasMx ? 128 : 64}, {1, 4, 1}, 32, 32)},
-             {"decode", "mem", {{16, 64, 256}, {1, 2, 2}}}}};
+  const TileShape side_by_side = WithHeights({128, 128, T::kHasMx ? 128 : 64}, {1, 4, 1}, 32, 32);
+  const Preset deep{"decode", "mem", {{16, 64, 256}, {1, 2, 2}}};
+  if (T::kHasMx && HasMxOperands(format) && !format.options.gated)
+    return {{{"prefill", "compv4", WithHeights({192, 256, 128}, {2, 2, 1}, 96, 32), false},
+             {"batch", "compv3", side_by_side},
+             deep}};
+  if (HasNarrowOperands(format)) return {{{"prefill", "compv3", side_by_side}, deep}};
   const int k = 128 / SizeOf(format.a);
   const int step = IsFloat8(format.a) && !T::kHasFp8 ? k / 2 : k;  // LDS then holds fp16
   if (format.options.gated)

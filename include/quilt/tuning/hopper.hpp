@@ -8,7 +8,10 @@ namespace quilt::detail {
 // The last takes what the warp-specialised ones refuse. It has more waves for the heavier decoding of FP4.
 constexpr Presets HopperFourBitPresets(const GemmFormat& format) {
   constexpr TileShape kThin = {{16, 128, 128}, {1, 4, 1}, TransposeC::kYes, 3};
-  const Preset prefill{"prefill", IsFourBit(format.a) ? "compv3" : "specialized", {{128, 128, 128}, {2, 4, 1}}};
+  const Preset prefill{
+      "prefill",
+      IsFourBit(format.a) || (format.options.gated && format.quant.a.Exists()) ? "compv3" : "specialized",
+      {{128, 128, 128}, {2, 4, 1}}};
   if (format.b != DataType::kInt4) return {{prefill, {"decode", "compv4", kThin}}};
   return {{prefill, {"decode", "specialized", {{32, 128, 128}, {1, 8, 1}}}, {"general", "compv4", kThin}}};
 }

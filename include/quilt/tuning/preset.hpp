@@ -21,7 +21,16 @@ using Presets = std::array<Preset, 9>;
 // Four-bit and MX operands have presets whose waves lie side by side, so that each value of B is decoded once.
 constexpr bool HasNarrowOperands(const GemmFormat& format) {
   return IsFourBit(format.a) || IsFourBit(format.b) ||
-         (format.quant.b.type == DataType::kE8m0 && !format.options.gated);
+         (format.quant.b == QuantType::BQuantMx.b && !format.options.gated);
+}
+
+// Returns whether a matrix instruction for MX operands can take both as they are stored, with their blocks' scales.
+constexpr bool HasMxOperands(const GemmFormat& format) {
+  const auto suits = [](DataType type, const ScaleBlock& block) {
+    return (IsFloat8(type) || type == DataType::kFp4) && (!block.VariesAlongK() || block.type == DataType::kE8m0);
+  };
+  return suits(format.a, format.quant.a) && suits(format.b, format.quant.b) &&
+         (format.quant.a.VariesAlongK() || format.quant.b.VariesAlongK());
 }
 
 constexpr TileShape WithHeights(Extent block, Extent waves, int least, int step) {

@@ -70,9 +70,9 @@ struct PresetParts {
                                                        CompV4Pipeline<Problem>, PingPongPipeline<Problem>,
                                                        WarpSpecializedPipeline<Problem>, StepwisePipeline<Problem>>>;
   // A gated product gathers tokens. Its C is the layer's type, as its bias is, and it stores the next product's A.
-  using Epilogue =
-      std::conditional_t<kGated, FusedEpilogue<Problem, LayerIntermediate<A>, PassThrough, GroupActivation, C>,
-                         CShuffleEpilogue<Problem>>;
+  using Stored = std::conditional_t<kQuant.a.type == DataType::kE8m0, Mx<A, kQuant.a.k>, LayerIntermediate<A>>;
+  using Epilogue = std::conditional_t<kGated, FusedEpilogue<Problem, Stored, PassThrough, GroupActivation, C>,
+                                      CShuffleEpilogue<Problem>>;
   using Kernel = QuantGroupedGemmKernel<typename PresetPartitioner<Pipeline>::Type, Pipeline, Epilogue,
                                         QuantType{kQuant.a, kQuant.b}>;
 };

@@ -33,9 +33,10 @@ inline quilt::ExpertWeights WeightsOf(const WeightSizes& sizes, const WeightAddr
           .order_length = sizes.order_length};
 }
 
-template <class T, class Element, class Weight, quilt::ScaleBlock kScales>
+template <class T, class Element, class Weight, quilt::ScaleBlock kScales,
+          class Input = quilt::detail::DefaultInput<T, Element, Weight, kScales>>
 struct FusedMoe {
-  using Layer = quilt::FusedMoe<T, Element, Weight, kScales>;
+  using Layer = quilt::FusedMoe<T, Element, Weight, kScales, Input>;
 
   struct Call {
     Strides x;
@@ -53,7 +54,7 @@ struct FusedMoe {
     WeightAddresses w13, w2;
   };
 
-  using Products = quilt::detail::LayerProducts<T, Element, Weight, kScales>;
+  using Products = quilt::detail::LayerProducts<T, Element, Weight, kScales, Input>;
 
   // The first product's presets are dealt from the last file down, so that they go to files with the least to do.
   template <int kFile, int kFiles>

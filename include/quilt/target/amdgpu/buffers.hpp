@@ -10,6 +10,8 @@ namespace quilt::detail {
 // These name LLVM's intrinsics, because clang has had builtins for them only since version 19.
 using BufferResource = Native<std::uint32_t, 4>;
 using LdsPointer = __attribute__((address_space(3))) void*;
+__attribute__((device)) std::uint8_t BufferLoad1(BufferResource, int lane_offset, int offset,
+                                                 int policy) __asm("llvm.amdgcn.raw.buffer.load.i8");
 __attribute__((device)) Native<std::uint32_t, 2> BufferLoad8(BufferResource, int lane_offset, int offset,
                                                              int policy) __asm("llvm.amdgcn.raw.buffer.load.v2i32");
 __attribute__((device)) Native<std::uint32_t, 4> BufferLoad16(BufferResource, int lane_offset, int offset,
@@ -24,7 +26,9 @@ struct AmdBuffers {
   template <class Value>
   QUILT_DEVICE static Value LoadBuffer(const std::byte* base, int lane_offset, int offset, bool live) {
     offset = Scalar(offset);
-    if constexpr (sizeof(Value) == 8) {
+    if constexpr (sizeof(Value) == 1) {
+      return BufferLoad1(Resource(base, live), lane_offset, offset, 0);
+    } else if constexpr (sizeof(Value) == 8) {
       return std::bit_cast<Value>(BufferLoad8(Resource(base, live), lane_offset, offset, 0));
     } else {
       return std::bit_cast<Value>(BufferLoad16(Resource(base, live), lane_offset, offset, 0));

@@ -54,6 +54,9 @@ struct AmdDevice : AmdArithmetic, AmdMatrixUnit {
   }
   // It orders only LDS, so that loads from global memory stay in flight across it.
   QUILT_DEVICE static void SyncWorkgroup() {
+    // Before version 20, clang loses the order of a barrier and an access once a ScheduleNext has come between them.
+    constexpr bool kNeedsFences = __clang_major__ < 20;
+    if constexpr (kNeedsFences) ScheduleFence();
     if constexpr (Chip::kFamily == Family::kCdna) {  // A fence would also wait for copies to LDS.
       __builtin_amdgcn_fence(__ATOMIC_RELEASE, "singlethread");
       AwaitLds();
@@ -69,6 +72,7 @@ struct AmdDevice : AmdArithmetic, AmdMatrixUnit {
       __builtin_amdgcn_s_barrier();
       __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, QUILT_LDS_SCOPE);
     }
+    if constexpr (kNeedsFences) ScheduleFence();
   }
   // Waves may come to this barrier from different places in the code.
   QUILT_DEVICE static void SyncStaggered() { SyncWorkgroup(); }

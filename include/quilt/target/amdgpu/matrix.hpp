@@ -47,15 +47,15 @@ struct AmdMatrixUnit {
     if constexpr (kType == kFp16) Keep(__builtin_amdgcn_mfma_f32_16x16x32_f16(x, y, Of(acc), 0, 0, 0), acc);
     if constexpr (kType == kBf16) Keep(__builtin_amdgcn_mfma_f32_16x16x32_bf16(x, y, Of(acc), 0, 0, 0), acc);
     if constexpr (kType == kInt8) Keep(__builtin_amdgcn_mfma_i32_16x16x64_i8(x, y, Of(acc), 0, 0, 0), acc);
-    if constexpr (IsFloat8(kType)) MultiplyScaled<kType, kType>(a, 0, b, 0, acc);
+    if constexpr (IsFloat8(kType)) MultiplyScaled<kType, kType, 0, 0>(a, 0, b, 0, acc);
   }
 
-  // Lane l gives, in the low byte of its scale, the E8m0 for row l % 16 and the 32 elements from 32 (l / 16).
+  // Lane l gives, in the named byte of its scale, the E8m0 for row l % 16 and the 32 elements from 32 (l / 16).
   // An Fp4 operand has just those elements, in the first half of its registers.
-  template <DataType kFirst, DataType kSecond, class Operand, class Acc>
+  template <DataType kFirst, DataType kSecond, int kFirstByte, int kSecondByte, class Operand, class Acc>
   QUILT_DEVICE static void MultiplyScaled(const Operand& a, int a_scale, const Operand& b, int b_scale, Acc& acc) {
     Keep(__builtin_amdgcn_mfma_scale_f32_16x16x128_f8f6f4(As<int>(a), As<int>(b), Of(acc), kFormat<kFirst>,
-                                                          kFormat<kSecond>, 0, a_scale, 0, b_scale),
+                                                          kFormat<kSecond>, kFirstByte, a_scale, kSecondByte, b_scale),
          acc);
   }
 

@@ -49,12 +49,12 @@ struct AmdDevice : Device<Traits> {
     return AmdDevice::template Narrow<Half>(value(0), value(1));
   }
 
-  template <DataType kFirst, DataType kSecond, class Acc>
+  template <DataType kFirst, DataType kSecond, int kFirstByte, int kSecondByte, class Acc>
   [[gnu::noinline]] static void MultiplyScaled(const Packed<32>& first, int first_scale, const Packed<32>& second,
                                                int second_scale, Acc& acc, Place place = Place::current()) {
     static const MatrixInstruction kInstruction("cdna4 f8f6f4", DataType::kFp8Ocp);
-    const ScaledOperand left{first, first_scale};
-    const ScaledOperand right{second, second_scale};
+    const ScaledOperand left{first, first_scale >> 8 * kFirstByte & 0xFF};
+    const ScaledOperand right{second, second_scale >> 8 * kSecondByte & 0xFF};
     MatrixRegisters registers{&left, &right, &acc};
     Here().scheduler.Meet(Here().Wave(), Traits::kWaveSize, place, &registers, [&](const std::vector<void*>& lanes) {
       MatrixInstruction::Operand rows;

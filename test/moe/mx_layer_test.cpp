@@ -1,0 +1,29 @@
+// Layers whose activations have power-of-two scales. gfx950 applies those in its matrix instruction.
+#include <gtest/gtest.h>
+
+#include "support/layer_case.hpp"
+
+namespace quilt::test {
+namespace {
+
+template <class T, class Element>
+void RunsOverMxfp4() {
+  if (const Status status = T::CheckDevice(); !status) GTEST_SKIP() << status;
+  const Layer layer = LayerOf<FusedMoe<T, Bf16, Fp4, kMx.b, Mx<Element>>>(kDataTypeOf<Element>, kFp4, kMx);
+  for (const char* preset : {"prefill", "decode"}) MatchesTheReference(layer, 40, 416, 288, {.preset = preset});
+}
+
+TEST(MxLayer, TakesMxfp4Activations) { RunsOverMxfp4<TargetFor<kGfx950>, Fp4>(); }
+TEST(MxLayer, TakesMxfp8Activations) { RunsOverMxfp4<TargetFor<kGfx950>, Fp8<TargetFor<kGfx950>>>(); }
+TEST(MxLayer, DecodesThemWithoutTheInstruction) { RunsOverMxfp4<TargetFor<kSm90>, Fp8<TargetFor<kSm90>>>(); }
+
+TEST(MxLayer, TakesFp8WeightsWithPowersOfTwo) {
+  using T = TargetFor<kGfx950>;
+  if (const Status status = T::CheckDevice(); !status) GTEST_SKIP() << status;
+  const Layer layer = LayerOf<FusedMoe<T, Bf16, Fp8<T>, kPowersOfTwo.b>>(
+      kDataTypeOf<Fp8<T>>, kDataTypeOf<Fp8<T>>, {T::kHasMx ? kPowersOfTwo.a : kBlocks.a, kPowersOfTwo.b});
+  for (const char* preset : {"prefill", ""}) MatchesTheReference(layer, 40, 384, 256, {.preset = preset});
+}
+
+}  // namespace
+}  // namespace quilt::test
