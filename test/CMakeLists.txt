@@ -19,6 +19,7 @@ set(sources
     moe/every_chip_test.cpp
     moe/moe_test.cpp
     moe/mx_layer_test.cpp
+    moe/preshuffled_layer_test.cpp
     partition/nesting_test.cpp
     partition/partitioner_test.cpp
     partition/stream_k_test.cpp

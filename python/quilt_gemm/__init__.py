@@ -5,7 +5,7 @@ from quilt_gemm._convert import ocp_to_fnuz
 from quilt_gemm._fused_moe import fused_moe
 from quilt_gemm._grouped_gemm import grouped_gemm
 from quilt_gemm._listing import backends, presets
-from quilt_gemm._packed import PackedWeights
+from quilt_gemm._packed import PackedWeights, preshuffle
 
 __version__ = "0.2.0"
 
@@ -20,4 +20,5 @@ __all__ = [
     "grouped_gemm",
     "ocp_to_fnuz",
     "presets",
+    "preshuffle",
 ]

@@ -44,7 +44,8 @@ def fused_moe(
     Args:
         x: [tokens, H], float16 or bfloat16; under autocast also float32.
         w13: [experts, 2 I, H], the gates and then the ups. It has the dtype of `x`, or is FP8, or is four-bit weights
-            from `from_gptq` and its kin. With FP8, activations are quantized too, in blocks of 1 x 128.
+            from `from_gptq` and its kin, or comes from `preshuffle`. With FP8, activations are quantized too, in blocks
+            of 1 x 128.
         w2: [experts, H, I], of the same kind.
         topk_weights: [tokens, top_k], floating-point.
         topk_ids: [tokens, top_k], integers. An id that names no expert here, such as -1, is skipped.

@@ -60,7 +60,7 @@ def result_dtype(a: torch.dtype, out_dtype: int, autocast: int) -> torch.dtype:
 class GemmPlan:
     def __init__(self, tensors: Any, fields: Any) -> None:
         *inputs, out = tensors
-        options, packing = Options(*fields[:-4]), Packing(*fields[-4:])
+        options, packing = Options(*fields[:-5]), Packing(*fields[-5:])
         a, a_scale, offsets, counts, b, b_scale, _, order = inputs
         _check_matrices(a, b, packing, options)
         groups, n, _ = packing.shape(b)
@@ -82,13 +82,14 @@ class GemmPlan:
         self.apart = None if out is None else Apart(out, dict(zip(NAMES, inputs, strict=True)))
         self.in_place = out is None or (has_lines(stacked(out)) and not out.is_neg())
         dtype = FLOATS[options.autocast] if options.autocast >= 0 else a.dtype
-        kernel, operands = kernel_for("grouped_gemm", a.device, dtype, quant, self.dtype), Operands(inputs)
+        kernel = kernel_for("grouped_gemm", a.device, dtype, quant, self.dtype, bool(packing.preshuffled))
+        operands = Operands(inputs)
         cast = partial(Tensor.to, dtype=dtype)
         for index, convert in ((OFFSETS, as_int32), (COUNTS, as_int32), (ZERO_POINTS, stacked), (ORDER, stacked)):
             operands.table(index, convert)
         call = Call(
             a=(operands.aligned_matrix if options.batch_invariant else operands.matrix)(A, cast),
-            b=operands.matrix(B, stacked if packing.format else cast),
+            b=operands.matrix(B, stacked if packing.format else cast, bool(packing.preshuffled)),
             a_scale=operands.scales(A_SCALE, a_scales, "none" if packing.format else quant),
             b_scale=operands.scales(B_SCALE, b_scales, quant),
             out=strides_of(

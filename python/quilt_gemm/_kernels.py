@@ -36,21 +36,24 @@ class Kernel:
     inputs: torch.dtype  # of the products' A
     quant: str
     output: torch.dtype
+    preshuffled: bool = False
 
     @property
     def name(self) -> str:
         target = f"simulated_{self.chip}" if self.simulated else self.chip
-        return "-".join([self.function, target, _TYPES[self.inputs], self.quant, _TYPES[self.output]]).lower()
+        quant = self.quant + "_preshuffled" * self.preshuffled
+        return "-".join([self.function, target, _TYPES[self.inputs], quant, _TYPES[self.output]]).lower()
 
     def source(self, file: int, files: int) -> str:
         """Return one of the `files` sources that make up the library. The first also has its functions."""
         chip = "Sm90" if self.chip == "sm_90a" else self.chip.capitalize()
         target = f"Simulated<{chip}>" if self.simulated else chip
         (weights, scales), inputs, output = QUANTS[self.quant], _TYPES[self.inputs], _TYPES[self.output]
+        weights = f"Preshuffled<{inputs}>" if self.preshuffled else weights or inputs
         if self.function == "fused_moe":
-            entry = f"FusedMoe<Chip, {output}, {weights or inputs}, kQuant.b{_LAYER_INPUTS.get(self.quant, '')}>"
+            entry = f"FusedMoe<Chip, {output}, {weights}, kQuant.b{_LAYER_INPUTS.get(self.quant, '')}>"
         else:
-            entry = f"GroupedGemm<Chip, {inputs}, {weights or inputs}, {output}, kQuant.a, kQuant.b>"
+            entry = f"GroupedGemm<Chip, {inputs}, {weights}, {output}, kQuant.a, kQuant.b>"
         lines = [
             f'#include "{self.function}.hpp"',
             "using namespace quilt;",
@@ -75,9 +78,11 @@ def keeps_e8m0(*scales: torch.Tensor) -> bool:
     return all(scale.dtype in E8M0 and (not scale.is_cuda or bool(torch.version.hip)) for scale in scales)
 
 
-def kernel_for(function: str, device: torch.device, inputs: torch.dtype, quant: str, output: torch.dtype) -> Kernel:
+def kernel_for(
+    function: str, device: torch.device, inputs: torch.dtype, quant: str, output: torch.dtype, preshuffled: bool = False
+) -> Kernel:
     if device.type == "cpu":
-        return Kernel(function, SIMULATED[inputs == _FNUZ], True, inputs, quant, output)
+        return Kernel(function, SIMULATED[inputs == _FNUZ], True, inputs, quant, output, preshuffled)
     if device.type != "cuda":
         raise ValueError(f"the tensors are on a {device.type} device, for which quilt_gemm has no back end")
     if (chip := chip_of(device)) not in GPUS:
@@ -85,4 +90,4 @@ def kernel_for(function: str, device: torch.device, inputs: torch.dtype, quant: 
     if inputs in FP8 and FLAVOURS.get(chip, inputs) != inputs:
         hint = "; convert it with quilt_gemm.ocp_to_fnuz" * (inputs == _OCP)
         raise ValueError(f"{inputs} is the wrong flavour of FP8 for {chip}, which reads {FLAVOURS[chip]}{hint}")
-    return Kernel(function, chip, False, inputs, quant, output)
+    return Kernel(function, chip, False, inputs, quant, output, preshuffled)

@@ -64,7 +64,7 @@ class Call(ctypes.Structure):
 
 class LayerPlan:
     def __init__(self, tensors: Any, fields: Any) -> None:
-        options, up, down = Options(*fields[:-8]), Packing(*fields[-8:-4]), Packing(*fields[-4:])
+        options, up, down = Options(*fields[:-10]), Packing(*fields[-10:-5]), Packing(*fields[-5:])
         x, topk_ids, topk_weights, expert_map, w13, w13_scale, _, _, w13_bias, w2, w2_scale, _, _, w2_bias = tensors
         start = options.shard_start if options.shard_start >= 0 else None
         _check_dtypes(x, w13, w2, up, down, cast=options.autocast >= 0)
@@ -96,7 +96,8 @@ class LayerPlan:
         self.dtype = FLOATS[options.autocast] if options.autocast >= 0 else x.dtype
         self.allocate = allocator(self.dtype, x.device)
         self.inputs = w13.dtype if w13.dtype in FP8 else self.dtype
-        kernel, operands = kernel_for("fused_moe", x.device, self.inputs, quant, self.dtype), Operands(tensors)
+        kernel = kernel_for("fused_moe", x.device, self.inputs, quant, self.dtype, bool(up.preshuffled))
+        operands = Operands(tensors)
         cast = partial(Tensor.to, dtype=self.dtype)
 
         def describe(first: int, packing: Packing, scales: Convert | None) -> WeightSizes:
@@ -104,7 +105,7 @@ class LayerPlan:
             for index, convert in ((first + 2, stacked), (first + 3, stacked), (first + 4, cast)):
                 operands.table(index, convert)
             return WeightSizes(
-                values=operands.matrix(first, cast if values.dtype in FLOATS else stacked),
+                values=operands.matrix(first, cast if values.dtype in FLOATS else stacked, bool(packing.preshuffled)),
                 scales=operands.scales(first + 1, scales, quant),
                 order_length=0 if order is None else order.shape[1],
                 **packing.scale_block(scale),

@@ -37,8 +37,9 @@ class Operands:
         self.tensors = list(tensors)
         self.copies: list[tuple[int, Convert]] = []
 
-    def matrix(self, index: int, convert: Convert) -> Strides:
-        return strides_of(self._take(index, lambda tensor: _in_lines(stacked(convert(tensor)))))
+    def matrix(self, index: int, convert: Convert, contiguous: bool = False) -> Strides:
+        arrange: Convert = Tensor.contiguous if contiguous else _in_lines
+        return strides_of(self._take(index, lambda tensor: arrange(stacked(convert(tensor)))))
 
     def aligned_matrix(self, index: int, convert: Convert) -> Strides:
         """Every row starts on a multiple of 16 bytes, however many there are."""

@@ -1,4 +1,4 @@
-"""PackedWeights: four-bit weights as the kernels read them. docs/four_bit.md gives the format."""
+"""PackedWeights: four-bit or preshuffled weights as the kernels read them. docs/four_bit.md gives the format."""
 
 import copy
 from collections.abc import Callable, Mapping
@@ -7,25 +7,25 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from quilt_gemm._checks import MAX_EXTENT, check_tensor
+from quilt_gemm._checks import FP8, HALVES, MAX_EXTENT, check_tensor
 from quilt_gemm._dtypes import FLOATS, as_float32
 from quilt_gemm._nibbles import row_bytes, unpack
 
 _VERSION = 1
-FORMATS = ("int4", "mxfp4")
+FORMATS = ("int4", "mxfp4", "preshuffled")
 _TENSORS = ("values", "scales", "zero_points", "order")
 _FP4 = (0, 0.5, 1, 1.5, 2, 3, 4, 6)
 
 
 class PackedWeights(torch.nn.Module):
-    """The weights of a stack of experts, for `grouped_gemm` and `fused_moe`. `from_gptq` and its kin make them.
+    """The weights of a stack of experts, for `grouped_gemm` and `fused_moe`. `preshuffle` and `from_*` make them.
 
     The layout is the same on every device and target. As part of a module they are saved, loaded, moved and copied
     with it, but never cast to another dtype.
     """
 
     values: Tensor
-    scales: Tensor
+    scales: Tensor | None
     zero_points: Tensor | None
     order: Tensor | None
 
@@ -36,7 +36,7 @@ class PackedWeights(torch.nn.Module):
         slack: int,
         block: int,
         values: Tensor,
-        scales: Tensor,
+        scales: Tensor | None = None,
         zero_points: Tensor | None = None,
         order: Tensor | None = None,
     ) -> None:
@@ -78,6 +78,8 @@ class PackedWeights(torch.nn.Module):
 
     def dequantize(self) -> Tensor:
         """Return the checkpoint's weights as float32 [groups, N, K], for checking results."""
+        if self.scales is None:
+            return _swap(self.values.float(), self.values.element_size(), shuffled=True)
         depth = self.k if self.order is None else self.order.shape[1]
         codes, owners = unpack(self.values)[..., :depth], torch.arange(depth, device=self.device) // self.block
         if self.format == "mxfp4":
@@ -101,7 +103,11 @@ class PackedWeights(torch.nn.Module):
         if len(header) != 6 or header[0] not in range(len(FORMATS)):
             raise ValueError(f"header ({header}) names no layout of version {_VERSION}")
         layout, k, slack, block, *optional = header
-        names = [name for name, present in zip(_TENSORS, [True, True, *optional], strict=True) if present]
+        names = [
+            name
+            for name, present in zip(_TENSORS, [True, FORMATS[layout] != "preshuffled", *optional], strict=True)
+            if present
+        ]
         if missing := [name for name in names if name not in state]:
             raise ValueError(f"{missing[0]} is missing")
         if unnamed := [name for name in _TENSORS if name not in names and state.get(name) is not None]:
@@ -182,16 +188,54 @@ class PackedWeights(torch.nn.Module):
         self._adopt(saved)
 
 
+def preshuffle(weights: Tensor) -> PackedWeights:
+    """Reorder [groups, N, K] weights of 8 or 16 bits, once, so that AMD's kernels load them past LDS.
+
+    Their scales stay as they are. On an H100 plain weights are the ones to use.
+
+    Raises:
+        ValueError: the dtype is wrong, N is no multiple of 16, or a row is no multiple of 16 bytes.
+    """
+    _check_panels("weights", weights)
+    size = weights.element_size()
+    values = _swap(weights.detach().view(torch.uint8 if size == 1 else torch.int16), size, shuffled=False)
+    return PackedWeights("preshuffled", weights.shape[2], 0, 0, values.view(weights.dtype))
+
+
+def _swap(values: Tensor, size: int, shuffled: bool) -> Tensor:
+    """Exchange the 16 rows of each panel with its chunks of 16 bytes. `size` is that of a stored element."""
+    groups, n, k = values.shape
+    sides = (k * size // 16, 16) if shuffled else (16, k * size // 16)
+    panels = values.reshape(groups, n // 16, *sides, 16 // size).transpose(2, 3)
+    return panels.clone(memory_format=torch.contiguous_format).view(groups, n, k)
+
+
+def _check_panels(name: str, values: Tensor) -> None:
+    check_tensor(name, values, [*FP8, *HALVES])
+    if values.dim() != 3 or values.shape[1] % 16 or values.shape[2] * values.element_size() % 16:
+        raise ValueError(
+            f"{name} has shape {list(values.shape)}, but must be [groups, N, K], with N a multiple of 16 and K of "
+            f"{16 // values.element_size()}"
+        )
+
+
 def _check_layout(
     format: str,
     k: int,
     slack: int,
     block: int,
     values: Tensor,
-    scales: Tensor,
+    scales: Tensor | None,
     zero_points: Tensor | None,
     order: Tensor | None,
 ) -> None:
+    if format == "preshuffled":
+        _check_panels("values", values)
+        if (k, slack, block) != (values.shape[2], 0, 0) or any(
+            part is not None for part in (scales, zero_points, order)
+        ):
+            raise ValueError(f"preshuffled weights have only values, and those have K = {values.shape[2]}, not {k}")
+        return
     mx = format == "mxfp4"
     blocks_allowed = [32] if mx else [1 << shift for shift in range(5, 31)]
     if format not in FORMATS or block not in blocks_allowed or not 0 <= slack < min(k, 8) or k > MAX_EXTENT:
@@ -207,15 +251,10 @@ def _check_layout(
         check_tensor("order", order, [torch.int32], like, [[groups, max(depth, k)]])
     blocks = -(-depth // block)
     check_tensor("values", values, [torch.uint8], like, [[groups, n, row_bytes(depth)]])
-    check_tensor(
-        "scales",
-        scales,
-        [torch.uint8] if mx else FLOATS,
-        like,
-        [[groups, n, blocks] if mx else [groups, blocks, n]],
-    )
+    shape = [groups, n, blocks] if mx else [groups, blocks, n]
+    check_tensor("scales", scales, [torch.uint8] if mx else FLOATS, like, [shape])
     if zero_points is not None:
-        check_tensor("zero_points", zero_points, [torch.int8], like, [scales.shape])
+        check_tensor("zero_points", zero_points, [torch.int8], like, [shape])
     if values.is_meta:
         return
     if zero_points is not None and ((zero_points < -8) | (zero_points > 7)).any():

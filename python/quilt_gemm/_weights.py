@@ -10,17 +10,20 @@ from quilt_gemm._packed import FORMATS, PackedWeights
 
 
 class Packing(NamedTuple):
-    """All are 0 for weights that are not packed."""
+    """All are 0 for plain weights, and all but the last for preshuffled ones."""
 
     format: int = 0  # the index in FORMATS, plus 1
     k: int = 0
     slack: int = 0
     block: int = 0
+    preshuffled: int = 0
 
     def kind(self, values: object) -> str:
         if self.format:
             return FORMATS[self.format - 1]
-        return str(values.dtype) if isinstance(values, Tensor) else type(values).__name__
+        return "preshuffled " * self.preshuffled + (
+            str(values.dtype) if isinstance(values, Tensor) else type(values).__name__
+        )
 
     def shape(self, values: Tensor) -> tuple[int, ...]:
         return (*values.shape[:2], self.k) if self.format else tuple(values.shape)
@@ -41,7 +44,7 @@ class Packing(NamedTuple):
         return {"scale_block": self.block, "scale_type": FLOATS.index(scales.dtype)}
 
 
-_PLAIN = tuple(Packing())
+_PLAIN, _PRESHUFFLED = tuple(Packing()), tuple(Packing(preshuffled=1))
 
 
 def take_apart(
@@ -50,9 +53,11 @@ def take_apart(
     """Return the values, scales, zero points and order, and the fields of a Packing. `scale` is the argument `name`."""
     if not isinstance(weights, PackedWeights):
         return (weights, scale, None, None), _PLAIN
+    if weights.format == "preshuffled":
+        return (weights.parts()[0], scale, None, None), _PRESHUFFLED
     if scale is not None:
         raise ValueError(f"{name} goes with FP8, but four-bit weights have their own scales")
-    return weights.parts(), (FORMATS.index(weights.format) + 1, weights.k, weights.slack, weights.block)
+    return weights.parts(), (FORMATS.index(weights.format) + 1, weights.k, weights.slack, weights.block, 0)
 
 
 def dtype_index(dtype: torch.dtype | None) -> int:

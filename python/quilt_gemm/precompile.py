@@ -12,7 +12,7 @@ import torch
 
 from quilt_gemm._cache import cache_folder, store
 from quilt_gemm._checks import FP8
-from quilt_gemm._kernels import FLAVOURS, GPUS, SIMULATED, Kernel, chip_of
+from quilt_gemm._kernels import FLAVOURS, GPUS, QUANTS, SIMULATED, Kernel, chip_of
 from quilt_gemm._layer_plan import ACTIVATION_FORMATS
 
 _DTYPES = {"bfloat16": torch.bfloat16, "float16": torch.float16}
@@ -59,14 +59,17 @@ def quants_of(config: dict[str, Any]) -> list[str]:
     return list(dict.fromkeys(quants))
 
 
-def kernels_of(quant: str, dtype: torch.dtype, chip: str, activation_formats: list[str]) -> Iterator[Kernel]:
+def kernels_of(
+    quant: str, dtype: torch.dtype, chip: str, activation_formats: list[str], preshuffled: bool
+) -> Iterator[Kernel]:
     target = (SIMULATED[0], True) if chip == "cpu" else (chip, False)
     if quant == "blocks_e8m0" and chip == "sm_90a":
         return
     inputs = FLAVOURS.get(target[0], FP8[0]) if quant in ("blocks", "blocks_e8m0", "rowcol", "tensor") else dtype
-    yield Kernel("grouped_gemm", *target, inputs, quant, torch.bfloat16 if inputs in FP8 else dtype)
+    preshuffled = preshuffled and QUANTS[quant][0] is None
+    yield Kernel("grouped_gemm", *target, inputs, quant, torch.bfloat16 if inputs in FP8 else dtype, preshuffled)
     if quant != "tensor":  # the layer takes those as scales of channels
-        yield Kernel("fused_moe", *target, inputs, quant, dtype)
+        yield Kernel("fused_moe", *target, inputs, quant, dtype, preshuffled)
     if quant == "mxfp4":
         yield from (Kernel("fused_moe", *target, inputs, f"{narrow}_by_mxfp4", dtype) for narrow in activation_formats)
 
@@ -76,7 +79,10 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("model", help="a config.json, a folder that has one, or a name on the Hugging Face hub")
     parser.add_argument("--chips", nargs="+", choices=[*GPUS, "cpu"], help="by default this machine's GPU")
     parser.add_argument("--dtypes", nargs="+", choices=_DTYPES, help="of the activations; by default the model's")
-    parser.add_argument("--activation-formats", nargs="+", choices=ACTIVATION_FORMATS[1:], default=[], help="for MXFP4 weights")
+    parser.add_argument(
+        "--activation-formats", nargs="+", choices=ACTIVATION_FORMATS[1:], default=[], help="for MXFP4 weights"
+    )
+    parser.add_argument("--preshuffled", action="store_true", help="for weights of 8 or 16 bits from preshuffle")
     args = parser.parse_args(arguments)
     if not args.chips and not (torch.cuda.is_available() and chip_of(torch.device("cuda")) in GPUS):
         parser.error("this machine has no GPU that Quilt knows, so give --chips")
@@ -87,7 +93,10 @@ def main(arguments: list[str] | None = None) -> None:
             raise ValueError(f"the model's dtype is {names[0]}, so give --dtypes")
         chips = args.chips or [chip_of(torch.device("cuda"))]
         kernels = [
-            kernels_of(quant, _DTYPES[name], chip, args.activation_formats) for quant in quants_of(config) for name in names for chip in chips
+            kernels_of(quant, _DTYPES[name], chip, args.activation_formats, args.preshuffled)
+            for quant in quants_of(config)
+            for name in names
+            for chip in chips
         ]
         with ThreadPoolExecutor(2) as pool:  # one kernel's files may leave cores idle
             paths = list(pool.map(store, dict.fromkeys(kernel for some in kernels for kernel in some)))

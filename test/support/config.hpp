@@ -147,7 +147,9 @@ enum Named {
   kFirstNarrowPreset = kFirstPreset + 9 * kSm90,
   // Then, for gfx950 alone, the third of MXFP8 by MXFP4, and three each for MXFP4 by MXFP4 and for powers of two.
   kFirstMxPreset = kFirstNarrowPreset + 6 * kSm90,
-  kSubjectCount = kFirstMxPreset + 7,
+  // Then, with preshuffled weights, the three regimes of the first three kinds, which gfx942 and gfx950 take in turn.
+  kFirstPreshuffledPreset = kFirstMxPreset + 7,
+  kSubjectCount = kFirstPreshuffledPreset + 9,
 };
 
 }  // namespace quilt::test

@@ -130,6 +130,19 @@ void RegisterMxPreset() {
   }
 }
 
+template <int kIndex>
+void RegisterPreshuffledPreset() {
+  using T = TargetFor<kIndex % 2 == 0 ? kGfx942 : kGfx950>;
+  if constexpr (kInThisPass<T> && !T::kHasTma) {
+    using Element = std::conditional_t<(kIndex < 6), Fp8<T>, Bf16>;
+    constexpr QuantType kQuant = std::array{QuantType::RowColQuant, kBlocks, QuantType::NoQuant}[kIndex / 3];
+    using Tuned = TunedGemm<T, Element, Preshuffled<Element>, Bf16, kQuant>;
+    Register<typename Tuned::template Kernel<kIndex % 3>, kOffsets>(SubjectAt(kFirstPreshuffledPreset + kIndex), 3);
+  } else {
+    SubjectAt(kFirstPreshuffledPreset + kIndex).absent = "this build has no AMD chip";
+  }
+}
+
 template <int kIndex, int kEnd, int kShards>
 bool RegisterShard() {
   if constexpr (kIndex < kEnd) {
@@ -137,8 +150,10 @@ bool RegisterShard() {
       RegisterConfig<kIndex>();
     } else if constexpr (kIndex < kFirstMxPreset) {
       RegisterPreset<kIndex - kFirstPreset>();
-    } else {
+    } else if constexpr (kIndex < kFirstPreshuffledPreset) {
       RegisterMxPreset<kIndex - kFirstMxPreset>();
+    } else {
+      RegisterPreshuffledPreset<kIndex - kFirstPreshuffledPreset>();
     }
     RegisterShard<kIndex + kShards, kEnd, kShards>();
   }

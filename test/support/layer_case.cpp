@@ -28,6 +28,12 @@ struct Weights {
     return y;
   }
 
+  HostTensor Stored(bool preshuffled) const {
+    if (!preshuffled) return values;
+    return PreshuffleB(
+        HostTensor(values.type(), values.columns(), values.rows()).Fill([&](auto k, auto n) { return values(n, k); }));
+  }
+
   int rows;
   ScaleBlock block;
   HostTensor values;
@@ -78,8 +84,8 @@ void MatchesTheReference(const Layer& layer, int tokens, int hidden, int width, 
                     {upload(ids), static_cast<float*>(upload(weights)), tokens, 2, kExperts},
                     hidden,
                     width,
-                    {upload(w13.values), upload(w13.scales)},
-                    {upload(w2.values), upload(w2.scales)}};
+                    {upload(w13.Stored(layer.preshuffled)), upload(w13.scales)},
+                    {upload(w2.Stored(layer.preshuffled)), upload(w2.scales)}};
   HostTensor out(kBf16, tokens, hidden);
   const Buffer device_out(out);
   const Buffer workspace(std::vector<std::uint8_t>(layer.workspace_size(args), 0xFF));

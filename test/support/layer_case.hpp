@@ -12,6 +12,7 @@ struct Layer {
   QuantType quant;
   std::size_t (*workspace_size)(const FusedMoeArgs&);
   Status (*launch)(FusedMoeArgs, Workspace, Stream, const TuningOptions&);
+  bool preshuffled = false;
 };
 
 template <class Moe>

@@ -24,6 +24,9 @@ KINDS = {
     "mxfp4": "Bf16, Fp4, Bf16, QuantType::BQuantMx",
     "mx": "Fp8<T>, Fp4, Bf16, QuantType::ABQuantMx",
     "fp8_mx": "Fp8<T>, Fp4, Bf16, QuantType::BQuantMx",  # on gfx950, A's scale is a constant in the instruction
+    "pre_blocks": "Fp8<T>, Preshuffled<Fp8<T>>, Bf16, QuantType::ABQuantGrouped",
+    "pre_rowcol": "Fp8<T>, Preshuffled<Fp8<T>>, Bf16, QuantType::RowColQuant",
+    "pre_bf16": "Bf16, Preshuffled<Bf16>, Bf16, QuantType::NoQuant",
     "mx4": "Fp4, Fp4, Bf16, QuantType::ABQuantMx",
     "e8m0": "Fp8<T>, Fp8<T>, Bf16, QuantType{{1, 128, DataType::kE8m0}, {128, 128, DataType::kE8m0}}",
 }
@@ -31,6 +34,7 @@ LAYERS = {
     "layer_blocks": "Bf16, Fp8<T>, ScaleBlock{128, 128}",
     "layer_channels": "Bf16, Fp8<T>, ScaleBlock{1, ScaleBlock::kWhole}",
     "layer_bf16": "Bf16",
+    "layer_pre": "Bf16, Preshuffled<Fp8<T>>, ScaleBlock{128, 128}",
     "layer_int4": "Fp16, Int4, ScaleBlock{1, 128, DataType::kFp16}",
     "layer_mxfp4": "Bf16, Fp4, QuantType::BQuantMx.b",
 }
@@ -41,7 +45,7 @@ GFX950_LAYERS = {
 }
 REGIMES = ("prefill", "batch", "decode")
 HEADER = (
-    f"{'chip':<8}{'preset':<16}{'VGPRs':>6}{'SGPRs':>6}{'LDS':>7}{'waves':>6}{'scratch':>8}{'matrix':>7}  "
+    f"{'chip':<8}{'preset':<19}{'VGPRs':>6}{'SGPRs':>6}{'LDS':>7}{'waves':>6}{'scratch':>8}{'matrix':>7}  "
     f"{'instruction':<30}{'vector':>7}{'LDS':>7}{'global':>7}{'scalar':>7}{'all':>7}{'budget':>7}"
 )
 LEGEND = "Waves are those on a SIMD. Matrix counts the main loop's; the columns after it are for each of those."
@@ -76,7 +80,7 @@ def describe(unit: Unit, path: Path, listing: str) -> tuple[str, list[str]]:
     """Return the unit's line of the table and its main loop. A layer's has the most that any of its kernels takes."""
     kernels = machine_code.resources(path)
     most = machine_code.Resources(*map(max, zip(*map(astuple, kernels), strict=True)))
-    line = f"{unit.chip:<8}{unit.name:<16}{most.vector_registers:6}{most.scalar_registers:6}{most.lds_bytes:7}"
+    line = f"{unit.chip:<8}{unit.name:<19}{most.vector_registers:6}{most.scalar_registers:6}{most.lds_bytes:7}"
     if unit.budget is None:
         return f"{line}{most.scratch_bytes:14}  in {len(kernels)} kernels", []
     loop = machine_code.main_loop(machine_code.kernels(listing)[-1])

@@ -14,18 +14,17 @@ template <class Weight>
 inline constexpr ScaleBlock kScalesOf = {};
 template <IsWeightFormat Weight>
 inline constexpr ScaleBlock kScalesOf<Weight> = Weight::kScales;
+template <class Weight>
+inline constexpr ScaleBlock kScalesOf<Preshuffled<Weight>> = kScalesOf<Weight>;
 
-// With 8-bit weights the products' A has 8 bits too. Its scales are powers of two if the matrix instruction can then
-// apply both operands'.
-template <class T, class Element, class Weight, ScaleBlock kWeightScales>
-using DefaultInput = std::conditional_t<
-    !IsFloat8(kDataTypeOf<Weight>), Element,
-    std::conditional_t<T::kHasMx && kWeightScales.type == DataType::kE8m0 && kWeightScales.VariesAlongK(),
-                       Mx<ElementOf<kDataTypeOf<Weight>>, kQuantizedBlock>, ElementOf<kDataTypeOf<Weight>>>>;
-
-// A layer has two products.
-template <class T, class Element, class Weight, ScaleBlock kWeightScales, class Stored>
+// A layer has two products. With 8-bit weights their A has 8 bits too, and its scales are powers of two if the matrix
+// instruction can then apply both operands'.
+template <class T, class Element, class Weight, ScaleBlock kWeightScales, class Activations>
 struct LayerProducts {
+  using Byte = ElementOf<kDataTypeOf<Unshuffled<Weight>>>;
+  static constexpr bool kPowers = T::kHasMx && kWeightScales.type == DataType::kE8m0 && kWeightScales.VariesAlongK();
+  using Stored = std::conditional_t<IsFloat8(kDataTypeOf<Byte>),
+                                    std::conditional_t<kPowers, Mx<Byte, kQuantizedBlock>, Byte>, Activations>;
   static constexpr QuantType kQuant = {StoredAs<Stored>::kScales, kWeightScales};
   using Input = typename StoredAs<Stored>::Element;
   using Up = PresetGemm<T, Input, Weight, Element, kQuant, true>;
@@ -38,23 +37,26 @@ struct LayerProducts {
 //   an 8-bit float  {128, 128} for blocks, {1, kWhole} for channels, or {kWhole, kWhole} for tensors, of which w13 has
 //                   two for each expert. Activations are then quantized, with a scale for each 1 x 128.
 //   Int4, Fp4       as in docs/four_bit.md
-// `Input` is what the products multiply the weights by. MXFP4 weights also take Mx<Fp8<T>> and Mx<Fp4>.
+// Weights of 8 or 16 bits may be Preshuffled.
+// With MXFP4 weights, `Activations` may be Mx<Fp8<T>> or Mx<Fp4>, to which both products' inputs are then quantized.
 template <Target T, class Element, class Weight = Element, ScaleBlock kWeightScales = detail::kScalesOf<Weight>,
-          class Input = detail::DefaultInput<T, Element, Weight, kWeightScales>>
+          class Activations = Element>
 class FusedMoe {
-  static constexpr bool kFp8 = detail::IsFloat8(kDataTypeOf<Weight>);
-  static constexpr bool kFourBit = detail::IsFourBit(kDataTypeOf<Weight>);
+  using Plain = detail::Unshuffled<Weight>;
+  static constexpr bool kFp8 = detail::IsFloat8(kDataTypeOf<Plain>);
+  static constexpr bool kFourBit = detail::IsFourBit(kDataTypeOf<Plain>);
   static_assert(sizeof(Element) == 2, "FusedMoe's activations are Bf16 or Fp16");
-  static_assert(kFp8 || kFourBit ? kWeightScales.Exists() : std::is_same_v<Element, Weight> && !kWeightScales.Exists(),
+  static_assert(kFp8 || kFourBit ? kWeightScales.Exists() : std::is_same_v<Element, Plain> && !kWeightScales.Exists(),
                 "FusedMoe's weights have the activations' type and no scales, or else 8 or 4 bits and a ScaleBlock");
 
-  static_assert(std::is_same_v<Input, detail::DefaultInput<T, Element, Weight, kWeightScales>> ||
-                    (kDataTypeOf<Weight> == DataType::kFp4 &&
-                     detail::StoredAs<Input>::kScales == QuantType::ABQuantMx.a),
-                "FusedMoe's Input is its default, or with MXFP4 weights Mx<Fp8<T>> or Mx<Fp4>");
-  static constexpr bool kReorders = kFourBit && std::is_same_v<Input, Element>;
+  static_assert(std::is_same_v<Activations, Element> ||
+                    (kDataTypeOf<Plain> == DataType::kFp4 &&
+                     detail::StoredAs<Activations>::kScales == QuantType::ABQuantMx.a),
+                "FusedMoe's Activations are its Element, or with MXFP4 weights Mx<Fp8<T>> or Mx<Fp4>");
+  static constexpr bool kReorders = kFourBit && std::is_same_v<Activations, Element>;
 
-  using Products = detail::LayerProducts<T, Element, Weight, kWeightScales, Input>;
+  using Products = detail::LayerProducts<T, Element, Weight, kWeightScales, Activations>;
+  using Input = typename Products::Stored;
   using Up = typename Products::Up;
   using Intermediate = detail::LayerIntermediate<Element>;
   using Down = typename Products::Down;
@@ -229,6 +231,8 @@ class FusedMoe {
                              "kSeparate if gates and ups were quantized apart, or kJoint if as one matrix");
     if (kRowBlocks && !args.interleaved && args.w13_blocks == GateUpBlocks::kJoint && Lead(args) != 0)
       return detail::Unsupported("a w13 that was quantized as one matrix cannot be a shard that starts inside a block");
+    if (detail::kIsPreshuffled<Weight> && Lead(args) != 0)
+      return detail::Unsupported("preshuffled weights cannot be a shard that starts inside a block");
     if (args.w2.bias != nullptr && args.shard_start.value_or(0) != 0)
       return detail::Invalid("w2.bias would count once for each shard; give it only to the shard that starts at 0");
     return {};

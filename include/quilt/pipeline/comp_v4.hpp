@@ -11,6 +11,7 @@ struct CompV4Pipeline : PipelineBase<Problem, CompV4Pipeline<Problem, kScheduler
   static constexpr std::string_view kName = "compv4";
   static constexpr int kLdsBuffers = 2;
   static constexpr bool kMayGoDirect = true;
+  static constexpr bool kRefills = true;
 
   template <class Source, class Mma, class Buffers>
   QUILT_DEVICE static void Run(const Source& source, Mma& mma, Buffers& buffers) {
@@ -28,6 +29,7 @@ struct CompV4Pipeline : PipelineBase<Problem, CompV4Pipeline<Problem, kScheduler
     source.Reload(staged, 1);
     source.Write(staged, odd);
     source.Reload(staged, 2);
+    source.Refill(odd, 1);
     source.Settle();
     T::SyncWorkgroup();
     auto current = mma.Fetch(even, 0);
@@ -52,6 +54,7 @@ struct CompV4Pipeline : PipelineBase<Problem, CompV4Pipeline<Problem, kScheduler
       Schedule::template Spread<Source::kLoads, kHalfPart, Kind::kLdsWrite, Kind::kGlobalRead>();
       Schedule::template Spread<kReads, kHalfPart, Kind::kLdsRead>();
       T::ScheduleFence();
+      source.Refill(stage, k + 2);
     };
     QUILT_NO_UNROLL
     for (int k = 0; k + 1 < source.steps(); k += 2) {  // two at a time, so that addresses in LDS are constants

@@ -19,6 +19,7 @@ struct PipelineBase {
   static constexpr bool kValid = true;
   static constexpr bool kStreams = true;
   static constexpr bool kMayGoDirect = false;  // writes may take a step to land, and Run calls source.Settle()
+  static constexpr bool kRefills = false;      // Run calls source.Refill() for every step but the first
   static constexpr int kThreads = Problem::kWaves * T::kWaveSize;
   static constexpr int kWaveGroups = 1;
 
@@ -26,7 +27,7 @@ struct PipelineBase {
   class Roles {
     using Wave = detail::WaveTile<Numerics>;
     using Acc = typename Wave::Acc;
-    using Source = detail::StepSource<Numerics, Pipeline::kStreams, Pipeline::kMayGoDirect>;
+    using Source = detail::StepSource<Numerics, Pipeline::kStreams, Pipeline::kMayGoDirect, Pipeline::kRefills>;
     using Buffers = detail::Array<typename Source::Lds, Pipeline::kLdsBuffers>;
     using Staged = typename Epilogue::template Staged<Problem::kTileM>;
     // A larger accumulator leaves the epilogue no registers for a step.

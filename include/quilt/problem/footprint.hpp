@@ -103,7 +103,7 @@ QUILT_LAMBDA constexpr Sides SidesOf(const GemmFormat& format, const Group& grou
     case kB:
       if (!options.preshuffled_b)
         return oriented(options.b_layout == Layout::kRowMajor, depth(format.b, group.skip_K), n);
-      return {{RoundUp(group.N, PreshuffledFormat::kPanel), "the padded N"},
+      return {{RoundUp(n.size, PreshuffledFormat::kPanel), "the padded N"},
               {RoundUp(group.K, kChunkBytes / SizeOf(format.b)), "the padded K"}};
     case kE:
       if (IsFourBit(format.c)) return {e_m, {BytesOf(format.c, e_n.size), "the bytes of a row"}};

@@ -129,8 +129,8 @@ struct GemmProblem {
              !kPreshuffled || (kAType == kBType && !kFourBitB && kGemmOptions.b_layout == Layout::kColumnMajor));
   QUILT_RULE(kCanGather, "gather_a needs a row-major A that is not sparse",
              !kGemmOptions.gather_a || (kGemmOptions.a_layout == Layout::kRowMajor && !kSparse));
-  QUILT_RULE(kCanGate, "gated needs the default b_layout, and no preshuffled_b",
-             !kGemmOptions.gated || (kGemmOptions.b_layout == Layout::kColumnMajor && !kPreshuffled));
+  QUILT_RULE(kCanGate, "gated needs the default b_layout",
+             !kGemmOptions.gated || kGemmOptions.b_layout == Layout::kColumnMajor);
 
  public:
   static constexpr bool kValid = kBuildable && kTypesMatch && kRightFlavour && kWideOutput && kWaveGrid &&

@@ -3,7 +3,22 @@
 
 #include "quilt/core/core.hpp"
 
-namespace quilt::detail {
+namespace quilt {
+
+// TunedGemm and FusedMoe take this for B's type if PreshuffleB made it.
+template <class Weight>
+struct Preshuffled {};
+
+namespace detail {
+
+template <class Weight>
+struct Unshuffle : std::type_identity<Weight> {};
+template <class Weight>
+struct Unshuffle<Preshuffled<Weight>> : std::type_identity<Weight> {};
+template <class Weight>
+using Unshuffled = typename Unshuffle<Weight>::type;
+template <class Weight>
+inline constexpr bool kIsPreshuffled = !std::is_same_v<Weight, Unshuffled<Weight>>;
 
 // A preshuffled B has panels of 16 columns. A panel holds the first 16 bytes of each of its columns, then the next 16
 // of each, and so on, so a wave's fragment is one contiguous read. Zeros pad N to 16 columns and K to 16 bytes.
@@ -30,4 +45,5 @@ struct SparseFormat {
   }
 };
 
-}  // namespace quilt::detail
+}  // namespace detail
+}  // namespace quilt

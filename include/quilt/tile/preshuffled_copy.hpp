@@ -19,6 +19,7 @@ class PreshuffledCopy {
   static constexpr int kWordBytes = Atom::kMovesMatrices ? 4 : Wave::kRunBytes;
   static constexpr int kWords = Wave::kLaneBytes / kWordBytes;
   using Word = Packed<kWordBytes>;
+  static constexpr int kLaneColumns = Atom::kMovesMatrices ? 2 : 1;  // of each fragment, 8 apart
 
  public:
   struct Tile {};
@@ -32,7 +33,7 @@ class PreshuffledCopy {
       : global_(group, work),
         columns_(wave.columns),
         first_byte_(wave.FirstK() * Global::kSize),
-        window_(Corner(), [&](int index) QUILT_LAMBDA { return Panel(index) + InPanel(0, 0); }) {}
+        window_(Corner(), [&](int place) QUILT_LAMBDA { return Start(place); }) {}
 
   QUILT_DEVICE bool CanStream() const {
     return decltype(window_)::Reaches(RoundUp(global_.rows.span, kPanel) * global_.stride_bytes);
@@ -41,15 +42,16 @@ class PreshuffledCopy {
   QUILT_DEVICE Staged LoadCarefully(int k) const {
     return Gather([&](int deep, int index, int word) QUILT_LAMBDA {
       if (k + Byte(deep, word) / Global::kSize >= global_.end_k) return Word{};
-      return T::LoadGlobal(reinterpret_cast<const Word*>(Corner() + Panel(index) + Advance(k) + InPanel(deep, word)));
+      return T::LoadGlobal(
+          reinterpret_cast<const Word*>(Corner() + Start(Place(index, word)) + Advance(k) + Further(deep, word)));
     });
   }
 
   QUILT_DEVICE Staged Load(const Step& step) const {
     return Gather([&](int deep, int index, int word) QUILT_LAMBDA {
-      const std::int64_t same_in_all_lanes = PreshuffledCopy::InPanel(0, deep, word);
       const bool exists = step.depth == Problem::kTileK || Byte(deep, word) / Global::kSize < step.depth;
-      return window_.template Load<Word>(index, Advance(step.k) + same_in_all_lanes, exists, global_.Has(step));
+      return window_.template Load<Word>(Place(index, word), Advance(step.k) + Further(deep, word), exists,
+                                         global_.Has(step));
     });
   }
 
@@ -70,25 +72,27 @@ class PreshuffledCopy {
     const FragmentSource source = Atom::Source(Columns::kSlot, Atom::kMovesMatrices ? word * 8 + lane / 4 : lane);
     return {source.row, Wave::Byte(deep, source.run, Atom::kMovesMatrices ? lane % 4 * 4 : word * sizeof(Word))};
   }
-  static constexpr std::int64_t InPanel(int lane, int deep, int word) {
-    const auto [column, byte] = Locate(lane, deep, word);
-    return PreshuffledFormat::OffsetInPanel(column, byte);
-  }
-  QUILT_DEVICE std::int64_t InPanel(int deep, int word) const {
-    return InPanel(columns_.lane, deep, word) + first_byte_ * kPanel;
+  // A lane has a place in the window for each of its columns. Every lane's word lies as much further on.
+  static constexpr int Place(int index, int word) { return index * kLaneColumns + Locate(0, 0, word).first / 8; }
+  static constexpr std::int64_t Further(int deep, int word) {
+    return PreshuffledFormat::OffsetInPanel(0, Locate(0, deep, word).second);
   }
   QUILT_DEVICE int Byte(int deep, int word) const { return first_byte_ + Locate(columns_.lane, deep, word).second; }
 
   QUILT_DEVICE static std::int64_t Advance(int k) { return std::int64_t{k} * Global::kSize * kPanel; }
   QUILT_DEVICE const std::byte* Corner() const { return global_.data + global_.rows.base * global_.stride_bytes; }
-  QUILT_DEVICE std::int64_t Panel(int index) const {
-    return (global_.Clamp(columns_.Fragment(index)) - global_.rows.base) / kPanel * kPanel * global_.stride_bytes;
+  QUILT_DEVICE std::int64_t Start(int place) const {
+    const auto [first, byte] = Locate(columns_.lane, 0, 0);
+    const auto column = static_cast<unsigned>(
+        global_.Clamp(columns_.Fragment(place / kLaneColumns) + place % kLaneColumns * 8 + first) - global_.rows.base);
+    return column / kPanel * kPanel * global_.stride_bytes +
+           PreshuffledFormat::OffsetInPanel(column % kPanel, first_byte_ + byte);
   }
 
   Global global_;
   Columns columns_;
   int first_byte_;
-  Window<T, Columns::kFragments> window_;
+  Window<T, Columns::kFragments * kLaneColumns> window_;
 };
 
 }  // namespace quilt::detail

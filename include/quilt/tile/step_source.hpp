@@ -13,13 +13,14 @@ namespace quilt::detail {
 // It covers a run of a tile's steps, of which only the first may be ragged, so that main loops have no tests. That is
 // the step in which B starts, or else the tile's last. If steps cannot be streamed in chunks, it covers just one, which
 // is then copied carefully.
-template <class Scaling, bool kStreams, bool kMayGoDirect>
+template <class Scaling, bool kStreams, bool kMayGoDirect, bool kRefills>
 class StepSource {
   using Problem = typename Scaling::Problem;
   using T = typename Problem::Target;
   using Wave = WaveTile<Scaling>;
   static constexpr int kStep = Problem::kTileK;
   static constexpr bool kPreshuffled = Problem::kOptions.preshuffled_b;
+  static constexpr bool kLateB = kPreshuffled && kRefills;
 
   template <Operand kOperand>
   using Dense = std::conditional_t<Wave::template kContiguousK<kOperand>, RowCopy<Wave, kOperand, kMayGoDirect>,
@@ -31,7 +32,8 @@ class StepSource {
       ScaleCopy<Scaling, Wave::kThreads, kStep / Scaling::kDepth, Max(Problem::kTileM, Problem::kTileN)>>;
 
  public:
-  static constexpr int kLoads = ACopy::kLoads + BCopy::kLoads + Scales::kLoads;  // by each thread, in a step
+  static constexpr int kLoads =
+      ACopy::kLoads + (kLateB ? 0 : BCopy::kLoads) + Scales::kLoads;  // by each thread, in a step
   static constexpr bool kDirect = ACopy::kDirect || BCopy::kDirect;
 
   // There are two structs because [[no_unique_address]] makes nvcc 13 miscompute the size of an array of these.
@@ -94,13 +96,19 @@ class StepSource {
 
   // Loads a later step, if there are at least two. Past the end, buffers load nothing and pointers repeat the last.
   QUILT_DEVICE Staged Load(int index) const {
-    const Step step{base_k_ + (kBuffered ? index : Min(index, steps_ - 1)) * kStep, kStep};
-    return {a_.Load(step), b_.Load(step), scales_.Stream(step.k), false};
+    const Step step = Later(index);
+    return {a_.Load(step), kLateB ? typename BCopy::Staged{} : b_.Load(step), scales_.Stream(step.k), false};
   }
-  // This one takes any number of steps. Where waits count loads, a test that depends on the index would spoil them.
+  // This one takes any number of steps.
   QUILT_DEVICE void Reload(Staged& staged, int index) const {
-    if (kBuffered || (T::kHasBuffers ? steps_ > 1 : index < steps_)) staged = Load(index);
+    if (MayLoad(index)) staged = Load(index);
     staged.first = false;
+  }
+  // With kRefills, a B that skips LDS goes straight to a stage that has been multiplied, so no register is copied.
+  QUILT_DEVICE void Refill(Stage& stage, int index) const {
+    if constexpr (kLateB) {
+      if (MayLoad(index)) stage.b = b_.Load(Later(index));
+    }
   }
 
   QUILT_DEVICE void Write(const Staged& staged, Stage& stage) const {
@@ -108,7 +116,7 @@ class StepSource {
     if constexpr (Scaling::kBlocks && kDirect) scales_.Write(staged.scales, stage.lds->scales);
     Write(a_, staged.a, loaded_.a, staged.first, stage.lds->a);
     if constexpr (kPreshuffled) {
-      stage.b = staged.b;
+      if (!kLateB || staged.first) stage.b = staged.b;
     } else {
       Write(b_, staged.b, loaded_.b, staged.first, stage.lds->b);
     }
@@ -135,6 +143,12 @@ class StepSource {
 
  private:
   static constexpr bool kBuffered = ACopy::kBuffered && BCopy::kBuffered;
+
+  QUILT_DEVICE Step Later(int index) const {
+    return {base_k_ + (kBuffered ? index : Min(index, steps_ - 1)) * kStep, kStep};
+  }
+  // Where waits count loads, a test that depends on the index would spoil them.
+  QUILT_DEVICE bool MayLoad(int index) const { return kBuffered || (T::kHasBuffers ? steps_ > 1 : index < steps_); }
 
   // Only a RowCopy treats the first step apart. The others can end anywhere.
   template <class Copy>

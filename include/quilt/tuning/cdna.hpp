@@ -5,11 +5,32 @@
 
 namespace quilt::detail {
 
+// Waves lie side by side, so that each value of B is loaded once. LDS holds only A, and so has room for two buffers.
+template <class T>
+constexpr Presets PreshuffledPresets(const GemmFormat& format, bool blocks) {
+  const int k = 128 / SizeOf(format.a);
+  const TileShape tall = blocks || format.options.gated
+                             ? WithHeights({T::kCopiesToLds ? 128 : 96, 256, k}, {1, 8, 1}, 32, 32)
+                             : WithHeights({SizeOf(format.a) == 2 ? 160
+                                            : T::kCopiesToLds     ? 192
+                                                                  : 128,
+                                            256, k},
+                                           {1, 4, 1}, 64, 32);
+  const Preset prefill{"prefill", "compv4", tall, false};
+  if (format.options.gated) return {{prefill, {"decode", "mem", {{16, 256, k}, {1, 8, 1}}}}};
+  return {{prefill,
+           {"batch", "compv4", WithHeights({64, 128, k}, {1, 4, 1}, 16, 16)},
+           {"decode", "mem", {{16, 128, k}, {1, 4, 1}}}}};
+}
+
 // A lane has 512 registers if its wave is alone on a SIMD. The tiles of 256 rows lack their lower heights,
 // because few groups are so low in a launch that takes them.
 template <class T>
   requires(T::kFamily == Family::kCdna)
 constexpr Presets PresetsFor(const GemmFormat& format) {
+  const bool blocks = format.quant.a.VariesAlongK() || format.quant.b.VariesAlongK();
+  if (format.options.preshuffled_b && (T::kHasFp8 || SizeOf(format.a) == 2))
+    return PreshuffledPresets<T>(format, blocks);
   const TileShape side_by_side = WithHeights({128, 128, T::kHasMx ? 128 : 64}, {1, 4, 1}, 32, 32);
   const Preset deep{"decode", "mem", {{16, 64, 256}, {1, 2, 2}}};
   if (T::kHasMx && HasMxOperands(format) && !format.options.gated)
@@ -32,7 +53,6 @@ constexpr Presets PresetsFor(const GemmFormat& format) {
   }
   // These are the most rows with which every compiler keeps the accumulator in registers. With eight waves ROCm's keeps
   // it where block scales can reach it, and with four only where matrix instructions can.
-  const bool blocks = format.quant.a.VariesAlongK() || format.quant.b.VariesAlongK();
   const int m = SizeOf(format.a) == 1 ? 192 : blocks || format.a != format.b ? 128 : 160;
   return {{{"prefill", "compv4", WithHeights({m, 256, k}, {2, blocks ? 4 : 2, 1}, 32, 32), false},
            {"batch", "compv4", batch},

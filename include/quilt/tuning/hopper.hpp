@@ -23,6 +23,8 @@ template <class T>
 constexpr Presets PresetsFor(const GemmFormat& format) {
   if (IsFourBit(format.a) || IsFourBit(format.b)) return HopperFourBitPresets(format);
   const int k = 128 / SizeOf(format.a);
+  if (const int n = format.options.gated ? 256 : 128; format.options.preshuffled_b)  // TMA cannot read that
+    return {{{"prefill", "compv3", {{64, n, k}, {1, 8, 1}}}, {"decode", "mem", {{16, n, k}, {1, 8, 1}}}}};
   if (format.options.gated) {
     const bool bytes = SizeOf(format.a) == 1;  // then a tile makes the 128 results that share a scale
     const TileShape low = {{64, bytes ? 256 : 128, k}, {4, 2, 1}};
@@ -57,6 +59,7 @@ constexpr Presets PresetsFor(const GemmFormat& format) {
 inline std::string_view HopperChoice(const GemmFormat& format, const Workload& work, int compute_units) {
   if (IsFourBit(format.a) || IsFourBit(format.b))
     return work.rows < (format.b == DataType::kInt4 ? 25 : 17) ? "decode" : "prefill";
+  if (format.options.preshuffled_b) return work.rows < 17 ? "decode" : "prefill";
   const auto rounds_of = [&](int m, int n) { return work.Tiles(m, n) / compute_units; };
   // One compute unit reads about a fiftieth of what memory can deliver, so a quarter of the chip leaves a third unused.
   if (const bool bytes = SizeOf(format.a) == 1; format.options.gated) {

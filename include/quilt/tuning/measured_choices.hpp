@@ -85,7 +85,8 @@ class MeasuredChoices {
   static std::string KindOf(const GemmFormat& format) {
     const char* const plain = SizeOf(format.a) == 2 ? "bf16" : format.quant.a.VariesAlongK() ? "blocks" : "rowcol";
     const char* const kind = format.b == DataType::kInt4 ? "int4" : format.b == DataType::kFp4 ? "mxfp4" : plain;
-    return detail::Concat(kind, format.options.gated ? "_gated" : "");
+    return detail::Concat(kind, format.options.preshuffled_b ? "_preshuffled" : "",
+                          format.options.gated ? "_gated" : "");
   }
 
   std::vector<Choice> choices_;

@@ -15,10 +15,16 @@
 
 namespace quilt::detail {
 
+template <class A, class B, class C, QuantType kQuant, bool kGated>
+inline constexpr GemmFormat kPresetFormat = {kDataTypeOf<A>,
+                                             kDataTypeOf<Unshuffled<B>>,
+                                             kDataTypeOf<C>,
+                                             kQuant,
+                                             {.preshuffled_b = kIsPreshuffled<B>, .gated = kGated}};
+
 template <class T, class A, class B, QuantType kQuant, bool kGated>
 constexpr auto NamedPresets() {
-  constexpr Presets kAll = PresetsFor<T>(
-      GemmFormat{kDataTypeOf<A>, kDataTypeOf<B>, DataType::kFloat32, kQuant, GemmOptions{.gated = kGated}});
+  constexpr Presets kAll = PresetsFor<T>(kPresetFormat<A, B, float, kQuant, kGated>);
   std::array<Preset, CountNamed(kAll)> named;
   for (std::size_t i = 0; i < named.size(); ++i) named[i] = kAll[i];
   return named;
@@ -53,10 +59,12 @@ using LayerIntermediate = std::conditional_t<std::is_same_v<Element, Fp16>, floa
 template <class T, class A, class B, class C, QuantType kQuant, bool kGated, int kIndex>
 struct PresetParts {
   static constexpr Preset kPreset = NamedPresets<T, A, B, kQuant, kGated>()[kIndex];
-  using Problem =
-      GemmProblem<T, A, B, std::conditional_t<kGated, LayerIntermediate<C>, C>, kPreset.shape,
-                  GemmOptions{
-                      .split_k = kPreset.split_k, .gather_a = kGated, .gated = kGated, .aligned = kPreset.aligned}>;
+  using Problem = GemmProblem<T, A, Unshuffled<B>, std::conditional_t<kGated, LayerIntermediate<C>, C>, kPreset.shape,
+                              GemmOptions{.split_k = kPreset.split_k,
+                                          .preshuffled_b = kIsPreshuffled<B>,
+                                          .gather_a = kGated,
+                                          .gated = kGated,
+                                          .aligned = kPreset.aligned}>;
 
   static constexpr int PipelineIndex() {
     constexpr std::array<std::string_view, 6> kNames = {"mem",      "compv3",      "compv4",

@@ -45,7 +45,7 @@ Status StartPreset(int index, const Groups& groups, Workspace workspace, Stream 
 
 template <Target T, class A, class B, class C, QuantType kQuant, bool kGated>
 class PresetGemm {
-  static constexpr GemmFormat kFormat = {kDataTypeOf<A>, kDataTypeOf<B>, kDataTypeOf<C>, kQuant, {.gated = kGated}};
+  static constexpr GemmFormat kFormat = kPresetFormat<A, B, C, kQuant, kGated>;
 
  public:
   static constexpr auto kPresets = NamedPresets<T, A, B, kQuant, kGated>();

@@ -33,10 +33,9 @@ inline quilt::ExpertWeights WeightsOf(const WeightSizes& sizes, const WeightAddr
           .order_length = sizes.order_length};
 }
 
-template <class T, class Element, class Weight, quilt::ScaleBlock kScales,
-          class Input = quilt::detail::DefaultInput<T, Element, Weight, kScales>>
+template <class T, class Element, class Weight, quilt::ScaleBlock kScales, class Activations = Element>
 struct FusedMoe {
-  using Layer = quilt::FusedMoe<T, Element, Weight, kScales, Input>;
+  using Layer = quilt::FusedMoe<T, Element, Weight, kScales, Activations>;
 
   struct Call {
     Strides x;
@@ -54,7 +53,7 @@ struct FusedMoe {
     WeightAddresses w13, w2;
   };
 
-  using Products = quilt::detail::LayerProducts<T, Element, Weight, kScales, Input>;
+  using Products = quilt::detail::LayerProducts<T, Element, Weight, kScales, Activations>;
 
   // The first product's presets are dealt from the last file down, so that they go to files with the least to do.
   template <int kFile, int kFiles>
