@@ -1,6 +1,6 @@
 # Settles where the project's own kernels run. It comes before project(), because an AMD GPU changes the compiler.
 
-set(QUILT_AMD_CHIPS gfx942 gfx90a gfx950 gfx1100 gfx1201)
+set(QUILT_AMD_CHIPS gfx942 gfx90a gfx950 gfx1100 gfx1201 gfx1250)
 set(QUILT_PLATFORM auto CACHE STRING "Where kernels run: sim, amd, nvidia, or auto for the GPU if there is one")
 
 if(QUILT_PLATFORM STREQUAL auto)

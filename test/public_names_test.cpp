@@ -94,7 +94,7 @@ TEST(PublicNames, Statuses) {
 
 TEST(PublicNames, Targets) {
   static_assert(Target<Gfx90a> && Target<Gfx942> && Target<Gfx950> && Target<Gfx1100> && Target<Gfx1201> &&
-                Target<Sm90>);
+                Target<Gfx1250> && Target<Sm90>);
   EXPECT_EQ(T::kName, "gfx942");
   EXPECT_EQ(std::pair(T::kWaveSize, T::kLdsBytes), std::pair(64, 65536));
   EXPECT_TRUE(WithDeviceTarget<T>([](T) { return T::CheckDevice(); }));

@@ -40,7 +40,7 @@ constexpr auto kFlags = std::to_array<Flag>({
     {"quant_mode", "abquant|tensor|rowcol|aquant|bquant|none", "none when B has 16 bits"},
     {"pipeline", "compv3|mem|compv4|pingpong|specialized", "specialized on sm_90a, where it can"},
     {"scheduler", "intrawave|interwave", ""},
-    {"target", "gfx942|gfx90a|gfx950|gfx1100|gfx1201|sm_90a", "the device's, if there is one"},
+    {"target", "gfx942|gfx90a|gfx950|gfx1100|gfx1201|gfx1250|sm_90a", "the device's, if there is one"},
     {"persistent", "1|0", ""},
     {"init", "0|1|2", "random, linear, or ones"},
     {"validate", "1|0", "against a reference on the CPU"},

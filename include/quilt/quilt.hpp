@@ -42,6 +42,7 @@
 #include "quilt/pipeline/sm90/warp_specialized.hpp"
 #include "quilt/problem/gemm_problem.hpp"
 #include "quilt/problem/host_args.hpp"
+#include "quilt/problem/packed_formats.hpp"
 #include "quilt/problem/work.hpp"
 #include "quilt/quant/formats/fp8.hpp"
 #include "quilt/quant/formats/int4.hpp"

@@ -35,7 +35,8 @@ def grouped_gemm(
     Args:
         a: [rows, K] with `offsets`, or [groups, capacity, K]. FP8 (e4m3fn or e4m3fnuz), float16 or bfloat16; under
             autocast also float32.
-        b: [groups, N, K], of the same dtype; or four-bit weights from `from_gptq` and its kin, for a 16-bit `a`.
+        b: [groups, N, K], of the same dtype, and perhaps from `preshuffle`; or four-bit weights from `from_gptq` and
+            its kin, for a 16-bit `a`.
         offsets: integers [groups], the cumulative ends of the groups' rows. One group needs none. Offsets that fall
             or pass the last row are refused on the CPU. A GPU cannot wait to see them, and fills the result with NaN.
         counts: integers [groups], the rows in use of each group's capacity. The default is all of them.

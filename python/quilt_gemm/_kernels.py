@@ -8,9 +8,10 @@ from quilt_gemm._checks import FP8
 from quilt_gemm._dtypes import E8M0
 
 SIMULATED = ("gfx1201", "gfx942")  # for OCP FP8 and everything else, and for FNUZ
-GPUS = ("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "sm_90a")
+GPUS = ("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "gfx1250", "sm_90a")
 _OCP, _FNUZ = FP8
-FLAVOURS = {"gfx942": _FNUZ, "gfx950": _OCP, "gfx1201": _OCP, "sm_90a": _OCP}  # the other chips decode either
+# The other chips decode either flavour.
+FLAVOURS = {"gfx942": _FNUZ, "gfx950": _OCP, "gfx1201": _OCP, "gfx1250": _OCP, "sm_90a": _OCP}
 _TYPES = {_OCP: "Fp8Ocp", _FNUZ: "Fp8Fnuz", torch.float16: "Fp16", torch.bfloat16: "Bf16", torch.float32: "float"}
 # Each way to quantize has B's type, unless that is A's, and the scales of both as a QuantType.
 QUANTS = {

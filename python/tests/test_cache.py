@@ -127,6 +127,23 @@ def test_precompile_builds_both_calls_for_a_model(builds, monkeypatch, tmp_path,
     assert {kernel.function for kernel in builds} == {"grouped_gemm", "fused_moe"}
 
 
+def test_precompile_builds_the_kernels_that_are_asked_for(builds, monkeypatch, tmp_path):
+    stored = []
+    monkeypatch.setattr(precompile, "store", stored.append)
+    for settings in (
+        {"quant_method": "mxfp4"},
+        {"quant_method": "fp8", "weight_block_size": [128, 128], "scale_fmt": "ue8m0"},
+    ):
+        (tmp_path / "config.json").write_text(json.dumps({"dtype": "bfloat16", "quantization_config": settings}))
+        precompile.main([str(tmp_path), "--chips", "gfx950", "--preshuffled", "--activation-formats", "mxfp8"])
+    assert {kernel.name.split("-")[3] for kernel in stored if kernel.function == "fused_moe"} == {
+        "mxfp4",
+        "mxfp8_by_mxfp4",
+        "blocks_preshuffled",
+        "blocks_e8m0_preshuffled",
+    }
+
+
 def test_what_precompile_builds_is_what_a_call_needs(builds, tmp_path):
     (tmp_path / "config.json").write_text('{"dtype": "bfloat16"}')
     precompile.main([str(tmp_path / "config.json"), "--chips", "cpu"])

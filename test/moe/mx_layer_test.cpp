@@ -15,6 +15,7 @@ void RunsOverMxfp4() {
 
 TEST(MxLayer, TakesMxfp4Activations) { RunsOverMxfp4<TargetFor<kGfx950>, Fp4>(); }
 TEST(MxLayer, TakesMxfp8Activations) { RunsOverMxfp4<TargetFor<kGfx950>, Fp8<TargetFor<kGfx950>>>(); }
+TEST(MxLayer, TakesThemOnGfx1250) { RunsOverMxfp4<TargetFor<kGfx1250>, Fp4>(); }
 TEST(MxLayer, DecodesThemWithoutTheInstruction) { RunsOverMxfp4<TargetFor<kSm90>, Fp8<TargetFor<kSm90>>>(); }
 
 TEST(MxLayer, TakesFp8WeightsWithPowersOfTwo) {

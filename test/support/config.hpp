@@ -9,7 +9,7 @@
 
 namespace quilt::test {
 
-enum Chip { kGfx942, kGfx90a, kGfx950, kGfx1100, kGfx1201, kSm90 };
+enum Chip { kGfx942, kGfx90a, kGfx950, kGfx1100, kGfx1201, kGfx1250, kSm90 };
 enum Pipe { kMem, kCompV3, kCompV4, kPingPong, kSpecialized };
 enum Order { kRows, kGrid, kLocal, kOffsetted, kTicket, kDieLocal, kStreamK };
 enum Groups { kList, kOffsets, kCounts, kBatch, kAny };
@@ -112,6 +112,13 @@ inline constexpr auto kConfigs = std::to_array<Config>({
     {kGfx950, kPingPong, kFp4, kBf8Ocp, kFloat32, QuantType::BQuantMx, {{32, 32, 128}, {2, 1, 1}}, kList, kStreamK},
     {kSm90, kSpecialized, kBf16, kFp4, kFloat32, QuantType::BQuantMx, {{32, 128, 128}, {1, 8, 1}}, kList, kStreamK},
 #include "support/option_pairs.inc"
+    // These take gfx1250's instructions that its presets leave out, and an odd number of fragments with scales.
+    {kGfx1250, kMem, kInt8, kInt8, kInt32, {}, {{32, 32, 32}, {2, 1, 1}}, kList, kRows, {kColumnMajor, kRowMajor}},
+    {kGfx1250, kCompV3, kFp16, kFp16, kFloat32, {}, {{32, 32, 16}, {1, 2, 1}}, kList, kStreamK},
+    {kGfx1250, kPingPong, kBf8Ocp, kBf8Ocp, kFloat32, kBlocks, {{32, 64, 64}, {2, 2, 1}}, kList, kRows},
+    {kGfx1250, kCompV4, kFp4, kFp4, kFloat32, kMx, {{48, 96, 256}, {1, 2, 2}, kNo}, kList, kStreamK},
+    {kGfx1250, kCompV3, kFp8Ocp, kFp8Ocp, kFloat32, kPowersOfTwo, {{32, 64, 128}, {2, 2, 1}}, kList, kRows},
+    {kGfx950, kCompV3, kFp8Ocp, kFp4, kFloat32, kMx, {{96, 80, 128}, {2, 1, 1}}, kList, kRows},
     // The tiles of Hopper's wide and decode presets.
     {kSm90, kSpecialized, kFp8Ocp, kFp8Ocp, kBf16, kBlocks, {{128, 256, 128}, {4, 2, 1}}, kOffsets},
     {kSm90, kSpecialized, kFp8Ocp, kFp8Ocp, kBf16, QuantType::RowColQuant, {{256, 64, 128}, {4, 2, 1}}, kOffsets},

@@ -1,4 +1,4 @@
-// The kernel's atoms agree with AMD's lane maps, which come from its own tables for every chip but gfx950.
+// The kernel's atoms agree with AMD's lane maps, which come from its own tables for every chip but gfx950 and gfx1250.
 #include <gtest/gtest.h>
 #include <quilt/target/amdgpu/atoms.hpp>
 #include <quilt/target/sim/amd_lane_maps.hpp>
@@ -15,7 +15,7 @@ template <class Atom>
 class Atoms : public ::testing::Test {
  protected:
   void SetUp() override {
-    for (const auto& vendor : {sim::AmdLaneMaps(), sim::Cdna4LaneMaps()}) {
+    for (const auto& vendor : {sim::AmdLaneMaps(), sim::NewerAmdLaneMaps()}) {
       for (const sim::LaneMaps& known : vendor) {
         if (known.family == Atom::kFamily && known.element_bytes == SizeOf(Atom::kType)) maps = known;
       }
@@ -25,9 +25,10 @@ class Atoms : public ::testing::Test {
 
   sim::LaneMaps maps{};
 };
-using All = ::testing::Types<Cdna2Atom<kFp16>, Cdna2Atom<kInt8>, Cdna3Atom<kBf16>, Cdna3Atom<kFp8Fnuz>,
-                             Cdna4Atom<kBf16>, Cdna4Atom<kInt8>, Cdna4Atom<kFp8Ocp>, Rdna3Atom<kFp16>, Rdna3Atom<kInt8>,
-                             Rdna4Atom<kFp16>, Rdna4Atom<kFp8Ocp>>;
+using All =
+    ::testing::Types<Cdna2Atom<kFp16>, Cdna2Atom<kInt8>, Cdna3Atom<kBf16>, Cdna3Atom<kFp8Fnuz>, Cdna4Atom<kBf16>,
+                     Cdna4Atom<kInt8>, Cdna4Atom<kFp8Ocp>, Rdna3Atom<kFp16>, Rdna3Atom<kInt8>, Rdna4Atom<kFp16>,
+                     Rdna4Atom<kFp8Ocp>, Gfx125Atom<kBf16, 32>, Gfx125Atom<kInt8, 32>, Gfx125Atom<kFp8Ocp, 128>>;
 TYPED_TEST_SUITE(Atoms, All);
 
 TYPED_TEST(Atoms, KnowWhereEverySumIs) {

@@ -109,7 +109,7 @@ class Choice : public ::testing::Test {
     return status ? std::string(Tuned::kPresets[index].name) : status.message();
   }
 };
-using AmdChips = ::testing::Types<Gfx90a, Gfx942, Gfx950, Gfx1100, Gfx1201>;
+using AmdChips = ::testing::Types<Gfx90a, Gfx942, Gfx950, Gfx1100, Gfx1201, Gfx1250>;
 TYPED_TEST_SUITE(Choice, AmdChips);
 
 TYPED_TEST(Choice, FollowsTheRowsOrTheirHint) {

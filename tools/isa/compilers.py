@@ -10,6 +10,7 @@ ROOT = Path(__file__).resolve().parents[2]
 OUTPUT = ROOT / "build/isa"
 INSTALLED = ROOT / "build/compilers"  # by ./dev isa
 COMPILERS = ("clang22", "rocm7.0.2", "rocm7.2.2", "clang19", "fast-math")
+_TOO_OLD = {"gfx950": ("clang19",), "gfx1250": ("clang19", "rocm7.0.2", "rocm7.2.2")}
 _SHIM = f"--include={ROOT}/cmake/old_hip_headers.h"
 _COMMON = "-x hip -std=c++20 -O3 --rocm-path=/usr -nogpulib --cuda-device-only --no-gpu-bundle-output"
 
@@ -53,7 +54,7 @@ def build(source: Path, chip: str, name: str, macros: dict[str, object], compile
     built: dict[str, Path] = {}
     bitcode = None
     for compiler in compilers:
-        if (compiler, chip) == ("clang19", "gfx950"):  # the chip is newer than the compiler
+        if compiler in _TOO_OLD.get(chip, ()):
             continue
         path = built[compiler] = OUTPUT / chip / (f"{name}.co" if compiler == "clang22" else f"{name}.{compiler}.co")
         headers = _precompiled(chip, compiler)

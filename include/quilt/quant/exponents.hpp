@@ -1,37 +1,50 @@
-// gfx950's matrix instruction applies power-of-two scales itself, and picks each from one byte of a register. So they
-// stay bytes in LDS, where a word holds a lane's for four fragments.
+// A matrix instruction for MX operands applies power-of-two scales itself, from the bytes of a register. So they stay
+// bytes in LDS, arranged as that instruction wants them. Both classes hold a step's exponents for one operand.
 #pragma once
 
 #include "quilt/target/target.hpp"
 
 namespace quilt::detail {
 
-// These are one block's exponents for a tile's kLength rows or columns, which kWaves waves share. There is room to
-// write up to a multiple of kMultiple.
-template <class T, int kLength, int kWaves, bool kTakeTurns, int kMultiple>
-class Exponents {
-  static constexpr unsigned kFragments = Max(kLength / 16 / kWaves, 1);  // of a wave
-  static constexpr int kWords = CeilDiv(kFragments, 4);
+// A tile has `length` rows or columns, which `waves` share. Its step has `blocks` of `depth` elements. Writers move on
+// by `pitch` rows in each pass, and the last pass may end outside the tile.
+struct ExponentShape {
+  int length;
+  int waves;
+  bool take_turns;
+  int blocks;
+  int depth;
+  int pitch;
+};
+
+// On gfx950 each 16 lanes give the scales of one block, and a word has a byte for each of four fragments.
+template <class T, ExponentShape kShape>
+class ExponentsByFragment {
+  static constexpr bool kTakeTurns = kShape.take_turns;
+  static constexpr unsigned kWaves = kShape.waves;
+  static constexpr unsigned kPitch = kShape.pitch;
+  static constexpr unsigned kFragments = Max(kShape.length / 16 / kShape.waves, 1);  // of a wave
   static constexpr int kWordPitch = kTakeTurns ? 16 * kWaves : 16;
-  static constexpr int kWavePitch = kTakeTurns ? 16 : 16 * kWords;
-  static constexpr int kWritten = RoundUp(kLength, kMultiple);
+  static constexpr int kWavePitch = kTakeTurns ? 16 : 16 * CeilDiv(kFragments, 4);
+  static constexpr int kWritten = RoundUp(kShape.length, kPitch);
   static constexpr int kSize =
       kTakeTurns ? CeilDiv(kWritten, 64 * kWaves) * kWordPitch : CeilDiv(kWritten, 16 * kFragments) * kWavePitch;
 
  public:
-  // Writes that of row + pass * kMultiple. With powers of two, a pass moves every lane's address by the same constant.
-  QUILT_DEVICE void Write(unsigned row, unsigned pass, std::uint8_t exponent) {
-    constexpr bool kAdds = std::has_single_bit(kMultiple * (kTakeTurns ? kWaves : kFragments));
-    auto* const bytes = reinterpret_cast<std::uint8_t*>(words_.data());
-    T::StoreLds(kAdds ? bytes + Byte(row) + Byte(pass * kMultiple) : bytes + Byte(row + pass * kMultiple), exponent);
+  // With powers of two, a pass moves every lane's address by the same constant.
+  QUILT_DEVICE void Write(int block, unsigned row, unsigned pass, std::uint8_t exponent) {
+    constexpr bool kAdds = std::has_single_bit(kPitch * (kTakeTurns ? kWaves : kFragments));
+    auto* const bytes = reinterpret_cast<std::uint8_t*>(words_[block].data());
+    T::StoreLds(kAdds ? bytes + Byte(row) + Byte(pass * kPitch) : bytes + Byte(row + pass * kPitch), exponent);
   }
 
-  // Fills `words` with the exponents of a lane's first fragments along `axis`.
+  // Fills `words` for a lane's first fragments along `axis`, and the 128 elements of K from `block` on.
   template <class Axis, std::size_t kCount>
-  QUILT_DEVICE void Read(const Axis& axis, Array<int, kCount>& words) const {
+  QUILT_DEVICE void Read(int block, const Axis& axis, Array<int, kCount>& words) const {
+    constexpr int kDepth = kShape.depth;
+    const int* const mine = words_[block + axis.lane / 16 * 32 / kDepth].data() + Byte(axis.origin) / 4;
     QUILT_UNROLL
-    for (unsigned i = 0; i < kCount; ++i)
-      words[i] = T::LoadLds(words_.data() + Byte(axis.origin) / 4 + axis.lane % 16 + i * kWordPitch);
+    for (unsigned i = 0; i < kCount; ++i) words[i] = T::LoadLds(mine + axis.lane % 16 + i * kWordPitch);
   }
 
  private:
@@ -41,7 +54,32 @@ class Exponents {
     return (wave * kWavePitch + fragment / 4 * kWordPitch + row % 16) * 4 + fragment % 4;
   }
 
-  Array<int, RoundUp(kSize, 64) + 16> words_;  // the padding puts the next block in other banks
+  Array<Array<int, RoundUp(kSize, 64) + 16>, kShape.blocks> words_;  // the padding puts the next block in other banks
 };
+
+// On gfx1250 each 16 lanes give the scales of one fragment, and a word has a byte for each of four blocks of 32.
+template <class T, ExponentShape kShape>
+class ExponentsByBlock {
+  static constexpr unsigned kPitch = kShape.pitch;
+  static constexpr int kSpare = kShape.take_turns ? 16 * kShape.waves : 16;  // for a last fragment that has no partner
+
+ public:
+  QUILT_DEVICE void Write(int block, unsigned row, unsigned pass, std::uint8_t exponent) {
+    T::StoreLds(reinterpret_cast<std::uint8_t*>(words_[block / 4].data() + row + pass * kPitch) + block % 4, exponent);
+  }
+
+  template <class Axis, std::size_t kCount>
+  QUILT_DEVICE void Read(int block, const Axis& axis, Array<int, kCount>& words) const {
+    QUILT_UNROLL
+    for (int i = 0; i < static_cast<int>(kCount); ++i)
+      words[i] = T::LoadLds(words_[block / 4].data() + axis.Fragment(2 * i + axis.lane / 16) + axis.lane % 16);
+  }
+
+ private:
+  Array<Array<int, RoundUp(kShape.length, kPitch) + kSpare>, kShape.blocks / 4> words_;
+};
+
+template <class T, ExponentShape kShape>
+using Exponents = std::conditional_t<T::kScalesByBlock, ExponentsByBlock<T, kShape>, ExponentsByFragment<T, kShape>>;
 
 }  // namespace quilt::detail

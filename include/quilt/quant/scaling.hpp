@@ -69,15 +69,17 @@ struct Scaling {
   // A wave takes kWaveDepth of a step's K, and kDepth of those share their scales. Split-K cuts at multiples of
   // kSliceUnit.
   static constexpr int kWaveDepth = Problem::kTileK / Problem::kWavesK;
-  static constexpr int kDepth =
-      Min(kWaveDepth, Min(kABlocks ? kQuant.a.k : ScaleBlock::kWhole, kBBlocks ? kQuant.b.k : ScaleBlock::kWhole));
+  static constexpr int kDepth = kInInstruction && T::kScalesByBlock
+                                    ? 32
+                                    : Min(kWaveDepth, Min(kABlocks ? kQuant.a.k : ScaleBlock::kWhole,
+                                                          kBBlocks ? kQuant.b.k : ScaleBlock::kWhole));
   static constexpr int kSliceUnit =
       Max(Problem::kTileK, Max(kABlocks ? kQuant.a.k : 1, kQuant.b.VariesAlongK() ? kQuant.b.k : 1));
 
   static constexpr bool kMxColumns = !kByRow && kQuant.b == QuantType::BQuantMx.b;
   // Scaling a block's weights costs less than scaling its products if a wave has many rows, and nothing on gfx950.
   static constexpr bool kInDecoder =
-      kMxColumns && Problem::kAType == DataType::kBf16 && (T::kHasMx || Problem::kTileM / Problem::kWavesM >= 64) &&
+      kMxColumns && Problem::kAType == DataType::kBf16 && (T::kWidensFp4 || Problem::kTileM / Problem::kWavesM >= 64) &&
       requires { typename WeightFormatOf<typename Problem::BDataType>::template ScalingDecoder<T>; };
   static constexpr bool kHasAddends = kZeroPoints || kInDecoder;
   static constexpr bool kPromotes = kBlocks && !kInInstruction && !kInDecoder;
@@ -133,15 +135,15 @@ struct Scaling {
     }
   }
 
-  // A lane gives the instruction a byte for each fragment, which scales its own 32 of the 128 elements of K.
+  // A register of exponents serves this many fragments, and the instruction picks one.
+  static constexpr int kPicks = T::kWaveSize / 16;
   template <int kDown, int kAcross>
   struct LaneExponents {
-    Array<int, CeilDiv(kDown, 4)> by_row;
-    Array<int, CeilDiv(kAcross, 4)> by_column;
+    Array<int, CeilDiv(kDown, kPicks)> by_row;
+    Array<int, CeilDiv(kAcross, kPicks)> by_column;
 
     template <class Table, class Rows, class Columns>
     QUILT_DEVICE void Fetch(const Table& table, int block, const Rows& rows, const Columns& columns) {
-      block += rows.lane / 16 * 32 / kDepth;
       Read<kByRow>(table.by_row, block, rows, by_row);
       Read<kByColumn>(table.by_column, block, columns, by_column);
     }
@@ -198,7 +200,7 @@ struct Scaling {
   template <bool kExist, class Blocks, class Axis, class Words>
   QUILT_DEVICE static void Read(const Blocks& blocks, int block, const Axis& axis, Words& words) {
     if constexpr (kExist) {
-      blocks[block].Read(axis, words);
+      blocks.Read(block, axis, words);
     } else {
       // The chip reads a scale in a scalar register as a float, and ROCm 7.0 would put this constant in one
       // (llvm/llvm-project#158117).

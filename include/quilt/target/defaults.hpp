@@ -23,6 +23,8 @@ struct DefaultTraits {
   static constexpr bool kFnuz = false;
   static constexpr bool kHasSparse = false;
   static constexpr bool kHasMx = false;              // a matrix instruction applies E8m0 scales and reads Fp4
+  static constexpr bool kScalesByBlock = false;      // the bytes of its scales are four blocks, and not four fragments
+  static constexpr bool kWidensFp4 = false;          // one instruction widens and scales two Fp4 values
   static constexpr bool kPrefersTransposeC = false;  // TransposeC makes a lane's results adjacent in a row of C
 };
 

@@ -51,7 +51,7 @@ using Bf8 = std::conditional_t<T::kFnuz, Bf8Fnuz, Bf8Ocp>;
 namespace detail {
 
 // Chips of one family share their instruction set and their file of presets.
-enum class Family : std::uint8_t { kCdna, kRdna, kHopper };
+enum class Family : std::uint8_t { kCdna, kRdna, kGfx125, kHopper };
 
 // A matrix instruction computes D[i, j] += sum over k of first[i, k] * second[j, k], for 16 rows of each.
 enum class Slot : std::uint8_t { kFirst, kSecond };

@@ -198,24 +198,25 @@ class BlockMultiply {
     }
   }
 
-  // The instruction takes the places of its scales' bytes as constants. The part's rows start at fragment kTop.
+  // The instruction takes its picks among the scales as constants. The part's rows start at fragment kTop.
   template <int kTop, int... kAt>
   QUILT_DEVICE void IssueScaled(const Part& part, int first, int end, std::integer_sequence<int, kAt...> /*products*/) {
     ((kAt >= first && kAt < end
-          ? IssueScaled<(kTop + kAt / kAcross) % 4, kAt % kAcross % 4>(part, kTop, kAt / kAcross, kAt % kAcross)
+          ? IssueScaled<(kTop + kAt / kAcross) % Scaling::kPicks, kAt % kAcross % Scaling::kPicks>(
+                part, kTop, kAt / kAcross, kAt % kAcross)
           : void()),
      ...);
   }
-  template <int kAByte, int kBByte>
+  template <int kAPick, int kBPick>
   QUILT_DEVICE void IssueScaled(const Part& part, int top, int i, int j) {
-    const int a_scales = part.scales.by_row[(top + i) / 4];
-    const int b_scales = part.scales.by_column[j / 4];
+    const int a_scales = part.scales.by_row[(top + i) / Scaling::kPicks];
+    const int b_scales = part.scales.by_column[j / Scaling::kPicks];
     auto& acc = acc_.Fragment(top + i, j);
     if constexpr (Wave::kTransposed) {
-      T::template MultiplyScaled<Problem::kBType, Problem::kAType, kBByte, kAByte>(part.b[0][j], b_scales, part.a[0][i],
+      T::template MultiplyScaled<Problem::kBType, Problem::kAType, kBPick, kAPick>(part.b[0][j], b_scales, part.a[0][i],
                                                                                    a_scales, acc);
     } else {
-      T::template MultiplyScaled<Problem::kAType, Problem::kBType, kAByte, kBByte>(part.a[0][i], a_scales, part.b[0][j],
+      T::template MultiplyScaled<Problem::kAType, Problem::kBType, kAPick, kBPick>(part.a[0][i], a_scales, part.b[0][j],
                                                                                    b_scales, acc);
     }
   }

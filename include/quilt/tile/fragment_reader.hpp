@@ -38,7 +38,7 @@ class FragmentReader {
   Array<int, std::size_t{kPeriod} * kReads> offsets_;  // of the wave's first fragments
 };
 
-// If kAsStored, the matrix instruction takes the values as they are: 32 for each lane.
+// If kAsStored, the matrix instruction takes the values as they are, in the first half of a fragment.
 template <class Wave, Operand kOperand, bool kAsStored, bool kScales>
 class FourBitReader {
   using T = typename Wave::T;
@@ -52,7 +52,7 @@ class FourBitReader {
   // Four lanes that share a run all read the chunk that it is in, and that serves kServed fragments.
   static constexpr bool kShared = Atom::kMovesMatrices;
   static constexpr int kServed = kShared ? kShrink / 2 : 1;
-  static constexpr int kRuns = kShared || kAsStored ? 1 : Wave::kLaneBytes / Wave::kRunBytes;
+  static constexpr int kRuns = kShared ? 1 : Wave::kLaneBytes / Wave::kRunBytes / (kAsStored ? 2 : 1);
   using Run = Packed<kShared || kAsStored ? kChunkBytes : Wave::kRunBytes / kShrink>;
 
  public:
@@ -85,7 +85,10 @@ class FourBitReader {
       return decoder_.template Matrices<Atom, Axis::kSlot>({load(deep / kServed, 0), load(deep / kServed, 8)},
                                                            deep % kServed, lane_, addends);
     } else if constexpr (kAsStored) {
-      return std::bit_cast<typename Wave::Fragment>(Array<Chunk, 2>{load(deep, 0), Chunk{}});
+      Array<Chunk, 2 * kRuns> chunks{};
+      QUILT_UNROLL
+      for (int i = 0; i < kRuns; ++i) chunks[i] = load(deep * kRuns + i, 0);
+      return std::bit_cast<typename Wave::Fragment>(chunks);
     } else {
       Array<Packed<Wave::kRunBytes>, kRuns> runs;
       QUILT_UNROLL

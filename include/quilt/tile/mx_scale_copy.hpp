@@ -18,12 +18,15 @@ class MxScaleCopy {
   static constexpr int kRowPasses = Scaling::kABlocks ? CeilDiv(Problem::kTileM, kPitch) : 0;
   static constexpr int kColumnPasses = Scaling::kBBlocks ? CeilDiv(Problem::kTileN, kPitch) : 0;
   static constexpr bool kTakeTurns = RowsOf(Problem::kShape).HasSeveralHeights();
+  static constexpr ExponentShape kRows = {Problem::kTileM, Problem::kWavesM, kTakeTurns,
+                                          kCount,          Scaling::kDepth,  kPitch};
+  static constexpr ExponentShape kColumns = {Problem::kTileN, Problem::kWavesN, false, kCount, Scaling::kDepth, kPitch};
 
  public:
   static constexpr int kLoads = kRowPasses + kColumnPasses;
   struct alignas(16) Table {
-    Array<Exponents<T, Problem::kTileM, Problem::kWavesM, kTakeTurns, kPitch>, Scaling::kABlocks ? kCount : 0> by_row;
-    Array<Exponents<T, Problem::kTileN, Problem::kWavesN, false, kPitch>, Scaling::kBBlocks ? kCount : 0> by_column;
+    std::conditional_t<Scaling::kABlocks, Exponents<T, kRows>, std::false_type> by_row;
+    std::conditional_t<Scaling::kBBlocks, Exponents<T, kColumns>, std::false_type> by_column;
   };
   struct Registers {
     Array<std::uint32_t, kRowPasses> a;
@@ -43,15 +46,19 @@ class MxScaleCopy {
     const int k = Min(first_k + block_ * Scaling::kDepth, end_ - 1);
     return {a_.Load(k, line_), b_.Load(k, line_)};
   }
-  // This one takes a whole step, and needs no vector arithmetic. Past the end it repeats the last, if there is one.
+  // This one takes a whole step, and needs no vector arithmetic. Past the end, the shortest steps repeat the last,
+  // which takes fewer scalar instructions than to load nothing.
   QUILT_DEVICE Registers Stream(int first_k) const {
+    constexpr bool kRepeats = Problem::kTileK == 128;
     const int last = (end_ / Problem::kTileK - 1) * Problem::kTileK;
-    return {a_.Stream(Min(first_k, last), last >= 0), b_.Stream(Min(first_k, last), last >= 0)};
+    const int k = kRepeats ? Min(first_k, last) : first_k;
+    const bool live = last >= (kRepeats ? 0 : k);
+    return {a_.Stream(k, live), b_.Stream(k, live)};
   }
 
   QUILT_DEVICE void Write(const Registers& registers, Table& table) const {
-    if constexpr (Scaling::kABlocks) Write(registers.a, table.by_row[block_]);
-    if constexpr (Scaling::kBBlocks) Write(registers.b, table.by_column[block_]);
+    if constexpr (Scaling::kABlocks) Write(registers.a, table.by_row);
+    if constexpr (Scaling::kBBlocks) Write(registers.b, table.by_column);
   }
 
  private:
@@ -91,10 +98,10 @@ class MxScaleCopy {
     QUILT_DEVICE static Array<std::uint32_t, 0> Stream(int /*k*/, bool /*live*/) { return {}; }
   };
 
-  template <std::size_t kPasses, class Block>
-  QUILT_DEVICE void Write(const Array<std::uint32_t, kPasses>& bytes, Block& block) const {
+  template <std::size_t kPasses, class Lds>
+  QUILT_DEVICE void Write(const Array<std::uint32_t, kPasses>& bytes, Lds& lds) const {
     QUILT_UNROLL
-    for (unsigned pass = 0; pass < kPasses; ++pass) block.Write(line_, pass, bytes[pass]);
+    for (unsigned pass = 0; pass < kPasses; ++pass) lds.Write(block_, line_, pass, bytes[pass]);
   }
 
   int block_;

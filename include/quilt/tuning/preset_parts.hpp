@@ -10,6 +10,7 @@
 #include "quilt/pipeline/ping_pong.hpp"
 #include "quilt/pipeline/sm90/warp_specialized.hpp"
 #include "quilt/tuning/cdna.hpp"
+#include "quilt/tuning/gfx125.hpp"
 #include "quilt/tuning/hopper.hpp"
 #include "quilt/tuning/rdna.hpp"
 

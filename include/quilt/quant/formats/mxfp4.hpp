@@ -25,7 +25,7 @@ class Fp4Decoder : public TableDecoder<T, Format, kTo> {
   }
   QUILT_DEVICE static std::uint32_t Word(std::uint32_t low, std::uint32_t /*high*/, unsigned index,
                                          std::uint32_t addends) {
-    if constexpr (T::kHasMx) {
+    if constexpr (T::kWidensFp4) {
       return T::template WidenFp4<Wide>(low, index, kScales ? std::bit_cast<float>(addends) : 1);
     } else {
       return Scaled(Words(Table::FourCodes(low, 0, index / 2))[index % 2], addends);
@@ -73,7 +73,7 @@ struct Mxfp4Weights {
   static constexpr DataType kStorage = DataType::kFp4;
   static constexpr ScaleBlock kScales = QuantType::BQuantMx.b;
   static constexpr float Value(unsigned code) { return detail::DecodeNibble(kStorage, code); }
-  static constexpr bool kMxOperand = true;  // gfx950's matrix instruction reads it as it is stored
+  static constexpr bool kMxOperand = true;  // a matrix instruction for MX operands reads it as it is stored
   template <class T, DataType kTo>
   using Decoder = detail::Fp4Decoder<T, Mxfp4Weights, kTo>;
   template <class T>

@@ -59,4 +59,11 @@ struct Rdna4Atom : AmdAtom<kType, 32, 16> {
   static constexpr std::string_view kFamily = "rdna4";
 };
 
+// gfx1250's instructions take 32 or 64 bytes from each lane. An atom of 16 bytes fills the former up with zeros.
+template <DataType kType, int kDepth>
+struct Gfx125Atom : AmdAtom<kType, 32, kDepth> {
+  static constexpr int kBytes = kDepth * SizeOf(kType) / 2;
+  static constexpr std::string_view kFamily = kBytes == 64 ? "gfx125 f8f6f4" : kBytes == 32 ? "gfx125" : "gfx125 half";
+};
+
 }  // namespace quilt::detail

@@ -53,6 +53,7 @@ struct AmdMatrixUnit {
   // Lane l gives, in the named byte of its scale, the E8m0 for row l % 16 and the 32 elements from 32 (l / 16).
   // An Fp4 operand has just those elements, in the first half of its registers.
   template <DataType kFirst, DataType kSecond, int kFirstByte, int kSecondByte, class Operand, class Acc>
+    requires(sizeof(Operand) == 32)
   QUILT_DEVICE static void MultiplyScaled(const Operand& a, int a_scale, const Operand& b, int b_scale, Acc& acc) {
     Keep(__builtin_amdgcn_mfma_scale_f32_16x16x128_f8f6f4(As<int>(a), As<int>(b), Of(acc), kFormat<kFirst>,
                                                           kFormat<kSecond>, kFirstByte, a_scale, kSecondByte, b_scale),
@@ -77,6 +78,42 @@ struct AmdMatrixUnit {
     if constexpr (kType == kBf8Ocp) Keep(__builtin_amdgcn_wmma_f32_16x16x16_bf8_bf8_w32_gfx12(x, y, Of(acc)), acc);
     if constexpr (kType == kInt8)
       Keep(__builtin_amdgcn_wmma_i32_16x16x16_iu8_w32_gfx12(true, x, true, y, Of(acc), false), acc);
+  }
+
+  template <DataType kType, int kDepth, class Operand, class Acc>
+  QUILT_DEVICE static void Multiply(Gfx125Atom<kType, kDepth> /*atom*/, const Operand& a, const Operand& b, Acc& acc) {
+    const auto x = As<Lane<kType, NativeBf16>>(a), y = As<Lane<kType, NativeBf16>>(b);
+    constexpr bool kReuse = false;  // a hint that the next instruction has the same operand
+    if constexpr (sizeof(a) == 16) {
+      Multiply(Gfx125Atom<kType, 2 * kDepth>{}, Array<Operand, 2>{a, {}}, Array<Operand, 2>{b, {}}, acc);
+    } else if constexpr (kType == kFp16) {
+      Keep(__builtin_amdgcn_wmma_f32_16x16x32_f16(false, x, false, y, 0, Of(acc), kReuse, kReuse), acc);
+    } else if constexpr (kType == kBf16) {
+      Keep(__builtin_amdgcn_wmma_f32_16x16x32_bf16(false, x, false, y, 0, Of(acc), kReuse, kReuse), acc);
+    } else if constexpr (kType == kInt8) {
+      Keep(__builtin_amdgcn_wmma_i32_16x16x64_iu8(true, x, true, y, Of(acc), kReuse, kReuse), acc);
+    } else if constexpr (kDepth == 64) {
+      if constexpr (kType == kFp8Ocp)
+        Keep(__builtin_amdgcn_wmma_f32_16x16x64_fp8_fp8(x, y, 0, Of(acc), kReuse, kReuse), acc);
+      if constexpr (kType == kBf8Ocp)
+        Keep(__builtin_amdgcn_wmma_f32_16x16x64_bf8_bf8(x, y, 0, Of(acc), kReuse, kReuse), acc);
+    } else {
+      if constexpr (kType == kFp8Ocp)
+        Keep(__builtin_amdgcn_wmma_f32_16x16x128_fp8_fp8(x, y, 0, Of(acc), kReuse, kReuse), acc);
+      if constexpr (kType == kBf8Ocp)
+        Keep(__builtin_amdgcn_wmma_f32_16x16x128_bf8_bf8(x, y, 0, Of(acc), kReuse, kReuse), acc);
+    }
+  }
+
+  // Here a pick names the 16 lanes that have the scales of the 16 rows, each with a byte for every 32 elements.
+  template <DataType kFirst, DataType kSecond, int kFirstPick, int kSecondPick, class Operand, class Acc>
+    requires(sizeof(Operand) == 64)
+  QUILT_DEVICE static void MultiplyScaled(const Operand& a, int a_scale, const Operand& b, int b_scale, Acc& acc) {
+    constexpr int kScalesAreE8m0 = 0;
+    Keep(__builtin_amdgcn_wmma_scale_f32_16x16x128_f8f6f4(kFormat<kFirst>, As<int>(a), kFormat<kSecond>, As<int>(b), 0,
+                                                          Of(acc), kFirstPick, kScalesAreE8m0, a_scale, kSecondPick,
+                                                          kScalesAreE8m0, b_scale, false, false),
+         acc);
   }
 
   // `kept` holds the two nonzero values of every four in the first operand, and `positions` two bits for each.

@@ -1,4 +1,5 @@
-// The AMD targets are Gfx90a (MI200), Gfx942 (MI300), Gfx950 (MI350), Gfx1100 (Radeon RX 7900) and Gfx1201 (RX 9070).
+// The AMD targets are Gfx90a (MI200), Gfx942 (MI300), Gfx950 (MI350), Gfx1250, Gfx1100 (Radeon RX 7900) and Gfx1201
+// (RX 9070).
 #pragma once
 
 #include "quilt/target/amdgpu/atoms.hpp"
@@ -68,6 +69,7 @@ struct Gfx950Traits : CdnaTraits {
   static constexpr bool kCopiesToLds = true;
   static constexpr bool kReadsTransposed = true;
   static constexpr bool kHasMx = true;
+  static constexpr bool kWidensFp4 = true;
   static constexpr bool kHasSparse = true;
   template <DataType kType, int kDepth>
   using Atom = std::conditional_t<(kDepth >= Cdna4Atom<kType>::kDepth), Cdna4Atom<kType>, Cdna3Atom<kType>>;
@@ -86,6 +88,20 @@ struct Gfx1201Traits : RdnaTraits {
   static constexpr int kMatrixRate = 1024;
   template <DataType kType, int kDepth>
   using Atom = Rdna4Atom<kType>;
+};
+
+// Its buffer resources have another layout, so it loads through pointers. The rate is assumed.
+struct Gfx1250Traits : AmdTraits {
+  static constexpr std::string_view kName = "gfx1250";
+  static constexpr Family kFamily = Family::kGfx125;
+  static constexpr int kWaveSize = 32;
+  static constexpr int kMatrixRate = 4096;
+  static constexpr int kLdsBytes = 320 * 1024;
+  static constexpr bool kHasBuffers = false;
+  static constexpr bool kHasMx = true;
+  static constexpr bool kScalesByBlock = true;
+  template <DataType kType, int kDepth>
+  using Atom = Gfx125Atom<kType, Min(kDepth, IsFloat8(kType) ? 128 : 64 / SizeOf(kType))>;
 };
 
 #if defined(__HIP__)
@@ -131,5 +147,6 @@ struct Gfx942 : detail::AmdTarget<detail::Gfx942Traits> {};
 struct Gfx950 : detail::AmdTarget<detail::Gfx950Traits> {};
 struct Gfx1100 : detail::AmdTarget<detail::Gfx1100Traits> {};
 struct Gfx1201 : detail::AmdTarget<detail::Gfx1201Traits> {};
+struct Gfx1250 : detail::AmdTarget<detail::Gfx1250Traits> {};
 
 }  // namespace quilt

@@ -49,40 +49,50 @@ struct AmdDevice : Device<Traits> {
     return AmdDevice::template Narrow<Half>(value(0), value(1));
   }
 
-  template <DataType kFirst, DataType kSecond, int kFirstByte, int kSecondByte, class Acc>
-  [[gnu::noinline]] static void MultiplyScaled(const Packed<32>& first, int first_scale, const Packed<32>& second,
-                                               int second_scale, Acc& acc, Place place = Place::current()) {
-    static const MatrixInstruction kInstruction("cdna4 f8f6f4", DataType::kFp8Ocp);
-    const ScaledOperand left{first, first_scale >> 8 * kFirstByte & 0xFF};
-    const ScaledOperand right{second, second_scale >> 8 * kSecondByte & 0xFF};
-    MatrixRegisters registers{&left, &right, &acc};
+  using ScaledWords = Packed<16 * 128 / Traits::kWaveSize>;
+  template <DataType kFirst, DataType kSecond, int kFirstPick, int kSecondPick, class Acc>
+  static void MultiplyScaled(const ScaledWords& first, int first_scale, const ScaledWords& second, int second_scale,
+                             Acc& acc, Place place = Place::current()) {
+    MultiplyScaled({first, kFirst, first_scale, kFirstPick}, {second, kSecond, second_scale, kSecondPick}, &acc, place);
+  }
+
+ private:
+  struct ScaledOperand {
+    ScaledWords words;
+    DataType type;
+    int scale;
+    int pick;
+  };
+
+  [[gnu::noinline]] static void MultiplyScaled(const ScaledOperand& left, const ScaledOperand& right, void* acc,
+                                               const Place& place) {
+    static const MatrixInstruction kInstruction(Traits::template Atom<DataType::kFp8Ocp, 128>::kFamily,
+                                                DataType::kFp8Ocp);
+    MatrixRegisters registers{&left, &right, acc};
     Here().scheduler.Meet(Here().Wave(), Traits::kWaveSize, place, &registers, [&](const std::vector<void*>& lanes) {
       MatrixInstruction::Operand rows;
       MatrixInstruction::Operand columns;
       for (int i = 0; i < 16 * 128; ++i) {
-        rows[i] = ScaledElement(kFirst, lanes, &MatrixRegisters::first, i / 128, i % 128);
-        columns[i] = ScaledElement(kSecond, lanes, &MatrixRegisters::second, i % 16, i / 16);
+        rows[i] = ScaledElement(lanes, &MatrixRegisters::first, i / 128, i % 128);
+        columns[i] = ScaledElement(lanes, &MatrixRegisters::second, i % 16, i / 16);
       }
       kInstruction.Accumulate(rows, columns, 128, lanes, 0);
     });
   }
 
- private:
-  struct ScaledOperand {
-    Packed<32> words;
-    int scale;
-  };
-
-  // Each 16 lanes take 16 bytes of K in turn, whatever the type, and give the scales for 32 elements.
-  static float ScaledElement(DataType type, const std::vector<void*>& lanes, const void* MatrixRegisters::* operand,
-                             int line, int k) {
+  // Each 16 lanes take 16 bytes of K in turn, whatever the type. A scale is for 32 elements.
+  static float ScaledElement(const std::vector<void*>& lanes, const void* MatrixRegisters::* operand, int line, int k) {
     const auto of = [&](int turn) -> const ScaledOperand& {
       return *static_cast<const ScaledOperand*>(static_cast<const MatrixRegisters*>(lanes[turn * 16 + line])->*operand);
     };
+    constexpr int kTurns = Traits::kWaveSize / 16;
+    const DataType type = of(0).type;
+    const int pick = of(0).pick;
     const int bit = k * BitsOf(type);
-    const std::uint32_t code = of(bit / 128 % 4).words[bit / 512 * 4 + bit / 32 % 4] >> bit % 32;
+    const std::uint32_t code = of(bit / 128 % kTurns).words[bit / 128 / kTurns * 4 + bit / 32 % 4] >> bit % 32;
     const float value = IsFourBit(type) ? DecodeNibble(type, code & 0xF) : DecodeFloat(FormatOf(type), code & 0xFF);
-    return value * static_cast<float>(E8m0{static_cast<std::uint8_t>(of(k / 32).scale)});
+    const int scale = Traits::kScalesByBlock ? of(pick).scale >> k / 32 * 8 : of(k / 32).scale >> pick * 8;
+    return value * static_cast<float>(E8m0{static_cast<std::uint8_t>(scale)});
   }
 };
 

@@ -42,16 +42,22 @@ struct LaneMaps {
   bool mirrored = false;  // lanes 16 to 31 must repeat the operands of lanes 0 to 15
 };
 
-// AMD's tables end at CDNA3. In CDNA4's deeper instructions each 16 lanes take 16 bytes of K in turn.
-inline std::vector<LaneMaps> Cdna4LaneMaps() {
+// AMD's tables end at CDNA3 and RDNA4. In the deeper instructions of CDNA4 and gfx1250 each 16 lanes take 16 bytes of K
+// in turn, and the sums lie as on those chips.
+inline std::vector<LaneMaps> NewerAmdLaneMaps() {
   const std::vector<RegisterPlace> lines = {{1, 0}, {2, 0}, {4, 0}, {8, 0}};
-  const LaneMap acc = {{{0, 32}, {0, 64}, {16, 0}, {32, 0}}, lines};
-  const auto maps = [&](std::string_view family, int bytes, const std::vector<RegisterPlace>& depth) {
-    return LaneMaps{family, bytes, {lines, depth}, {depth, lines}, acc};
+  const auto maps = [&](std::string_view family, int lanes, int element_bytes, int lane_bytes) {
+    std::vector<RegisterPlace> depth;
+    for (int bit = 8 * element_bytes; bit < 128; bit *= 2) depth.push_back({0, bit});
+    for (int lane = 16; lane < lanes; lane *= 2) depth.push_back({lane, 0});
+    for (int bit = 128; bit < 8 * lane_bytes; bit *= 2) depth.push_back({0, bit});
+    const LaneMap wide = {{{0, 32}, {0, 64}, {16, 0}, {32, 0}}, lines};
+    const LaneMap narrow = {{{0, 32}, {0, 64}, {0, 128}, {16, 0}}, lines};
+    return LaneMaps{family, element_bytes, {lines, depth}, {depth, lines}, lanes == 64 ? wide : narrow};
   };
-  return {maps("cdna4", 2, {{0, 16}, {0, 32}, {0, 64}, {16, 0}, {32, 0}}),
-          maps("cdna4", 1, {{0, 8}, {0, 16}, {0, 32}, {0, 64}, {16, 0}, {32, 0}}),
-          maps("cdna4 f8f6f4", 1, {{0, 8}, {0, 16}, {0, 32}, {0, 64}, {16, 0}, {32, 0}, {0, 128}})};
+  return {maps("cdna4", 64, 2, 16),       maps("cdna4", 64, 1, 16),        maps("cdna4 f8f6f4", 64, 1, 32),
+          maps("gfx125 half", 32, 2, 16), maps("gfx125 half", 32, 1, 16),  maps("gfx125", 32, 2, 32),
+          maps("gfx125", 32, 1, 32),      maps("gfx125 f8f6f4", 32, 1, 64)};
 }
 
 // These are the fragments of the PTX manual's mma.m16n8k32 and mma.m16n8k16, two side by side.

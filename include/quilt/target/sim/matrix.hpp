@@ -22,7 +22,7 @@ class MatrixInstruction {
   using Operand = std::array<float, std::size_t{16} * kMaxInstructionDepth>;
 
   MatrixInstruction(std::string_view family, DataType type) : type_(type), size_(SizeOf(type)) {
-    for (const std::vector<LaneMaps>& vendor : {AmdLaneMaps(), Cdna4LaneMaps(), PtxLaneMaps()}) {
+    for (const std::vector<LaneMaps>& vendor : {AmdLaneMaps(), NewerAmdLaneMaps(), PtxLaneMaps()}) {
       for (const LaneMaps& maps : vendor) {
         if (maps.family != family || maps.element_bytes != size_) continue;
         first_ = maps.first.Expand();
