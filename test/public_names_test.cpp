@@ -174,6 +174,8 @@ TEST(PublicNames, Concepts) {
             (std::array{-5.0F, 1.5F, 2.0F}));
   static_assert(!Kernel::kFormat.zero_points && !Kernel::kFormat.needs_operation &&
                 Kernel::kFormat.operation_size == sizeof(PassThrough));
+  static_assert(!Kernel::kFormat.c_scales.Exists() && kExist<Preshuffled<Bf16>>);
+  static_assert(FusedEpilogue<Problem, Mx<Fp4, 64>>::kStoredScales == ScaleBlock{1, 64, DataType::kE8m0});
   GIVES(OperationState, GemmHostArgs{.operation = Times{2}}.operation);
   EXPECT_TRUE(Work({.group = 0, .row = 0, .rows = 1, .column = 0, .columns = 1, .k = 0, .depth = 0}));
   static_assert(Gemm::kPresets[Gemm::IndexOf("decode")].name == "decode");
