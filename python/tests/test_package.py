@@ -18,12 +18,14 @@ PROMISED = {
     "backends": "",
     "grouped_gemm": "a b offsets * counts a_scale b_scale out out_dtype k_batch expected_rows preset batch_invariant",
     "fused_moe": "x w13 w2 topk_weights topk_ids * w13_scale w2_scale activation interleaved w13_bias w2_bias "
-    "expert_map shard_start max_workgroups expected_rows w13_blocks max_workspace_bytes batch_invariant",
+    "expert_map shard_start max_workgroups expected_rows w13_blocks max_workspace_bytes batch_invariant "
+    "activation_format",
     "presets": "dtype device * weights",
     "from_gptq": "qweight qzeros scales g_idx * version group_size",
     "from_awq": "qweight qzeros scales * group_size",
     "from_compressed_tensors": "weight_packed weight_scale weight_zero_point weight_g_idx * group_size",
     "from_mxfp4": "blocks scales",
+    "preshuffle": "weights",
     "ocp_to_fnuz": "weight scale",
     "PackedWeights.to": "self device non_blocking",
     "PackedWeights.cpu": "self",

@@ -21,6 +21,8 @@ TYPED_TEST(EveryChip, RunsTheLayer) {
   // With two workgroups, a kernel that draws tickets needs them.
   for (const char* preset : {"prefill", TypeParam::kHasTma ? "general" : "decode", ""})
     MatchesTheReference(layer, 40, 256, 128, {.preset = preset, .launch = {.max_workgroups = 2}});
+  if (TypeParam::kHasTma)
+    MatchesTheReference(layer, 40, 256, 128, {.preset = "sorted", .launch = {.max_workgroups = 2}});
   // Stream-K cuts first one product and then the other, with the counters that the prologue cleared.
   const TuningOptions streaming{.preset = TypeParam::kHasTma ? "skinny" : "decode"};
   MatchesTheReference(layer, 2, 2048, 128, streaming);

@@ -169,9 +169,9 @@ TEST_F(Moe, TheWorkspaceIsLinearInSlotsWithNoPaddingForExperts) {
         .routing = {.tokens = tokens, .top_k = 8, .experts = experts}, .hidden = 2048, .intermediate = 768};
     return Layer::GetWorkSpaceSize(args);
   };
-  // A slot has a row of results, one of activations and their scales, its row and its id. A token has its scales.
-  constexpr std::size_t kSlot = 2 * 2048 + 768 + 4 * 6 + 4 + 4;
-  EXPECT_EQ(bytes(2048, 128) - bytes(1024, 128), (kSlot * 8 + 4 * 16) * 1024);
+  // A slot has a row of results, one of activations, the scales of both products' inputs, its row and its id.
+  constexpr std::size_t kSlot = 2 * 2048 + 768 + 4 * (16 + 6) + 4 + 4;
+  EXPECT_EQ(bytes(2048, 128) - bytes(1024, 128), kSlot * 8 * 1024);
   EXPECT_LE(bytes(1024, 512) - bytes(1024, 128), 256 * (512 - 128));
 }
 

@@ -1,4 +1,4 @@
-// Layers whose activations have power-of-two scales. gfx950 applies those in its matrix instruction.
+// Layers with power-of-two scales. gfx950 applies those in its matrix instruction.
 #include <gtest/gtest.h>
 
 #include "support/layer_case.hpp"
@@ -17,6 +17,13 @@ TEST(MxLayer, TakesMxfp4Activations) { RunsOverMxfp4<TargetFor<kGfx950>, Fp4>();
 TEST(MxLayer, TakesMxfp8Activations) { RunsOverMxfp4<TargetFor<kGfx950>, Fp8<TargetFor<kGfx950>>>(); }
 TEST(MxLayer, TakesThemOnGfx1250) { RunsOverMxfp4<TargetFor<kGfx1250>, Fp4>(); }
 TEST(MxLayer, DecodesThemWithoutTheInstruction) { RunsOverMxfp4<TargetFor<kSm90>, Fp8<TargetFor<kSm90>>>(); }
+
+TEST(MxLayer, CopiesTokensThatKeepTheir16BitsOnHopper) {
+  using T = TargetFor<kSm90>;
+  if (const Status status = T::CheckDevice(); !status) GTEST_SKIP() << status;
+  const Layer layer = LayerOf<FusedMoe<T, Bf16, Fp4, kMx.b>>(kBf16, kFp4, QuantType::BQuantMx);
+  for (const char* preset : {"prefill", "decode"}) MatchesTheReference(layer, 40, 704, 320, {.preset = preset});
+}
 
 TEST(MxLayer, TakesFp8WeightsWithPowersOfTwo) {
   using T = TargetFor<kGfx950>;

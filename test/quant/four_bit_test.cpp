@@ -88,12 +88,12 @@ TEST_P(MxOperands, EveryCodeAtEveryPlaceWithScalesFromEndToEnd) {
   EXPECT_EQ(experiment.Output()(15, 48), -0x6p125);
 }
 
-// A column's scales are loaded one, two or eight at a time, as their number allows.
+// Scales may be loaded in words, which a column then shares with its neighbours.
 TEST_P(MxOperands, AScaleOf255IsNanInItsColumnAloneAndOneOf0IsNotZero) {
-  for (const int k : {160, 192, 256}) {
-    Experiment experiment(subject, {{2, 3, k}}, {.values = Values::kOnes});
+  for (const auto& [n, k] : {std::pair(3, 160), {4, 160}, {4, 192}, {4, 224}, {3, 256}}) {
+    Experiment experiment(subject, {{2, n, k}}, {.values = Values::kOnes});
     HostTensor& scales = experiment.operands[0].bq;
-    *scales.At(2, 1) = std::byte{255};
+    *scales.At(0, 1) = std::byte{255};
     for (int block = 0; block < k / 32; ++block) *scales.At(block, 2) = std::byte{0};
     experiment.Upload();
     ASSERT_TRUE(experiment.Launch());
@@ -102,6 +102,17 @@ TEST_P(MxOperands, AScaleOf255IsNanInItsColumnAloneAndOneOf0IsNotZero) {
     EXPECT_TRUE(std::isnan(e(1, 1)));
     EXPECT_EQ(e(1, 2), std::ldexp(k, -127));
   }
+}
+
+TEST_P(MxOperands, TheLargestScaleIsExact) {
+  Experiment experiment(subject, {{1, 4, 32}}, {.values = Values::kOnes});
+  Operands& operands = experiment.operands[0];
+  operands.a.Fill([](std::int64_t, std::int64_t k) { return k == 0 ? 1 : 0; });
+  operands.b.Fill([](std::int64_t, std::int64_t n) { return -0.5 * static_cast<double>(n); });
+  operands.bq.Fill([](std::int64_t, std::int64_t) { return 0x1p127; });
+  experiment.Upload();
+  ASSERT_TRUE(experiment.Launch());
+  for (int n = 0; n < 4; ++n) EXPECT_EQ(experiment.Output()(0, n), -0x1p126 * n);
 }
 
 TEST_P(MxOperands, ZeroPointsAreRefused) {

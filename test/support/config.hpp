@@ -103,14 +103,14 @@ inline constexpr auto kConfigs = std::to_array<Config>({
     {kGfx1201, kCompV4, kFp16, kInt4, kFloat32, kInt4Blocks, {{32, 64, 128}, {1, 2, 2}}, kList, kStreamK},
     {kSm90, kSpecialized, kBf16, kInt4, kFloat32, kInt4Blocks, {{64, 64, 128}, {4, 1, 2}}, kList, kStreamK},
     {kSm90, kSpecialized, kFp16, kInt4, kFloat32, kInt4Usual, {{64, 256, 64}, {1, 8, 1}}, kList, kStreamK},
-    {kSm90, kSpecialized, kFp16, kInt4, kFloat32, kInt4Usual, {{128, 128, 128}, {2, 4, 1}}, kList, kStreamK},
+    {kSm90, kSpecialized, kFp16, kInt4, kFloat32, kInt4Usual, {{128, 128, 256}, {2, 4, 1}}, kList, kStreamK},
     // MXFP4 weights: decoded, and by each way into gfx950's scaled instruction.
     {kGfx942, kMem, kFp16, kFp4, kFloat32, QuantType::BQuantMx, {{16, 32, 128}, {1, 1, 2}}, kList, kStreamK},
     {kGfx950, kCompV3, kFp8Ocp, kFp4, kFloat32, kMx, {{32, 64, 256}, {2, 1, 2}}, kList, kStreamK},
     {kGfx950, kCompV4, kFp4, kFp4, kFloat32, kMx, {{64, 64, 256}, {2, 2, 1}, kNo}, kList, kStreamK},
     {kGfx950, kMem, kFp8Ocp, kFp8Ocp, kFloat32, kMx, {{32, 32, 128}, {1, 2, 1}}, kList, kStreamK},
     {kGfx950, kPingPong, kFp4, kBf8Ocp, kFloat32, QuantType::BQuantMx, {{32, 32, 128}, {2, 1, 1}}, kList, kStreamK},
-    {kSm90, kSpecialized, kBf16, kFp4, kFloat32, QuantType::BQuantMx, {{32, 128, 128}, {1, 8, 1}}, kList, kStreamK},
+    {kSm90, kSpecialized, kBf16, kFp4, kFloat32, QuantType::BQuantMx, {{32, 256, 128}, {1, 8, 1}}, kList, kStreamK},
 #include "support/option_pairs.inc"
     // These take gfx1250's instructions that its presets leave out, and an odd number of fragments with scales.
     {kGfx1250, kMem, kInt8, kInt8, kInt32, {}, {{32, 32, 32}, {2, 1, 1}}, kList, kRows, {kColumnMajor, kRowMajor}},

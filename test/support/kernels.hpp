@@ -68,6 +68,7 @@ void Register(Subject& subject, int prefetch) {
   subject.groups = kGroups;
   subject.prefetch = prefetch;
   subject.short_fp8_sums = Kernel::Pipeline::kName == "specialized" && detail::IsFloat8(Kernel::kFormat.a);
+  subject.has_buffers = Kernel::Target::kHasBuffers;
   subject.check_device = Kernel::Target::CheckDevice;
   if constexpr (kGroups == kList || kGroups == kAny)
     subject.list = {Kernel::GetWorkSpaceSize, Kernel::GridSize, Launch<Kernel>};

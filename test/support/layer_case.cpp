@@ -41,6 +41,7 @@ struct Weights {
 };
 
 std::vector<double> Quantized(const Layer& layer, std::vector<double> row) {
+  if (!layer.quant.a.Exists()) return row;
   const int block = layer.quant.a.k;
   const float largest = layer.input == kFp4 ? 6 : layer.input == kFp8Fnuz ? 240 : 448;
   HostTensor narrow(layer.input, 1, block);

@@ -28,6 +28,7 @@ struct Subject {
   Extent tile{};
   Groups groups = kAny;
   int prefetch = 3;  // the most steps that it loads ahead
+  bool has_buffers = false;
   bool short_fp8_sums = false;
   Status (*check_device)() = nullptr;
   Entry<std::span<const QuantGroupedGemmHostArgs>> list{};

@@ -77,7 +77,8 @@ TEST_P(AmdPreset, MainLoopHasNoBankConflictsAndFetchesLittleExtra) {
   const auto required = static_cast<double>(bytes(format.a, format.quant.a, subject.tile.m) +
                                             bytes(format.b, format.quant.b, subject.tile.n));
   EXPECT_GE(counts.global_bytes_fetched, required);
-  EXPECT_LE(counts.global_bytes_fetched, 1.05 * required);
+  const double repeated = subject.has_buffers ? 0 : 1.0 * subject.tile.k / kDepth;  // pointers load the last step twice
+  EXPECT_LE(counts.global_bytes_fetched, (1.05 + repeated) * required);
   EXPECT_EQ(counts.global_bytes_written, subject.tile.m * subject.tile.n * 2);
 }
 
@@ -228,6 +229,20 @@ TEST_F(HopperChoice, CutsAGatedProductAlongKOnlyIfItHasFewTiles) {
   EXPECT_EQ(choice(kFp8Ocp, 8, 1, 4096), "prefill");
   EXPECT_EQ(choice(kBf16, 8, 1, 4096), "decode");
   EXPECT_EQ(choice(kBf16, 8, 100, 4096), "prefill");
+  EXPECT_EQ(choice(kBf16, 8, 1000, 4096), "sorted");
+  EXPECT_EQ(choice(kBf16, 8, 1000, 1024), "prefill");
+}
+
+TEST_F(HopperChoice, TakesLongStepsOfFourBitsForFewRowsUnlessTheyWouldBeEmpty) {
+  const auto choice = [](DataType b, double groups, double rows, double depth) {
+    const QuantType quant = b == kFp4 ? QuantType::BQuantMx : kInt4Usual;
+    return detail::HopperChoice({kBf16, b, kBf16, quant}, {groups, rows, 2048, depth}, 100);
+  };
+  EXPECT_EQ(choice(kInt4, 64, 4, 2880), "decode");
+  EXPECT_EQ(choice(kInt4, 64, 4, 384), "prefill");
+  EXPECT_EQ(choice(kInt4, 64, 64, 2880), "prefill");
+  EXPECT_EQ(choice(kFp4, 4, 4, 2880), "decode");
+  EXPECT_EQ(choice(kFp4, 64, 4, 2880), "prefill");
 }
 
 TEST_F(HopperChoice, TheWorkspaceServesEveryPreset) {

@@ -61,6 +61,8 @@ class FusedMoe {
   using Intermediate = detail::LayerIntermediate<Element>;
   using Down = typename Products::Down;
   using Plan = detail::MoePlan<Element, Input>;
+  using FirstProduct = detail::FirstProduct;
+  static constexpr bool kMaySort = detail::AnySorts(Up::kPresets);
   static constexpr bool kRowBlocks = kFp8 && kWeightScales.rows == detail::kQuantizedBlock;
 
  public:
@@ -92,8 +94,10 @@ class FusedMoe {
     for (std::int64_t i = 0; i < count; ++i) {
       const std::int64_t first = tokens * i / count;
       const FusedMoeArgs chunk = Chunk(args, first, tokens * (i + 1) / count - first);
-      const Plan plan = PlanOf(chunk, reinterpret_cast<std::uintptr_t>(workspace.data));
+      const auto base = reinterpret_cast<std::uintptr_t>(workspace.data);
+      Plan plan = PlanOf(chunk, base);
       if (i == 0) QUILT_TRY(ChooseProducts(chunk, plan, each, permit, presets));
+      if (FusesGate(chunk) && !Up::kPresets[presets[0]].gathers) plan = PlanOf(chunk, base, FirstProduct::kSorted);
       QUILT_TRY(Run(chunk, plan, presets, workspace, stream, each));
     }
     return {};
@@ -151,6 +155,7 @@ class FusedMoe {
     const bool overlaps = has_rows && down.K != 0;
     const detail::SmallLaunch<T> after{stream, options.launch.max_workgroups};
     const detail::SmallLaunch<T> overlapping{stream, options.launch.max_workgroups, overlaps};
+    const bool copies = plan.tokens.rows != nullptr && plan.tokens.tokens != 0;  // into their experts' order
     const auto multiply = [&](auto gemm, const StackedGemmHostArgs& product, const ExpertWeights& weights) {
       const bool second = &weights == &args.w2;
       if constexpr (kReorders) {
@@ -158,17 +163,21 @@ class FusedMoe {
           QUILT_TRY(
               detail::Reorder(product, product.gemm.ids, weights.order, weights.order_length, plan.reordered, after));
       }
-      const Pending pending = !overlaps ? Pending::kNothing : second ? Pending::kActivations : Pending::kRouting;
+      const Pending pending = !overlaps          ? Pending::kNothing
+                              : second || copies ? Pending::kActivations
+                                                 : Pending::kRouting;
       return detail::StartPreset<decltype(gemm)>(presets[second], plan.Reordered(product, weights), rest, stream,
                                                  options, pending);
     };
 
     const QuantizeArgs<Element, Input> none{};
-    QUILT_TRY(detail::Prologue(routing, plan.order, FusesGate(args) ? plan.tokens : none, rest.data, after));
+    QUILT_TRY(detail::Prologue(routing, plan.order, copies ? none : plan.tokens, rest.data, after));
+    if constexpr (kRowBlocks || kMaySort) {
+      if (copies) QUILT_TRY(detail::StartQuantize(plan.tokens, overlapping));
+    }
     if (FusesGate(args)) {
       QUILT_TRY(multiply(Up{}, plan.up, args.w13));
     } else if constexpr (kRowBlocks) {
-      QUILT_TRY(QuantizeRows<T>(plan.tokens, stream, after.max_workgroups));
       QUILT_TRY(multiply(Down{}, plan.up, args.w13));
       const std::int64_t wanted = has_rows ? detail::RowGrid<1>::Workgroups(routing.Slots(), down.K) : 0;
       QUILT_TRY(
@@ -200,8 +209,8 @@ class FusedMoe {
   static bool FusesGate(const FusedMoeArgs& args) {
     return !HasPartialBlock(args) || args.w13_blocks != GateUpBlocks::kJoint;
   }
-  static Plan PlanOf(const FusedMoeArgs& args, std::uintptr_t workspace) {
-    return Plan(args, Lead(args), !kFourBit, FusesGate(args), workspace);
+  static Plan PlanOf(const FusedMoeArgs& args, std::uintptr_t workspace, FirstProduct gated = FirstProduct::kGathered) {
+    return Plan(args, Lead(args), !kFourBit, FusesGate(args) ? gated : FirstProduct::kUngated, workspace);
   }
 
   static Status CheckSizes(const FusedMoeArgs& args) {
@@ -249,7 +258,7 @@ class FusedMoe {
                              permit);
   }
 
-  static Status ChooseProducts(const FusedMoeArgs& args, const Plan& plan, const TuningOptions& options,
+  static Status ChooseProducts(const FusedMoeArgs& args, const Plan& plan, TuningOptions options,
                                typename T::Permit& permit, std::array<int, 2>& presets) {
     QUILT_TRY(detail::CheckRowGrid(args.routing.tokens, args.hidden));
     QUILT_TRY(detail::CheckRange("activation", static_cast<int>(args.activation), 0,
@@ -271,6 +280,7 @@ class FusedMoe {
       return status ? status : Status(status.code(), detail::Concat(name, ": ", status.message()));
     };
     QUILT_TRY(FusesGate(args) ? check(Up{}, "w13", plan.up, args.w13) : check(Down{}, "w13", plan.up, args.w13));
+    if (Down::IndexOf(options.preset) == std::ssize(Down::kPresets)) options.preset = {};  // only the first has it
     return check(Down{}, "w2", plan.down, args.w2);
   }
 };

@@ -9,6 +9,12 @@
 
 namespace quilt::detail {
 
+enum class FirstProduct : std::uint8_t {
+  kGathered,  // it gathers the tokens, and gates
+  kSorted,    // it takes a copy of them in their experts' order, and gates
+  kUngated,   // it takes that copy, and leaves its gates and ups for GateKernel
+};
+
 // `Input` is the products' A, which may be an Mx. Everything has a row for each slot, and nothing is padded for each
 // expert.
 template <class Element, class Input>
@@ -23,16 +29,17 @@ class MoePlan {
   static constexpr int kAlignment = 256;
 
   // A shard that starts `lead` into a scale block is computed as if zeros filled the block up to there.
-  // Unless `fuses_gate`, the first product leaves its gates and ups for GateKernel. Sizes must be within their limits.
-  MoePlan(const FusedMoeArgs& args, std::int64_t lead, bool w2_lacks_lead, bool fuses_gate, std::uintptr_t workspace)
+  // Sizes must be within their limits. kGathered and kSorted take the same workspace.
+  MoePlan(const FusedMoeArgs& args, std::int64_t lead, bool w2_lacks_lead, FirstProduct first, std::uintptr_t workspace)
       : base_(workspace), slots_(args.routing.Slots()) {
+    const bool fuses_gate = first != FirstProduct::kUngated;
     const std::int64_t width = args.intermediate == 0 ? 0 : lead + args.intermediate;
     order = {Take<std::int32_t>(args.routing.experts), Take<std::int32_t>(slots_), Take<std::int32_t>(slots_)};
     // The second product overwrites the copy of the tokens, if there is one.
     auto* const results = Take<Intermediate>(slots_ * Pitch(args.hidden));
-    up = Product(args, args.w13, results, fuses_gate ? args.routing.tokens : slots_, 2 * width, args.hidden);
-    down = Product(args, args.w2, Take<Stored>(slots_ * InputPitch(width)), slots_, args.hidden, width);
-    PlanTokens(args, fuses_gate);
+    up = Product(args, args.w13, results, 2 * width, args.hidden);
+    down = Product(args, args.w2, Take<Stored>(slots_ * InputPitch(width)), args.hidden, width);
+    PlanTokens(args, first == FirstProduct::kGathered);
     auto* const activations = static_cast<Stored*>(const_cast<void*>(down.gemm.a_ptr));
     auto* const scales = static_cast<Scale*>(const_cast<void*>(down.gemm.aq_ptr));
     const std::int64_t absent = width - args.intermediate;
@@ -88,7 +95,7 @@ class MoePlan {
   static std::int64_t Pitch(std::int64_t columns) { return RoundUp(columns, kChunkBytes); }
   static std::int64_t InputPitch(std::int64_t columns) { return Pitch(StoredLength(kDataTypeOf<Stored>, columns)); }
 
-  // A gated product gathers its rows. It takes them from x if they are whole chunks within a buffer's reach, and else
+  // A product that gathers takes its rows from x if they are whole chunks within a buffer's reach, and else
   // from one copy of each token. Any other product needs a copy for each slot.
   void PlanTokens(const FusedMoeArgs& args, bool gathers) {
     Group& gemm = up.gemm;
@@ -119,12 +126,12 @@ class MoePlan {
     return reinterpret_cast<Value*>(base_ + offset);  // NOLINT(performance-no-int-to-ptr): it may only be sized
   }
 
-  StackedGemmHostArgs Product(const FusedMoeArgs& args, const ExpertWeights& weights, const void* a,
-                              std::int64_t a_rows, std::int64_t n, std::int64_t k) {
+  StackedGemmHostArgs Product(const FusedMoeArgs& args, const ExpertWeights& weights, const void* a, std::int64_t n,
+                              std::int64_t k) {
     const std::int64_t blocks = ScalesAlongK(StoredAs<Input>::kScales, k);
     StackedGemmHostArgs stack{QuantGroupedGemmHostArgs{.a_ptr = a,
                                                        .b_ptr = weights.values,
-                                                       .aq_ptr = kScaled ? Take<Scale>(a_rows * blocks) : nullptr,
+                                                       .aq_ptr = kScaled ? Take<Scale>(slots_ * blocks) : nullptr,
                                                        .bq_ptr = weights.scales,
                                                        .M = slots_,
                                                        .N = n,

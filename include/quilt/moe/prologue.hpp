@@ -28,7 +28,7 @@ Status Prologue(const Routing& routing, const ExpertOrder& order, const Quantize
                 const SmallLaunch<T>& launch) {
   int sorters = 0;
   QUILT_TRY(SlotSorter<T>::CountWorkgroups(routing, launch.max_workgroups, sorters));
-  const std::int64_t others = Max<std::int64_t>(RowGrid<kQuantizeRuns>::Workgroups(tokens.tokens, tokens.columns), 1);
+  const auto others = Max<std::int64_t>(RowGrid<kQuantizeRuns>::Workgroups(tokens.tokens, tokens.columns), 1);
   return launch(PrologueKernel<T, From, To>, sorters + others, kRowThreads, routing, order, sorters, tokens,
                 static_cast<Chunk*>(counters));
 }

@@ -70,7 +70,18 @@ QUILT_DEVICE void Quantize(const QuantizeArgs<From, To>& args, int workgroup) {
 template <class T, class From, class To>
 QUILT_GLOBAL(kRowThreads)
 void QuantizeKernel(const QuantizeArgs<From, To> args) {
-  if constexpr (T::kCompiling) Quantize<T>(args, T::WorkgroupId());
+  if constexpr (T::kCompiling) {
+    T::AwaitPredecessor();  // in a layer that is the sort, which the next kernel then need not await
+    T::ReleaseSuccessor();
+    Quantize<T>(args, T::WorkgroupId());
+  }
+}
+
+// The caller has checked the arguments, and filled in the strides.
+template <class T, class From, class To>
+Status StartQuantize(const QuantizeArgs<From, To>& args, const SmallLaunch<T>& launch) {
+  const std::int64_t wanted = RowGrid<kQuantizeRuns>::Workgroups(args.tokens, args.columns);
+  return launch(QuantizeKernel<T, From, To>, wanted, kRowThreads, args);
 }
 
 }  // namespace detail
@@ -93,9 +104,7 @@ Status QuantizeRows(QuantizeArgs<From, To> args, typename T::Stream stream = {},
   QUILT_TRY(detail::CheckRows("to", args.to, slots, length, args.stride_to, permit));
   const std::int64_t blocks = detail::ScalesAlongK(Storage::kScales, args.columns);
   QUILT_TRY(detail::CheckRows("scales", args.scales, slots, blocks, args.stride_scales, permit));
-  const std::int64_t wanted = detail::RowGrid<detail::kQuantizeRuns>::Workgroups(args.tokens, args.columns);
-  return detail::SmallLaunch<T>{stream, max_workgroups}(detail::QuantizeKernel<T, From, To>, wanted,
-                                                        detail::kRowThreads, args);
+  return detail::StartQuantize<T>(args, {stream, max_workgroups});
 }
 
 }  // namespace quilt

@@ -30,7 +30,7 @@ class SlotSorter {
 
   // The first `workgroups` workgroups call this, with kRowThreads threads.
   QUILT_DEVICE static void Sort(const Routing& routing, const ExpertOrder& order, int workgroups) {
-    Tables& tables = T::template Lds<Tables>();
+    auto& tables = T::template Lds<Tables>();
     const int slots = static_cast<int>(routing.Slots());
     const int stretch = CeilDiv(slots, workgroups);
     const int begin = Min(T::WorkgroupId() * stretch, slots);
@@ -52,7 +52,7 @@ class SlotSorter {
       ForEachSlot(routing, first, begin, end, T::LaneId(), T::kWaveSize, [&](int slot, unsigned bin) QUILT_LAMBDA {
         const int row = TakeRow(tables, bin, Min(end - (slot - T::LaneId()), T::kWaveSize));
         if (bin >= kBins) return;
-        const bool real = first + bin < routing.experts;
+        const bool real = first + static_cast<int>(bin) < routing.experts;
         T::StoreGlobal(order.rows + slot, real ? row : -1);
         if (order.sorted_ids != nullptr) T::StoreGlobal(order.sorted_ids + row, real ? slot : slots);
       });

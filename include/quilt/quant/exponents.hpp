@@ -61,22 +61,31 @@ class ExponentsByFragment {
 template <class T, ExponentShape kShape>
 class ExponentsByBlock {
   static constexpr unsigned kPitch = kShape.pitch;
-  static constexpr int kSpare = kShape.take_turns ? 16 * kShape.waves : 16;  // for a last fragment that has no partner
+  static constexpr unsigned kTurns = kShape.take_turns ? kShape.waves : 1;
+  static constexpr unsigned kPeriod = 32 * kTurns;
 
  public:
   QUILT_DEVICE void Write(int block, unsigned row, unsigned pass, std::uint8_t exponent) {
-    T::StoreLds(reinterpret_cast<std::uint8_t*>(words_[block / 4].data() + row + pass * kPitch) + block % 4, exponent);
+    const unsigned word = kPitch % kPeriod == 0 ? Word(row) + pass * kPitch : Word(row + pass * kPitch);
+    T::StoreLds(reinterpret_cast<std::uint8_t*>(words_[block / 4].data() + word) + block % 4, exponent);
   }
 
   template <class Axis, std::size_t kCount>
   QUILT_DEVICE void Read(int block, const Axis& axis, Array<int, kCount>& words) const {
+    const int* const mine = words_[block / 4].data() + Word(axis.origin) + axis.lane;
     QUILT_UNROLL
-    for (int i = 0; i < static_cast<int>(kCount); ++i)
-      words[i] = T::LoadLds(words_[block / 4].data() + axis.Fragment(2 * i + axis.lane / 16) + axis.lane % 16);
+    for (unsigned i = 0; i < kCount; ++i) words[i] = T::LoadLds(mine + i * kPeriod);
   }
 
  private:
-  Array<Array<int, RoundUp(kShape.length, kPitch) + kSpare>, kShape.blocks / 4> words_;
+  // A wave reads two of its fragments at once, so they lie side by side.
+  static constexpr unsigned Word(unsigned row) {
+    if constexpr (kTurns == 1) return row;
+    return row / kPeriod * kPeriod + row / 16 % kTurns * 32 + row / 16 / kTurns % 2 * 16 + row % 16;
+  }
+
+  // A last fragment may have no partner.
+  Array<Array<int, RoundUp(RoundUp(kShape.length, kPitch) + 16, kPeriod)>, kShape.blocks / 4> words_;
 };
 
 template <class T, ExponentShape kShape>

@@ -1,4 +1,4 @@
-// Applies the scales that cover all of K to a finished accumulator.
+// Applies the scales that cover all of K, and the decoder's divisor, to a finished accumulator.
 #pragma once
 
 #include "quilt/quant/scaling.hpp"
@@ -33,6 +33,11 @@ class FinalScaling {
     QUILT_ORDERED_MATH
     auto result =
         acc.Map([&](int i, int j) QUILT_LAMBDA { return static_cast<AccumulatorOf<Problem::kCType>>(acc(i, j)); });
+    if constexpr (IsFourBit(Problem::kBType) && SizeOf(Problem::kAType) == 2) {
+      constexpr float kDivisor =
+          FourBitDecoder<T, typename Problem::BDataType, Problem::kAType, Scaling::kInDecoder>::Divisor();
+      if constexpr (kDivisor != 1) result.ForEach([&](int i, int j) QUILT_LAMBDA { result(i, j) *= kDivisor; });
+    }
     if constexpr (Scaling::kFinishesA || Scaling::kFinishesB) {
       LaneScales<typename Acc::Rows, typename Acc::Columns> scales{};
       if (group.K != 0) {  // or else there may be no scales to read

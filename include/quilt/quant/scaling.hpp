@@ -77,9 +77,11 @@ struct Scaling {
       Max(Problem::kTileK, Max(kABlocks ? kQuant.a.k : 1, kQuant.b.VariesAlongK() ? kQuant.b.k : 1));
 
   static constexpr bool kMxColumns = !kByRow && kQuant.b == QuantType::BQuantMx.b;
-  // Scaling a block's weights costs less than scaling its products if a wave has many rows, and nothing on gfx950.
+  // Scaling a block's weights costs less than scaling its products if a wave has many rows, and nothing on gfx950 or
+  // with a multiply-add for bf16.
   static constexpr bool kInDecoder =
-      kMxColumns && Problem::kAType == DataType::kBf16 && (T::kWidensFp4 || Problem::kTileM / Problem::kWavesM >= 64) &&
+      kMxColumns && Problem::kAType == DataType::kBf16 &&
+      (T::kWidensFp4 || T::kHasBf16Fma || Problem::kTileM / Problem::kWavesM >= 64) &&
       requires { typename WeightFormatOf<typename Problem::BDataType>::template ScalingDecoder<T>; };
   static constexpr bool kHasAddends = kZeroPoints || kInDecoder;
   static constexpr bool kPromotes = kBlocks && !kInInstruction && !kInDecoder;

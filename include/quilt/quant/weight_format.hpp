@@ -72,6 +72,12 @@ struct DecoderOf<T, Format, kTo, true> : Format::template ScalingDecoder<T> {};
 template <class T, class Element, DataType kTo, bool kScales,
           class Base = DecoderOf<T, WeightFormatOf<Element>, kTo, kScales>>
 struct FourBitDecoder : Base {
+  // A decoder may leave its values divided by a power of two, by which the finished accumulator is then multiplied.
+  static constexpr int Divisor() {
+    if constexpr (requires { Base::kDivisor; }) return Base::kDivisor;
+    return 1;
+  }
+
   // Decodes a whole run, whose one column has one zero point.
   template <int kWords>
   QUILT_DEVICE static auto Run(const Vector<std::uint32_t, kWords>& packed, std::uint32_t addends) {

@@ -50,7 +50,8 @@ class Window {
     if constexpr (T::kHasBuffers) {
       return T::template LoadBuffer<Chunk>(corner_, exists ? places_[i] + advance : kOutside, Skip(i) * 1024, true);
     } else {
-      return Load<Chunk>(i, static_cast<unsigned>(advance), exists, true);
+      // Only a load that need not be aligned can start before its place.
+      return Load<Chunk>(i, static_cast<std::conditional_t<T::kUnalignedAccess, int, unsigned>>(advance), exists, true);
     }
   }
 

@@ -5,13 +5,18 @@
 
 namespace quilt::detail {
 
-// The last takes what the warp-specialised ones refuse. It has more waves for the heavier decoding of FP4.
+// Under 16-bit activations, decoding leaves no instructions to spare for gathering, and longer or wider steps need
+// fewer for each weight. A wide tile has no registers for promoting. The last preset takes what the others refuse.
 constexpr Presets HopperFourBitPresets(const GemmFormat& format) {
   constexpr TileShape kThin = {{16, 128, 128}, {1, 4, 1}, TransposeC::kYes, 3};
+  if (SizeOf(format.a) == 2) {
+    const bool wide = format.a == DataType::kBf16 && format.b == DataType::kFp4 && format.quant == QuantType::BQuantMx;
+    return {{{"prefill", "specialized", {{128, wide ? 256 : 128, 128}, {2, 4, 1}}, true, true, false},
+             {"decode", "specialized", {{64, 128, 256}, {1, 8, 1}}, true, true, false},
+             {"general", "compv4", kThin}}};
+  }
   const Preset prefill{
-      "prefill",
-      IsFourBit(format.a) || (format.options.gated && format.quant.a.Exists()) ? "compv3" : "specialized",
-      {{128, 128, 128}, {2, 4, 1}}};
+      "prefill", IsFourBit(format.a) || format.options.gated ? "compv3" : "specialized", {{128, 128, 128}, {2, 4, 1}}};
   if (format.b != DataType::kInt4) return {{prefill, {"decode", "compv4", kThin}}};
   return {{prefill, {"decode", "specialized", {{32, 128, 128}, {1, 8, 1}}}, {"general", "compv4", kThin}}};
 }
@@ -30,8 +35,9 @@ constexpr Presets PresetsFor(const GemmFormat& format) {
     const TileShape low = {{64, bytes ? 256 : 128, k}, {4, 2, 1}};
     Presets presets = {{{"prefill", "specialized", {{128, 256, k}, {4, 2, 1}}, false},
                         {"general", "compv3", {{32, 256, k / 2}, {1, 8, 1}}, false},
-                        {"skinny", "specialized", low}}};
-    if (!bytes) presets[3] = {"decode", "specialized", low, false};
+                        {"skinny", "specialized", low},
+                        {"sorted", "specialized", {{128, 256, k}, {4, 2, 1}}, false, true, false}}};
+    if (!bytes) presets[4] = {"decode", "specialized", low, false};
     return presets;
   }
   if (format.a != format.b)
@@ -57,12 +63,19 @@ constexpr Presets PresetsFor(const GemmFormat& format) {
 
 // These rules were read off timings of every preset on generated workloads.
 inline std::string_view HopperChoice(const GemmFormat& format, const Workload& work, int compute_units) {
+  const auto rounds_of = [&](int m, int n) { return work.Tiles(m, n) / compute_units; };
+  if (SizeOf(format.a) == 2 && IsFourBit(format.b)) {
+    const bool fills_steps = 2 * std::ceil(work.depth / 256) <= 1.1 * std::ceil(work.depth / 128);
+    const bool wide_serves = HopperFourBitPresets(format)[0].shape.block.n == 256 && rounds_of(128, 256) > 1;
+    return work.rows <= 40 && fills_steps && !wide_serves ? "decode" : "prefill";
+  }
   if (IsFourBit(format.a) || IsFourBit(format.b))
     return work.rows < (format.b == DataType::kInt4 ? 25 : 17) ? "decode" : "prefill";
   if (format.options.preshuffled_b) return work.rows < 17 ? "decode" : "prefill";
-  const auto rounds_of = [&](int m, int n) { return work.Tiles(m, n) / compute_units; };
   // One compute unit reads about a fiftieth of what memory can deliver, so a quarter of the chip leaves a third unused.
   if (const bool bytes = SizeOf(format.a) == 1; format.options.gated) {
+    // Gathering costs a tenth of the matrix unit's time, which with this many columns is more than a copy takes.
+    if (work.rows >= 192 && work.columns >= 4096) return "sorted";
     if (work.rows > 32) return "prefill";
     if (rounds_of(64, bytes ? 256 : 128) <= 0.25 && work.k_batch == 0 && work.Steps(format) >= 32) return "skinny";
     return bytes ? "prefill" : "decode";

@@ -11,6 +11,7 @@ struct Preset {
   TileShape shape;
   bool split_k = true;  // it then takes a k_batch, and has a StreamKTilePartitioner for groups that give none
   bool aligned = true;  // as in GemmOptions
+  bool gathers = true;  // if it is gated; otherwise a layer first copies the tokens into their experts' order
 };
 
 namespace detail {
@@ -35,6 +36,10 @@ constexpr bool HasMxOperands(const GemmFormat& format) {
 
 constexpr TileShape WithHeights(Extent block, Extent waves, int least, int step) {
   return {.block = block, .waves = waves, .heights = {least, step}};
+}
+
+constexpr bool AnySorts(std::span<const Preset> presets) {
+  return std::any_of(presets.begin(), presets.end(), [](const Preset& preset) { return !preset.gathers; });
 }
 
 constexpr std::size_t CountNamed(const Presets& presets) {

@@ -63,7 +63,7 @@ struct PresetParts {
   using Problem = GemmProblem<T, A, Unshuffled<B>, std::conditional_t<kGated, LayerIntermediate<C>, C>, kPreset.shape,
                               GemmOptions{.split_k = kPreset.split_k,
                                           .preshuffled_b = kIsPreshuffled<B>,
-                                          .gather_a = kGated,
+                                          .gather_a = kGated && kPreset.gathers,
                                           .gated = kGated,
                                           .aligned = kPreset.aligned}>;
 

@@ -47,6 +47,18 @@ template <Target T, class A, class B, class C, QuantType kQuant, bool kGated>
 class PresetGemm {
   static constexpr GemmFormat kFormat = kPresetFormat<A, B, C, kQuant, kGated>;
 
+  // A layer offers rows to gather. For a preset that does not, it will copy them to a place that is as well aligned.
+  template <class Each, class Groups>
+  static Status Accepts(const Groups& groups) {
+    if constexpr (kGated && !Each::kFormat.options.gather_a) {
+      StackedGemmHostArgs sorted = groups;
+      sorted.gemm.ids = {};
+      return Each::IsSupportedArgument(sorted);
+    } else {
+      return Each::IsSupportedArgument(groups);
+    }
+  }
+
  public:
   static constexpr auto kPresets = NamedPresets<T, A, B, kQuant, kGated>();
   template <int kIndex>
@@ -86,7 +98,7 @@ class PresetGemm {
       const Preset& preset = kPresets[index];
       const bool invariant = alone ? model.name == preset.name : SumAlike(model, preset);
       if (options.preset.empty() ? options.batch_invariant && !invariant : options.preset != preset.name) continue;
-      status = WithPreset<PresetGemm>(index, [&]<class Each>() { return Each::IsSupportedArgument(groups); });
+      status = WithPreset<PresetGemm>(index, [&]<class Each>() { return Accepts<Each>(groups); });
       if (status) chosen = index;
       if (status) break;
     }

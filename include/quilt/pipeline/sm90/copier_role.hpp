@@ -35,31 +35,53 @@ class PieceCopy {
     }
   }
 
-  // Starts to copy the next 128 bytes of each row.
-  QUILT_DEVICE void Next(std::byte* tile) {
+  // Starts to copy the next 128 bytes of each row into each of kTiles tiles, which are `pitch` bytes apart.
+  // A size that is not constant triples the instructions, so with many copies these waves would pace the workgroup.
+  template <int kTiles>
+  QUILT_DEVICE void Next(std::byte* tile, int pitch = 0) {
     const int left = (global_.end_k - global_.skipped) * Global::kSize - byte_;
-    const int bytes = kOperand == kB && byte_ < 0 ? 0 : Min(Max(left, 0), kBytes);
-    const auto copy = [&](int pass, const std::byte* from) QUILT_LAMBDA {
-      auto* const to = reinterpret_cast<Piece*>(tile + in_tile_ + pass * kDown * kSwizzleBytes);
-      T::CopyToLds(reinterpret_cast<const Piece*>(from), bytes, to);
-    };
-    const std::byte* const start = T::Opaque(global_.data + byte_);
-    if constexpr (kGathers) {
-      QUILT_UNROLL
-      for (int pass = 0; pass < kPasses; ++pass) {
-        if (row_ + pass * kDown < rows_) copy(pass, start + std::uint64_t{gathered_[pass]} * kBytes);
-      }
-    } else if constexpr (kMapsLines<Problem, kOperand == kA>) {
-      for (int pass = 0; pass < kPasses; ++pass)
-        copy(pass, start + global_.Clamp(row_ + pass * kDown) * global_.stride_bytes);
+    if (kTiles * kPasses > 8 && left >= (kTiles - 1) * kSwizzleBytes + kBytes && (kOperand == kA || byte_ >= 0))
+        [[likely]] {
+      ForEachRow(byte_, [&](const std::byte* from, int to) QUILT_LAMBDA {
+        QUILT_UNROLL
+        for (int i = 0; i < kTiles; ++i) Start(from + i * kSwizzleBytes, kBytes, tile + i * pitch + to);
+      });
     } else {
-      const std::byte* from = start + (global_.rows.base + row_) * global_.stride_bytes;
-      for (int pass = 0; row_ + pass * kDown < rows_; ++pass, from += kDown * global_.stride_bytes) copy(pass, from);
+      QUILT_NO_UNROLL
+      for (int i = 0; i < kTiles; ++i) {
+        const int bytes = kOperand == kB && byte_ < 0 ? 0 : Min(Max(left - i * kSwizzleBytes, 0), kBytes);
+        ForEachRow(byte_ + i * kSwizzleBytes,
+                   [&](const std::byte* from, int to) QUILT_LAMBDA { Start(from, bytes, tile + i * pitch + to); });
+      }
     }
-    byte_ += kSwizzleBytes;
+    byte_ += kTiles * kSwizzleBytes;
   }
 
  private:
+  QUILT_DEVICE static void Start(const std::byte* from, int bytes, std::byte* to) {
+    T::CopyToLds(reinterpret_cast<const Piece*>(from), bytes, reinterpret_cast<Piece*>(to));
+  }
+
+  // Calls visit(the address of `byte`, the offset in a tile) for each of this thread's rows.
+  template <class Visit>
+  QUILT_DEVICE void ForEachRow(int byte, Visit visit) const {
+    const auto to = [&](int pass) QUILT_LAMBDA { return in_tile_ + pass * kDown * kSwizzleBytes; };
+    const std::byte* const start = T::Opaque(global_.data + byte);
+    if constexpr (kGathers) {
+      QUILT_UNROLL
+      for (int pass = 0; pass < kPasses; ++pass) {
+        if (pass * kDown < rows_ - row_) visit(start + std::uint64_t{gathered_[pass]} * kBytes, to(pass));
+      }
+    } else if constexpr (kMapsLines<Problem, kOperand == kA>) {
+      for (int pass = 0; pass < kPasses; ++pass)
+        visit(start + global_.Clamp(row_ + pass * kDown) * global_.stride_bytes, to(pass));
+    } else {
+      const std::byte* from = start + (global_.rows.base + row_) * global_.stride_bytes;
+      for (int pass = 0; row_ + pass * kDown < rows_; ++pass, from += kDown * global_.stride_bytes)
+        visit(from, to(pass));
+    }
+  }
+
   Global global_;
   int row_;
   int rows_;
@@ -85,10 +107,9 @@ struct CopierRole : Follower<Lds> {
     QUILT_NO_UNROLL
     for (int left = Lds::Steps(work); left > 0; --left) {
       Fill(Lds::StageChunks(work), [&](std::byte* stage) QUILT_LAMBDA {
-        if constexpr (!Tma::Maps::kLoadsB) b.Next(stage);
-        QUILT_UNROLL
-        for (int byte = 0; byte < Tma::kARowBytes; byte += kSwizzleBytes)
-          a.Next(stage + Tma::kBBytes + RoundUp(work.rows, Tma::kUnit) * byte);
+        if constexpr (!Tma::Maps::kLoadsB) b.template Next<1>(stage);
+        a.template Next<Tma::kARowBytes / kSwizzleBytes>(stage + Tma::kBBytes,
+                                                         RoundUp(work.rows, Tma::kUnit) * kSwizzleBytes);
       });
     }
     QUILT_NO_UNROLL

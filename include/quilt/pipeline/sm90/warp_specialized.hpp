@@ -43,14 +43,15 @@ struct WarpSpecializedPipeline {
                  Problem::kOptions.b_layout == Layout::kColumnMajor && !Problem::kOptions.sparse_a &&
                  !Problem::kOptions.preshuffled_b);
   static constexpr bool kDecodes = detail::IsFourBit(Problem::kBType);
-  QUILT_RULE(
-      kKnownShape,
-      "WarpSpecializedPipeline needs 4 or 8 waves, 128 bytes of A along K, and for each four waves 64 or 128 rows "
-      "and columns; they divide K if waves says so, or else a wide, gated or four-bit B, or else the rows",
-      (Problem::kWaves == 4 || Problem::kWaves == 8) && Shares::kAlongK <= kWaveGroups &&
-          (Shares::kRows == 64 || Shares::kRows == 128 || (kDecodes && Shares::kRows == 32)) &&
-          (Shares::kColumns == 64 || Shares::kColumns == 128) &&
-          (Problem::kTileK * SizeOf(Problem::kAType) == detail::kSwizzleBytes || (kDecodes && Problem::kTileK == 128)));
+  QUILT_RULE(kKnownShape,
+             "WarpSpecializedPipeline needs 4 or 8 waves, 128 bytes of A along K (or with a four-bit B a K of 128 or "
+             "256), and for each four waves 64 or 128 rows "
+             "and columns; they divide K if waves says so, or else a wide, gated or four-bit B, or else the rows",
+             (Problem::kWaves == 4 || Problem::kWaves == 8) && Shares::kAlongK <= kWaveGroups &&
+                 (Shares::kRows == 64 || Shares::kRows == 128 || (kDecodes && Shares::kRows == 32)) &&
+                 (Shares::kColumns == 64 || Shares::kColumns == 128) &&
+                 (Problem::kTileK * SizeOf(Problem::kAType) == detail::kSwizzleBytes ||
+                  (kDecodes && (Problem::kTileK == 128 || Problem::kTileK == 256))));
   QUILT_RULE(kWholeChunks, "WarpSpecializedPipeline loads a four-bit B only by TMA; leave `aligned` on",
              Problem::kOptions.aligned || !kDecodes);
   QUILT_RULE(kTwoHalves, "a gated WarpSpecializedPipeline needs 8 waves, none of them along K",

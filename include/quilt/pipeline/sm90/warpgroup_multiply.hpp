@@ -126,11 +126,13 @@ class WarpgroupMultiply {
       if constexpr (Scaling::kHasAddends)
         addends[i] = Scaling::template FetchAddends<Atom>(batch, block * addends.size() + i, column, lane);
     }
-    const Chunk* const line = reinterpret_cast<const Chunk*>(bytes + (column + lane / 4) * kBRowBytes) + first;
+    const Chunk* const line = reinterpret_cast<const Chunk*>(bytes + (column + lane / 4) * kBRowBytes);
     Array<Array<Chunk, 2>, kChunks> chunks;
     QUILT_UNROLL
-    for (int i = 0; i < kChunks; ++i)
-      chunks[i] = {T::LoadLds(line + i), T::LoadLds(line + i + 8 * kBRowBytes / kChunkBytes)};
+    for (int i = 0; i < kChunks; ++i) {
+      const Chunk* const at = line + (kBRowBytes == kSwizzleBytes ? (first + i) ^ (lane / 4) : first + i);
+      chunks[i] = {T::LoadLds(at), T::LoadLds(at + 8 * kBRowBytes / kChunkBytes)};
+    }
     QUILT_UNROLL
     for (int i = 0; i < kChunks; ++i) {
       Array<Chunk, kServed> fragments;

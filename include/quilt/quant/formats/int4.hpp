@@ -8,22 +8,33 @@ namespace quilt {
 namespace detail {
 
 // A code goes into the mantissa of a large number, and an addend takes that number away together with the zero point.
-// In fp16 the odd code stays where it is, and so counts 16 times.
+// The odd code stays where it is, and so counts 16 times. In bf16 it then reaches the exponent, so it goes into a
+// subnormal instead, which the largest factor brings up to a quarter of its value.
 template <class T, DataType kTo>
 struct Int4Decoder {
   using Wide = ElementOf<kTo>;
   static constexpr bool kFp16 = kTo == DataType::kFp16;
-  static constexpr std::uint32_t kPlainAddends = kFp16 ? PairOf<Wide>(-1032, -72) : PairOf<Wide>(-136, -136);
-  static constexpr std::uint32_t kAddendStep = kFp16 ? 0x00100001 : 0x00010001;  // a zero point of 1 adds this
+  static constexpr bool kSubnormal = !kFp16 && T::kHasBf16Fma;
+  static constexpr int kDivisor = kSubnormal ? 4 : 1;
+  static constexpr std::uint32_t kPlainAddends = kFp16        ? PairOf<Wide>(-1032, -72)
+                                                 : kSubnormal ? PairOf<Wide>(-34, -2)
+                                                              : PairOf<Wide>(-136, -136);
+  static constexpr std::uint32_t kAddendStep = kFp16 ? 0x00100001 : 0x00010001;
+
+  // `steps` is the zero point times kAddendStep.
+  QUILT_DEVICE static std::uint32_t Addends(std::uint32_t steps) {
+    if constexpr (!kSubnormal) return kPlainAddends + steps;
+    constexpr Array<std::uint32_t, 3> kPairs = {PairOf<Wide>(-34, -34), PairOf<Wide>(1, 1), PairOf<Wide>(0, 32)};
+    return T::template MultiplyAddHalves<Wide>(kPairs[0] + steps, kPairs[1], kPairs[2]);
+  }
 
   QUILT_DEVICE static std::uint32_t Word(std::uint32_t low, std::uint32_t /*high*/, unsigned index,
                                          std::uint32_t addends) {
-    if constexpr (!kFp16 && !T::kHasBf16Fma) return ByFloats(low, index, addends);
-    constexpr std::uint32_t kFactors = PairOf<Wide>(1, kFp16 ? 1.0F / 16 : 1);
-    const std::uint32_t large =
-        kFp16 ? T::template MaskInto<0x00F0000F>(T::PickBytes(low, 0, index * 0x101 + 0x4040), 0x64006400)
-              : T::template MaskInto<0x000F000F>(T::PickBytes(low, 0, index + 0x4440) * 0x1001, 0x43004300);
-    return T::template MultiplyAddHalves<Wide>(large, kFactors, addends);
+    if constexpr (!kFp16 && !kSubnormal) return ByFloats(low, index, addends);
+    constexpr std::uint32_t kFactors = kFp16 ? PairOf<Wide>(1, 1.0F / 16) : PairOf<Wide>(0.25F, 0x1p127F);
+    const std::uint32_t twice = T::PickBytes(low, 0, index * 0x101 + 0x4040);
+    return T::template MultiplyAddHalves<Wide>(T::template MaskInto<0x00F0000F>(twice, kFp16 ? 0x64006400 : 0x4300),
+                                               kFactors, addends);
   }
 
  private:
@@ -106,7 +117,7 @@ class Int4ScaleView {
                                     : value;
   }
   QUILT_DEVICE std::uint32_t Addends(const Scale& scale) const {
-    return Decoder::kPlainAddends + scale.zero_point * addend_step_;
+    return Decoder::Addends(scale.zero_point * addend_step_);
   }
 
  private:

@@ -14,14 +14,18 @@ class Fp4Decoder : public TableDecoder<T, Format, kTo> {
   using Table = TableDecoder<T, Format, kTo>;
   using Wide = ElementOf<kTo>;
   static constexpr bool kFp16 = kTo == DataType::kFp16;
+  static constexpr bool kFolds = kScales && T::kHasBf16Fma;
 
  public:
+  // With this divisor Pairs is exact, and none of its terms overflows, for every scale.
+  static constexpr int kDivisor = kFolds ? 32 : 1;
+
   // The whole wave constructs it. An instruction holds only one constant, and ptxas would remake the others each time.
   QUILT_DEVICE Fp4Decoder() {
     const int zero = T::Opaque(T::LaneId()) / T::kWaveSize;
-    positives_ = zero + 0x0F0E0D0C;
-    negatives_ = zero + 0x090A0B0C;
-    large_ = zero + (kFp16 ? 0x64 : 0x43);
+    positives_ = zero + 0x3C383430;
+    negatives_ = zero + 0x24282C30;
+    large_ = zero + (kFp16 ? 0x58 : kFolds ? 0x3F : 0x42);
   }
   QUILT_DEVICE static std::uint32_t Word(std::uint32_t low, std::uint32_t /*high*/, unsigned index,
                                          std::uint32_t addends) {
@@ -42,18 +46,20 @@ class Fp4Decoder : public TableDecoder<T, Format, kTo> {
     return {{T::template PermuteBytes<0, 4, 1, 5>(low, high), T::template PermuteBytes<2, 6, 3, 7>(low, high)}};
   }
 
-  // This does the same in fewer instructions, where a pick can give zero. A table for each sign gives 12 plus twice the
-  // value, which goes into the mantissa of a large number.
-  QUILT_DEVICE Packed<8> Pairs(std::uint32_t nibbles, std::uint32_t addends) const {
-    constexpr std::uint32_t kHalves = PairOf<Wide>(0.5F, 0.5F);
-    constexpr std::uint32_t kAddends = kFp16 ? PairOf<Wide>(-518, -518) : PairOf<Wide>(-70, -70);
+  // This does the same in fewer instructions, where a pick can give zero. A table for each sign gives 48 plus 8 times
+  // the value, which goes into the mantissa of a larger number. One multiply-add takes that away and applies the scale.
+  QUILT_DEVICE Packed<8> Pairs(std::uint32_t nibbles, std::uint32_t scale) const {
+    constexpr std::uint32_t kFactors = kFp16 ? PairOf<Wide>(1, 1) : PairOf<Wide>(0.5F, 0.5F);
+    constexpr float kAddend = kFp16 ? -134 : kFolds ? -0.6875F : -22;
+    constexpr std::uint32_t kAddends = PairOf<Wide>(kAddend, kAddend);
+    const std::uint32_t factors = kFolds ? T::RepeatHighHalf(scale) : kFactors;
+    const std::uint32_t addends =
+        kFolds ? T::template MultiplyAddHalves<Wide>(factors, kAddends, 0x80008000) : kAddends;
     const std::uint32_t bytes =
-        T::PickOrZero(positives_, 0x18141210, nibbles) + T::PickOrZero(negatives_, 0x00040608, nibbles ^ 0x8888);
-    const auto finish = [&](std::uint32_t pair) QUILT_LAMBDA {
-      return Scaled(T::template MultiplyAddHalves<Wide>(pair, kHalves, kAddends), addends);
-    };
-    return {{finish(T::template PermuteBytes<0, 4, 1, 4>(bytes, large_)),
-             finish(T::template PermuteBytes<2, 4, 3, 4>(bytes, large_))}};
+        T::PickOrZero(positives_, 0x60504840, nibbles) + T::PickOrZero(negatives_, 0x00101820, nibbles ^ 0x8888);
+    return {
+        {T::template MultiplyAddHalves<Wide>(T::template PermuteBytes<0, 4, 1, 4>(bytes, large_), factors, addends),
+         T::template MultiplyAddHalves<Wide>(T::template PermuteBytes<2, 4, 3, 4>(bytes, large_), factors, addends)}};
   }
 
  private:

@@ -44,6 +44,11 @@ struct PtxArithmetic : DeviceDefaults {
       asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(pair) : "r"(factors), "r"(addends));
     return pair;
   }
+  // In this form it costs nothing, because packed arithmetic can take either half of an operand for both.
+  QUILT_DEVICE static std::uint32_t RepeatHighHalf(std::uint32_t pair) {
+    asm("{.reg .b16 low, high; mov.b32 {low, high}, %0; mov.b32 %0, {high, high};}" : "+r"(pair));
+    return pair;
+  }
   QUILT_DEVICE static float Widen(Fp16 value) {
     float wide = 0;
     asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));

@@ -24,13 +24,17 @@ struct Arithmetic : DeviceDefaults {
   [[gnu::noinline]] static std::uint32_t MultiplyAddHalves(std::uint32_t pair, std::uint32_t factors,
                                                            std::uint32_t addends) {
     const auto result = [&](int i) {
-      const auto half = [i](std::uint32_t halves) {
-        return static_cast<float>(std::bit_cast<std::array<Half, 2>>(halves)[i]);
+      // A float may be flushed to zero by the compiler's flags, but the instruction keeps bf16's subnormals.
+      const auto half = [i](std::uint32_t halves) -> double {
+        const Half value = std::bit_cast<std::array<Half, 2>>(halves)[i];
+        if (!std::is_same_v<Half, Bf16> || (value.bits & 0x7F80) != 0) return static_cast<float>(value);
+        return (value.bits & 0x7F) * ((value.bits & 0x8000) != 0 ? -0x1p-133 : 0x1p-133);
       };
-      return half(pair) * half(factors) + half(addends);
+      return static_cast<float>(half(pair) * half(factors) + half(addends));
     };
     return Narrow<Half>(result(0), result(1));
   }
+  static std::uint32_t RepeatHighHalf(std::uint32_t pair) { return (pair >> 16) * 0x10001; }
   static float Widen(Fp16 value) { return static_cast<float>(value); }
   template <std::uint32_t kMask>
   static std::uint32_t MaskInto(std::uint32_t bits, std::uint32_t others) {
