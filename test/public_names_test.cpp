@@ -279,7 +279,7 @@ TEST(PublicNames, Products) {
 
   int chosen = 0;
   ASSERT_TRUE(Gemm::Choose(stack, options, chosen));
-  const Preset preset{.name = "decode", .pipeline = "", .shape = {}, .split_k = true};
+  const Preset preset{.name = "decode", .pipeline = "", .shape = {}, .split_k = true, .gathers = true};
   EXPECT_EQ(Gemm::kPresets.at(chosen).name, preset.name);
   GIVES(std::size_t, Gemm::GetWorkSpaceSize(list), Gemm::Kernel<0>::GetWorkSpaceSize(list));
   GIVES(Status, Gemm::Launch(stack, workspace, Stream{}, options));
