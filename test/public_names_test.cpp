@@ -44,7 +44,8 @@ TEST(PublicNames, EnumeratorsKeepTheirValues) {
   EXPECT_TRUE(
       CountUp({kFloat32, kFp16, kBf16, kFp8Ocp, kFp8Fnuz, kBf8Ocp, kBf8Fnuz, kInt8, kInt32, kInt4, kFp4, kE8m0}));
   EXPECT_TRUE(CountUp({kOk, kInvalidArgument, kUnsupported, kWrongDevice, kRuntimeError, kKernelFault, kMismatch}));
-  EXPECT_TRUE(CountUp({Activation::kSilu, Activation::kGelu, Activation::kGeluTanh, Activation::kClampedSilu}));
+  EXPECT_TRUE(CountUp(
+      {Activation::kSilu, Activation::kGelu, Activation::kGeluTanh, Activation::kClampedSilu, Activation::kRelu2}));
   EXPECT_TRUE(CountUp({GateUpBlocks::kUnsaid, GateUpBlocks::kSeparate, GateUpBlocks::kJoint}));
   EXPECT_TRUE(CountUp({Layout::kRowMajor, Layout::kColumnMajor}));
   EXPECT_TRUE(CountUp({TransposeC::kAuto, TransposeC::kNo, TransposeC::kYes}));
@@ -209,13 +210,18 @@ TEST(PublicNames, Products) {
       .block_BQ = {},
       .skip_K = 0,
       .ids = RowIds{.ptr = {}, .count = 0, .per_row_A = 1, .per_row_E = 0},
-      .fusion = Fusion{.bias_ptr = {},
-                       .activation = {},
-                       .interleaved = false,
-                       .skip_N = 0,
-                       .weights_ptr = {},
-                       .eq_ptr = {},
-                       .stride_EQ = 0}};
+      .fusion =
+          Fusion{.bias_ptr = {},
+                 .activation = {},
+                 .interleaved = false,
+                 .skip_N = 0,
+                 .weights_ptr = {},
+                 .eq_ptr = {},
+                 .stride_EQ = 0,
+                 .parameters =
+                     ActivationParameters{
+                         .alpha = 1, .limit = 0, .limit_after = false, .up_offset = 0, .gate_cap = 0, .up_cap = 0},
+                 .weigh_first = false}};
   const StackedGemmHostArgs stack{.gemm = group,
                                   .group_count = 1,
                                   .offsets = {},
@@ -319,7 +325,11 @@ TEST(PublicNames, Layers) {
                           .stride_x = 0,
                           .stride_out = 0,
                           .w13_blocks = {},
-                          .max_workspace_bytes = 0};
+                          .max_workspace_bytes = 0,
+                          .parameters = {},
+                          .gated = true,
+                          .weigh_inputs = false,
+                          .summed = true};
   EXPECT_EQ(args.routing.Slots(), 6);
   GIVES(std::size_t, Layer::GetWorkSpaceSize(args));
   GIVES(Status, Layer::Launch(args, Workspace{}, Stream{}, TuningOptions{}));

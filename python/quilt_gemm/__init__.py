@@ -1,5 +1,6 @@
 """Grouped, quantized matrix multiplication. GPU tensors run on the GPU, and CPU tensors on Quilt's simulator."""
 
+from quilt_gemm._activation import Activation
 from quilt_gemm._checkpoints import from_awq, from_compressed_tensors, from_gptq, from_mxfp4
 from quilt_gemm._convert import ocp_to_fnuz
 from quilt_gemm._fused_moe import fused_moe
@@ -10,6 +11,7 @@ from quilt_gemm._packed import PackedWeights, preshuffle
 __version__ = "0.2.0"
 
 __all__ = [
+    "Activation",
     "PackedWeights",
     "backends",
     "from_awq",

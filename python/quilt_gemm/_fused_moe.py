@@ -6,32 +6,34 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from quilt_gemm._checks import as_count
+from quilt_gemm._activation import NAMED, Activation, fields_of
+from quilt_gemm._checks import as_count, check_tensor
 from quilt_gemm._dtypes import FLOATS, autocast_dtype
 from quilt_gemm._gradients import refuse_gradients
-from quilt_gemm._layer_plan import ACTIVATION_FORMATS, W13_BLOCKS, LayerPlan
+from quilt_gemm._layer_plan import ACTIVATION_FORMATS, TOPK_IDS, W13_BLOCKS, LayerPlan, Options, result_shape
 from quilt_gemm._packed import PackedWeights
 from quilt_gemm._plan import needs_operator, plan_for
 from quilt_gemm._weights import dtype_index, take_apart
-
-_ACTIVATIONS = ("silu", "gelu", "gelu_tanh", "clamped_silu")  # in the order of Activation
 
 
 def fused_moe(
     x: Tensor,
     w13: Tensor | PackedWeights,
     w2: Tensor | PackedWeights,
-    topk_weights: Tensor,
+    topk_weights: Tensor | None,
     topk_ids: Tensor,
     *,
     w13_scale: Tensor | None = None,
     w2_scale: Tensor | None = None,
-    activation: str = "silu",
+    activation: str | Activation = "silu",
     activation_format: str | None = None,
     interleaved: bool = False,
     w13_blocks: str | None = None,
     w13_bias: Tensor | None = None,
     w2_bias: Tensor | None = None,
+    weigh_inputs: bool = False,
+    summed: bool = True,
+    out: Tensor | None = None,
     expert_map: Tensor | None = None,
     shard_start: int | None = None,
     max_workgroups: int | None = None,
@@ -43,23 +45,26 @@ def fused_moe(
 
     Args:
         x: [tokens, H], float16 or bfloat16; under autocast also float32.
-        w13: [experts, 2 I, H], the gates and then the ups. It has the dtype of `x`, or is FP8, or is four-bit weights
-            from `from_gptq` and its kin, or comes from `preshuffle`. With FP8, activations are quantized too, in blocks
-            of 1 x 128.
+        w13: [experts, 2 I, H], the gates and then the ups; or [experts, I, H] for an activation that is not gated. It
+            has the dtype of `x`, or is FP8, or is four-bit weights from `from_gptq` and its kin, or comes from
+            `preshuffle`. With FP8, activations are quantized too, in blocks of 1 x 128.
         w2: [experts, H, I], of the same kind.
-        topk_weights: [tokens, top_k], floating-point.
+        topk_weights: [tokens, top_k], floating-point. Results that are not summed may go without.
         topk_ids: [tokens, top_k], integers. An id that names no expert here, such as -1, is skipped.
         w13_scale: for FP8. Per tensor [experts], or [experts, 2] for gate and up; per channel [experts, 2 I]; or per
             block [experts, blocks of 128 rows, ceil(H/128)]. Scales are floats or e8m0.
         w2_scale: [experts], [experts, H], or [experts, ceil(H/128), ceil(I/128)]. Blocks go only with blocks.
-        activation: "silu", "gelu", "gelu_tanh", or gpt-oss's "clamped_silu".
+        activation: an `Activation`; or the gated "silu", "gelu", "gelu_tanh", "relu2" or gpt-oss's "clamped_silu".
         activation_format: with MXFP4 weights, "mxfp8" or "mxfp4" quantizes the inputs of both products to that
             format. This costs precision, and gfx950 multiplies the result with no decoding.
         interleaved: whether gates and ups alternate in `w13`, as in gpt-oss.
         w13_blocks: "separate" if gates and ups were quantized in blocks apart, or "joint" if `w13` was as one matrix.
             It is needed only where the two differ and the shape of `w13_scale` suits both.
-        w13_bias: [experts, 2 I].
+        w13_bias: one for each row of `w13`.
         w2_bias: [experts, H]. Among shards, only the one that starts at 0 may have it.
+        weigh_inputs: puts each routing weight on the expert's input, as Llama 4 does, in place of its result.
+        summed: if False, the result is [tokens, top_k, H], with zeros for a choice that is skipped.
+        out: where to write. If results are summed it may be `x` itself.
         expert_map: for ids that number the experts of all devices: each one's index in `w13`, or -1.
         shard_start: where this tensor-parallel shard starts in the whole layer's I. Scales are those of every block
             that the shard touches, and a four-bit `w2` of several blocks holds all of its first. It is needed, as 0 for
@@ -75,8 +80,12 @@ def fused_moe(
     Raises:
         ValueError: an argument is bad, or the weights have two readings.
     """
-    if activation not in _ACTIVATIONS:
-        raise ValueError(f"activation ({activation!r}) must be one of {list(_ACTIVATIONS)}")
+    if isinstance(activation, Activation):
+        kind, parameters = fields_of(activation)
+    elif isinstance(activation, str) and activation in NAMED:
+        kind, parameters = NAMED[activation]
+    else:
+        raise ValueError(f"activation ({activation!r}) must be one of {list(NAMED)}, or an Activation")
     if activation_format not in ACTIVATION_FORMATS:
         raise ValueError(f"activation_format ({activation_format!r}) must be 'mxfp8' or 'mxfp4'")
     if w13_blocks not in W13_BLOCKS:
@@ -88,7 +97,9 @@ def fused_moe(
     tensors = (x, topk_ids, topk_weights, expert_map, *up, w13_bias, *down, w2_bias)
     options = (  # the fields of Options, and then of both Packings
         dtype_index(autocast_dtype(x, up[0])),
-        _ACTIVATIONS.index(activation),
+        *kind,
+        int(bool(weigh_inputs)),
+        int(bool(summed)),
         int(bool(interleaved)),
         W13_BLOCKS.index(w13_blocks),
         -1 if shard_start is None else as_count("shard_start", shard_start, least=0),
@@ -100,21 +111,30 @@ def fused_moe(
         *up_packing,
         *down_packing,
     )
-    if needs_operator(tensors):
+    if needs_operator((*tensors, out)):
         with torch.no_grad():
-            result: Tensor = _layer(list(tensors), list(options))
-    else:
-        result = plan_for(LayerPlan, tensors, options).run(tensors)
+            result: Tensor = _layer(list(tensors), list(options), list(parameters))
+        refuse_gradients("fused_moe", result, tensors)
+        if out is None:
+            return result
+        check_tensor("out", out, [result.dtype], ("x", x), [result.shape])
+        return out.copy_(result)
+    plan = plan_for(LayerPlan, (*tensors, out), (parameters, options))
+    if out is not None:  # autograd may refuse to have it written
+        refuse_gradients("fused_moe", out, (out, *tensors))
+        return plan.write(tensors, out)
+    result = plan.run(tensors)
     refuse_gradients("fused_moe", result, tensors)
     return result
 
 
 @torch.library.custom_op("quilt::fused_moe", mutates_args=[])
-def _layer(tensors: Sequence[Tensor | None], options: Sequence[int]) -> Tensor:
-    return plan_for(LayerPlan, tensors, tuple(options)).run(tensors)
+def _layer(tensors: Sequence[Tensor | None], options: Sequence[int], parameters: Sequence[float]) -> Tensor:
+    return plan_for(LayerPlan, (*tensors, None), (tuple(parameters), tuple(options))).run(tensors)
 
 
 @_layer.register_fake
-def _(tensors: Any, options: Sequence[int]) -> Tensor:
+def _(tensors: Any, options: Sequence[int], _parameters: Sequence[float]) -> Tensor:
     x: Tensor = tensors[0]
-    return x.new_empty(x.shape, dtype=FLOATS[options[0]] if options[0] >= 0 else x.dtype)
+    shape = result_shape(x, tensors[TOPK_IDS], options[Options._fields.index("summed")])
+    return x.new_empty(shape, dtype=FLOATS[options[0]] if options[0] >= 0 else x.dtype)

@@ -24,7 +24,8 @@ from quilt_gemm._dtypes import FLOATS, INTEGERS, as_ids, as_int32
 from quilt_gemm._kernels import kernel_for
 from quilt_gemm._layer_scales import read_fp8_scales
 from quilt_gemm._library import Strides, integers
-from quilt_gemm._operands import Convert, Operands, stacked
+from quilt_gemm._operands import Convert, Operands, has_lines, stacked, strides_of
+from quilt_gemm._overlap import Apart
 from quilt_gemm._plan import Launch, allocator
 from quilt_gemm._weights import Packing
 
@@ -32,11 +33,17 @@ W13_BLOCKS = (None, "separate", "joint")
 ACTIVATION_FORMATS = (None, "mxfp8", "mxfp4")
 # These index a call's tensors. Each weight is five: its values, scales, zero points, order and bias.
 X, TOPK_IDS, TOPK_WEIGHTS, EXPERT_MAP, W13, W2 = 0, 1, 2, 3, 4, 9
+_PARTS = ("", "_scale", "'s zero points", "'s order", "_bias")
+NAMES = ("x", "topk_ids", "topk_weights", "expert_map", *(name + part for name in ("w13", "w2") for part in _PARTS))
 
 
 class Options(NamedTuple):
     autocast: int  # a dtype_index
     activation: int
+    gated: int
+    limit_after: int
+    weigh_inputs: int
+    summed: int
     interleaved: int
     w13_blocks: int
     shard_start: int  # -1 if it is not given
@@ -59,18 +66,29 @@ class Call(ctypes.Structure):
         *integers("tokens top_k experts global_experts int64_ids hidden intermediate"),
         *integers("activation interleaved joint_blocks shard_start"),
         *integers("max_workgroups max_workspace_bytes expected_rows batch_invariant"),
+        *integers("gated limit_after weigh_inputs summed out_stride"),
+        ("parameters", ctypes.c_float * 5),
     )
 
 
+def result_shape(x: Tensor, topk_ids: Tensor, summed: int) -> tuple[int, ...]:
+    return tuple(x.shape) if summed else (*topk_ids.shape, x.shape[1])
+
+
 class LayerPlan:
-    def __init__(self, tensors: Any, fields: Any) -> None:
+    def __init__(self, given: Any, numbers: Any) -> None:
+        (*tensors, out), (parameters, fields) = given, numbers
         options, up, down = Options(*fields[:-10]), Packing(*fields[-10:-5]), Packing(*fields[-5:])
         x, topk_ids, topk_weights, expert_map, w13, w13_scale, _, _, w13_bias, w2, w2_scale, _, _, w2_bias = tensors
         start = options.shard_start if options.shard_start >= 0 else None
         _check_dtypes(x, w13, w2, up, down, cast=options.autocast >= 0)
-        _check_shapes(x, w13, w2, up, down, tensors[W2 + 3] is not None, start)
-        _check_routing(x, topk_weights, topk_ids, expert_map)
-        _check_sizes(x, w13, topk_ids.shape[1], expert_map, start or 0)
+        sides = 2 if options.gated else 1
+        _check_shapes(x, w13, w2, up, down, tensors[W2 + 3] is not None, start, sides)
+        _check_routing(x, topk_ids, expert_map)
+        if topk_weights is not None or options.summed or options.weigh_inputs:
+            check_tensor("topk_weights", topk_weights, FLOATS, ("x", x), [topk_ids.shape])
+        self.intermediate = w13.shape[1] // sides
+        _check_sizes(x, w13, self.intermediate, topk_ids.shape[1], expert_map, start or 0)
         for name, bias, values in (("w13_bias", w13_bias, w13), ("w2_bias", w2_bias, w2)):
             if bias is not None:
                 check_tensor(name, bias, FLOATS, ("x", x), [values.shape[:2]])
@@ -81,7 +99,7 @@ class LayerPlan:
         up_scales: Convert | None = None
         down_scales: Convert | None = None
         if w13.dtype in FP8:
-            reading = bool(options.interleaved), W13_BLOCKS[options.w13_blocks], start
+            reading = bool(options.interleaved), W13_BLOCKS[options.w13_blocks], start, sides
             quant, joint, up_scales, down_scales = read_fp8_scales(x, w13, w13_scale, w2_scale, *reading)
         elif up.format:
             quant = up.quant(w13_scale) if up.quant(w13_scale) == down.quant(w2_scale) else "int4_by_32"
@@ -92,9 +110,16 @@ class LayerPlan:
                 raise ValueError(f"activation_format ({narrow!r}) goes with mxfp4 weights, but w13 is {up.kind(w13)}")
             quant = f"{narrow}_by_mxfp4"
 
-        self.shape = tuple(x.shape)
+        self.shape = result_shape(x, topk_ids, options.summed)
         self.dtype = FLOATS[options.autocast] if options.autocast >= 0 else x.dtype
         self.allocate = allocator(self.dtype, x.device)
+        self.in_place = out is None
+        if out is not None:
+            check_tensor("out", out, [self.dtype], ("x", x), [self.shape])
+            self.in_place = not out.is_neg() and (has_lines(out[None]) if options.summed else out.is_contiguous())
+            self.may_be_x = out.dtype == x.dtype and out.shape == x.shape and out.stride() == x.stride()
+            self.apart = Apart(out, dict(zip(NAMES, tensors, strict=True)))
+            self.apart_but_for_x = Apart(out, dict(zip(NAMES, [None, *tensors[1:]], strict=True)))
         self.inputs = w13.dtype if w13.dtype in FP8 else self.dtype
         kernel = kernel_for("fused_moe", x.device, self.inputs, quant, self.dtype, bool(up.preshuffled))
         operands = Operands(tensors)
@@ -123,7 +148,7 @@ class LayerPlan:
             global_experts=0 if expert_map is None else len(expert_map),
             int64_ids=topk_ids.dtype.itemsize == 8,
             hidden=x.shape[1],
-            intermediate=w13.shape[1] // 2,
+            intermediate=self.intermediate,
             activation=options.activation,
             interleaved=options.interleaved,
             joint_blocks=joint,
@@ -132,6 +157,12 @@ class LayerPlan:
             max_workspace_bytes=options.max_workspace_bytes,
             expected_rows=options.expected_rows,
             batch_invariant=options.batch_invariant,
+            gated=options.gated,
+            limit_after=options.limit_after,
+            weigh_inputs=options.weigh_inputs,
+            summed=options.summed,
+            out_stride=strides_of(out[None]).stride if out is not None and self.in_place and options.summed else 0,
+            parameters=parameters,
         )
         self.launch = Launch(kernel, call, operands, x.device)
 
@@ -140,12 +171,25 @@ class LayerPlan:
         self.launch(out, tensors, self._bytes_to_write)
         return out
 
+    def write(self, tensors: Any, out: Tensor) -> Tensor:
+        if out.numel() == 0:
+            return out
+        is_x = self.may_be_x and out.data_ptr() == tensors[X].data_ptr()
+        (self.apart_but_for_x if is_x else self.apart).check(out, tensors)
+        if self.in_place:
+            self.launch(out, tensors, self._bytes_to_write)
+            torch.autograd.graph.increment_version(out)
+        else:
+            with torch.no_grad():
+                out.copy_(self.run(tensors))
+        return out
+
     def _bytes_to_write(self, tensors: Any) -> int:
         """For each slot the layer writes its activations and a result, in fp16 as float32. FP8 tokens are copied."""
-        (tokens, hidden), (experts, rows, _), expert_map = self.shape, tensors[W13].shape, tensors[EXPERT_MAP]
+        (tokens, hidden), experts, expert_map = tensors[X].shape, len(tensors[W13]), tensors[EXPERT_MAP]
         here = torch.arange(experts) if expert_map is None else (expert_map >= 0).nonzero()
         size, wide = self.inputs.itemsize, 4 if self.dtype == torch.float16 else 0
-        slot = hidden * (wide or 2) + rows // 2 * (size + wide * (size - 1))
+        slot = hidden * (wide or 2) + self.intermediate * (size + wide * (size - 1))
         return int(torch.isin(tensors[TOPK_IDS].long(), here).sum() * slot + (2 + size % 2) * tokens * hidden)
 
 
@@ -158,7 +202,7 @@ def _check_dtypes(x: Tensor, w13: Tensor, w2: Tensor, up: Packing, down: Packing
 
 
 def _check_shapes(
-    x: Tensor, w13: Tensor, w2: Tensor, up: Packing, down: Packing, sorted_k: bool, shard_start: int | None
+    x: Tensor, w13: Tensor, w2: Tensor, up: Packing, down: Packing, sorted_k: bool, shard_start: int | None, sides: int
 ) -> None:
     # A shard's four-bit values come in whole blocks, unless K was sorted or has just one.
     block = down.block if down.format and down.block != MAX_EXTENT and not sorted_k else 1
@@ -166,44 +210,43 @@ def _check_shapes(
     if not (
         x.dim() == 2
         and w13.dim() == w2.dim() == 3
-        and w13.shape[1] % 2 == 0
+        and w13.shape[1] % sides == 0
         and w2.shape[:2] == (w13.shape[0], x.shape[1])
         and up.has_depth(w13, x.shape[1])
         and (
-            down.has_depth(w2, depth := lead + w13.shape[1] // 2)
+            down.has_depth(w2, depth := lead + w13.shape[1] // sides)
             or (shard_start is not None and 0 <= down.shape(w2)[2] - depth <= -depth % block)
         )
     ):
         whole = ", with all of the block that shard_start is in" if lead else ""
-        expected = f"x must be [tokens, H], w13 [experts, 2 I, H] and w2 [experts, H, I]{whole}"
+        expected = f"x must be [tokens, H], w13 [experts, {'2 ' * (sides - 1)}I, H] and w2 [experts, H, I]{whole}"
         hint = "; a shard whose w2 holds whole blocks needs shard_start" if block > 1 and shard_start is None else ""
         raise ValueError(
             f"{expected}, but they are {list(x.shape)}, {list(up.shape(w13))} and {list(down.shape(w2))}{hint}"
         )
 
 
-def _check_routing(x: Tensor, topk_weights: Tensor, topk_ids: Tensor, expert_map: Tensor | None) -> None:
+def _check_routing(x: Tensor, topk_ids: Tensor, expert_map: Tensor | None) -> None:
     check_tensor("topk_ids", topk_ids, INTEGERS, ("x", x))
     if topk_ids.dim() != 2 or topk_ids.shape[0] != x.shape[0]:
         raise ValueError(f"topk_ids has shape {list(topk_ids.shape)}, but must have [{x.shape[0]}, top_k]")
-    check_tensor("topk_weights", topk_weights, FLOATS, ("x", x), [topk_ids.shape])
     if expert_map is not None:
         check_tensor("expert_map", expert_map, INTEGERS, ("x", x))
         if expert_map.dim() != 1 or expert_map.shape[0] == 0:
             raise ValueError(f"expert_map has shape {list(expert_map.shape)}, but must have one entry for each expert")
 
 
-def _check_sizes(x: Tensor, w13: Tensor, top_k: int, expert_map: Tensor | None, shard_start: int) -> None:
+def _check_sizes(x: Tensor, w13: Tensor, width: int, top_k: int, expert_map: Tensor | None, shard_start: int) -> None:
     (tokens, hidden), (experts, rows, _) = x.shape, w13.shape
     slots = tokens * max(top_k, 1)
     check_limits(
         ("the number of experts", max(experts, 0 if expert_map is None else len(expert_map)), MAX_GROUPS),
         ("top_k", top_k, MAX_TOP_K),
         ("H", hidden, MAX_LAYER_WIDTH),
-        ("I", rows // 2, MAX_LAYER_WIDTH),
+        ("I", width, MAX_LAYER_WIDTH),
         ("shard_start", shard_start, MAX_LAYER_WIDTH),
         ("tokens times top_k", slots, MAX_EXTENT),
-        ("tokens times top_k times the wider of H and 2 I", slots * max(hidden, rows), MAX_LAYER_ELEMENTS),
-        ("top_k times the wider of H and 2 I", top_k * max(hidden, rows), MAX_TOKEN_ELEMENTS),
+        ("tokens times top_k times the wider of H and 2 I", slots * max(hidden, 2 * width), MAX_LAYER_ELEMENTS),
+        ("top_k times the wider of H and 2 I", top_k * max(hidden, 2 * width), MAX_TOKEN_ELEMENTS),
         ("the size of w13", experts * rows * hidden, MAX_ELEMENTS),
     )

@@ -19,28 +19,30 @@ def read_fp8_scales(
     interleaved: bool,
     w13_blocks: str | None,
     shard_start: int | None,
+    sides: int,
 ) -> tuple[str, bool, Convert, Convert]:
     """Return the key in QUANTS, whether w13's blocks are joint, and what makes each scale a stack of its dtype.
 
-    Scales of tensors become scales of channels.
+    Scales of tensors become scales of channels. `sides` is 2 for gates and ups, and 1 for a layer with no gates.
     """
     if w13_scale is None or w2_scale is None:
         raise ValueError("FP8 weights need both w13_scale and w2_scale")
     experts, rows, hidden = w13.shape
-    width, across, start = rows // 2, _touched(0, hidden), shard_start or 0
+    width, across, start = rows // sides, _touched(0, hidden), shard_start or 0
+    interleaved = interleaved or sides == 1  # either way, blocks run through all the rows
     if w13_blocks == "joint" and start % BLOCK and not interleaved:
         raise ValueError("a w13 that was quantized as one matrix cannot be a shard that starts inside a block")
 
     def blocks_of(first: int, joint: bool) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """The shapes of both scales, for a shard that starts at `first`."""
         along = _touched(first, width)
-        return (experts, _touched(2 * first, rows) if joint else 2 * along, across), (experts, across, along)
+        return (experts, _touched(sides * first, rows) if joint else 2 * along, across), (experts, across, along)
 
     separate = [False] if not interleaved and w13_blocks != "joint" else []
     joint = [True] if interleaved or (w13_blocks != "separate" and start % BLOCK == 0) else []
     readings = separate + joint
     per_tensor = [(), (experts,), (experts, 1), (experts, 1, 1)]
-    up_shapes = [(experts, rows), (experts, rows, 1), (experts, 2), (experts, 2, 1), *per_tensor]
+    up_shapes = [(experts, rows), (experts, rows, 1), (experts, sides), (experts, sides, 1), *per_tensor]
     down_shapes = [(experts, hidden), (experts, hidden, 1), *per_tensor]
     check_tensor(
         "w13_scale", w13_scale, SCALES, ("x", x), [*(blocks_of(start, each)[0] for each in readings), *up_shapes]

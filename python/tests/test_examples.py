@@ -6,6 +6,9 @@ import sys
 from pathlib import Path
 
 import pytest
+import tokenizers
+import torch
+import transformers
 from huggingface_hub import hf_hub_download
 
 import quilt_gemm
@@ -25,8 +28,16 @@ def test_gpt2_experts_match_the_reference():
     assert 1e-3 < float(re.search(r"against float32: +(\S+)", run.stdout)[1]) < 0.1
 
 
-def test_a_model_of_transformers_takes_the_layer(capsys):
-    runpy.run_path(str(ROOT / "example/transformers_moe.py"), run_name="__main__")
+def test_a_model_of_transformers_takes_the_layer(capsys, monkeypatch, tmp_path):
+    """A small random model stands in for the example's, which takes minutes on the simulator."""
+    torch.manual_seed(0)
+    words = tokenizers.Tokenizer(tokenizers.models.WordLevel({"Paris": 0, "is": 1}, "is"))
+    transformers.PreTrainedTokenizerFast(tokenizer_object=words).save_pretrained(tmp_path)
+    sizes = {"hidden_size": 64, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = transformers.GraniteMoeConfig(vocab_size=2, **sizes)
+    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["granite.py", "--model", str(tmp_path)])
+    runpy.run_path(str(ROOT / "example/granite.py"), run_name="__main__")
     assert capsys.readouterr().out.endswith("verified\n")
 
 

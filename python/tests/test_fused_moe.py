@@ -8,13 +8,25 @@ from torch.nn import functional
 
 import quilt_gemm
 from bench.problem import native_fp8
+from quilt_gemm import Activation
 
 GATES = {
     "silu": lambda gate, up: functional.silu(gate) * up,
     "gelu": lambda gate, up: functional.gelu(gate) * up,
     "gelu_tanh": lambda gate, up: functional.gelu(gate, approximate="tanh") * up,
     "clamped_silu": lambda gate, up: gate.clamp(max=7) * (1.702 * gate.clamp(max=7)).sigmoid() * (up.clamp(-7, 7) + 1),
+    "relu2": lambda gate, up: gate.relu() ** 2 * up,
+    Activation(limit=2): lambda gate, up: functional.silu(gate.clamp(max=2)) * up.clamp(-2, 2),
+    Activation("gelu", limit=2, limit_after=True): lambda gate, up: functional.gelu(gate).clamp(max=2)
+    * up.clamp(-2, 2),
+    Activation(alpha=0.5, up_offset=-2): lambda gate, up: gate * (gate / 2).sigmoid() * (up - 2),
+    Activation(gate_cap=3, up_cap=40): lambda gate, up: 3 * (gate / 3).tanh() * gate.sigmoid() * 40 * (up / 40).tanh(),
+    Activation("relu2", gated=False): lambda gate: gate.relu() ** 2,
+    Activation("gelu_tanh", gated=False, limit=0.5): lambda gate: functional.gelu(
+        gate.clamp(max=0.5), approximate="tanh"
+    ),
 }
+RELU2 = Activation("relu2", gated=False)
 FP8_KINDS = ("blocks", "channels", "tensors")
 KINDS = ("plain", *FP8_KINDS, "int4", "int4_by_32", "act_order", "mxfp4")
 # The relative error of the worst token: three roundings to 16 bits, and with FP8 two more of the activations.
@@ -78,15 +90,16 @@ class Layer:
         experts, top_k, hidden, intermediate = shape
         start, paired = more.get("shard_start", 0), more.get("interleaved", False)
         make = functools.partial(Matrix.make, kind, dtype, device, experts)
-        parts = 1 if paired or more.get("w13_blocks") == "joint" else 2
-        self.w13 = make(2 * intermediate, hidden, parts=parts, first_row=2 * start if paired else start)
+        self.sides = 2 if getattr(more.get("activation"), "gated", True) else 1
+        parts = 1 if paired or more.get("w13_blocks") == "joint" else self.sides
+        self.w13 = make(self.sides * intermediate, hidden, parts=parts, first_row=2 * start if paired else start)
         self.w2 = make(hidden, intermediate, first_k=start)
         x = torch.randn(tokens, hidden, device=device).to(dtype)
         weights, ids = torch.randn(tokens, experts, device=device).softmax(1).topk(top_k)
         self.args = {"x": x, "w13": self.w13.given, "w2": self.w2.given, "topk_weights": weights, "topk_ids": ids}
         self.args |= {"w13_scale": self.w13.scale, "w2_scale": self.w2.scale} | more
         if bias:
-            self.args["w13_bias"] = (4 * torch.randn(experts, 2 * intermediate, device=device)).to(dtype)
+            self.args["w13_bias"] = (4 * torch.randn(experts, self.sides * intermediate, device=device)).to(dtype)
         if bias and not start:
             self.args["w2_bias"] = torch.randn(experts, hidden, device=device).to(dtype)
         self.bound = FP8_BOUND if kind in FP8_KINDS else BOUNDS[dtype]
@@ -100,10 +113,12 @@ class Layer:
         for expert in set(ids.flatten().tolist()) & set(range(args["w2"].shape[0])):
             tokens, choices = torch.where(ids == expert)
             bias13, bias2 = (args[name][expert] if name in args else 0 for name in ("w13_bias", "w2_bias"))
-            both = x[tokens] @ self.w13.dense(expert).T + bias13
-            gate, up = (both[:, ::2], both[:, 1::2]) if args.get("interleaved") else both.chunk(2, 1)
-            result = GATES[args.get("activation", "silu")](gate, up) @ self.w2.dense(expert).T + bias2
-            out.index_add_(0, tokens, result * args["topk_weights"][tokens, choices, None])
+            weights = args["topk_weights"][tokens, choices, None]
+            before, after = (weights, 1) if args.get("weigh_inputs") else (1, weights)
+            both = before * x[tokens] @ self.w13.dense(expert).T + bias13
+            sides = (both[:, ::2], both[:, 1::2]) if args.get("interleaved") else both.chunk(self.sides, 1)
+            result = GATES[args.get("activation", "silu")](*sides) @ self.w2.dense(expert).T + bias2
+            out.index_add_(0, tokens, result * after)
         return out
 
     def check(self, result=None):
@@ -128,10 +143,87 @@ def test_many_rows_take_the_larger_tiles(device, kind):
     Layer(device, kind, shape=(2, 2, 128, 128), tokens=150 if device == "cpu" else 3000).check()
 
 
-@pytest.mark.parametrize("interleaved", [False, True])
-@pytest.mark.parametrize("activation", GATES)
-def test_every_activation_with_biases(device, activation, interleaved):
-    Layer(device, dtype=torch.float16, bias=True, activation=activation, interleaved=interleaved).check()
+@pytest.mark.parametrize("activation", GATES, ids=str)
+def test_every_activation_with_biases(device, activation):
+    gated = getattr(activation, "gated", True)
+    for interleaved in {False, gated}:
+        Layer(device, dtype=torch.float16, bias=True, activation=activation, interleaved=interleaved).check()
+    if isinstance(activation, Activation):
+        sides = 4 * torch.randn(1 + gated, 100, dtype=torch.float64)
+        torch.testing.assert_close(activation(*sides), GATES[activation](*sides))
+
+
+@pytest.mark.parametrize(("kind", "dtype"), PAIRS)
+def test_every_kind_of_weights_may_have_no_gates(device, kind, dtype):
+    Layer(device, kind, dtype, (3, 2, 160, 136), bias=True, activation=RELU2, shard_start=0).check()
+
+
+@pytest.mark.parametrize(
+    ("kind", "more"),
+    [
+        ("plain", {}),
+        ("plain", {"activation": RELU2}),
+        ("blocks", {"w13_blocks": "joint", "shard_start": 0}),
+        ("act_order", {"dtype": torch.float16}),
+    ],
+)
+def test_the_routing_weight_may_go_on_the_input(device, kind, more):
+    Layer(device, kind, bias=True, weigh_inputs=True, **more).check()
+
+
+def test_results_may_be_left_unsummed_with_or_without_their_weights(device):
+    layer = Layer(device, tokens=23, bias=True, batch_invariant=True)
+    layer.args["topk_ids"][0, 1] = -1
+    weighed, plain = layer.run(summed=False), layer.run(summed=False, topk_weights=None)
+    assert plain.shape == (23, 2, 128)
+    assert not plain[0, 1].any()
+    layer.check(weighed.sum(1))
+    layer.check((plain * layer.args["topk_weights"][..., None]).sum(1).bfloat16())
+    assert torch.equal(layer.run(summed=False, topk_weights=None, max_workspace_bytes=29_000), plain)
+    compiled = torch.compile(quilt_gemm.fused_moe, fullgraph=True, backend="aot_eager")
+    assert torch.equal(compiled(**layer.args, summed=False, out=torch.empty_like(plain)), weighed)
+
+
+def test_out_may_have_any_strides_or_be_x_but_no_other_input(device):
+    layer = Layer(device, tokens=23, batch_invariant=True)
+    x, expected = layer.args["x"], layer.run()
+    wide = x.new_full((23, 259), 5)
+    for out in (torch.empty_like(x), wide[:, 3:131], x.new_empty(128, 23).T):
+        assert layer.run(out=out) is out
+        assert torch.equal(out, expected)
+    assert (wide[:, :3] == 5).all()
+    assert (wide[:, 131:] == 5).all()
+    with pytest.raises(ValueError, match="out overlaps w13 in memory"):
+        layer.run(out=layer.args["w13"][0, :23])
+    with pytest.raises(ValueError, match="out overlaps x in memory"):
+        layer.run(x=wide[:, :128], out=wide[:, 8:136])
+    assert torch.equal(layer.run(out=x, max_workspace_bytes=29_000), expected)
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"function": "tanh"}, r"function \('tanh'\) must be one of"),
+        ({"limit": 0}, r"limit \(0\) must be None, or between"),
+        ({"up_cap": float("inf")}, r"up_cap \(inf\) must be None"),
+        ({"alpha": float("nan")}, r"alpha \(nan\) must be a number"),
+        ({"function": "gelu", "alpha": 2}, "alpha goes only with silu"),
+        ({"gated": False, "up_offset": 1}, "need ups"),
+    ],
+)
+def test_a_bad_activation_is_named(fields, message):
+    with pytest.raises(ValueError, match=message):
+        Activation(**fields)
+
+
+def test_a_layer_with_no_gates_is_refused_what_needs_them(device):
+    with pytest.raises(ValueError, match="need ups, and gated is off"):
+        Layer(device, activation=RELU2).run(interleaved=True)
+    shard = Layer(device, "blocks", shape=(2, 2, 128, 192), activation=RELU2, shard_start=192)
+    with pytest.raises(ValueError, match="no gates cannot be a shard that starts inside a block"):
+        shard.run()
+    with pytest.raises(ValueError, match="give shard_start"):
+        shard.run(shard_start=None)
 
 
 def test_fp8_is_the_layer_with_activations_rounded_in_blocks(device):
@@ -392,6 +484,9 @@ def test_a_captured_graph_replays_with_new_routing(kind):
         ("plain", "topk_weights", lambda weights: weights[:, :1], r"topk_weights has shape \[7, 1\]"),
         ("plain", "w13_scale", lambda _: torch.ones(3), "go with FP8"),
         ("plain", "activation", lambda _: "relu", r"activation \('relu'\) must be one of"),
+        ("plain", "activation", lambda _: RELU2, r"w13 \[experts, I, H\]"),
+        ("plain", "topk_weights", lambda _: None, "topk_weights must be a dense tensor"),
+        ("plain", "out", lambda _: torch.empty(7, 256), "out has dtype torch.float32"),
         ("plain", "max_workgroups", lambda _: 0, r"max_workgroups \(0\)"),
         ("blocks", "w2_scale", lambda _: None, "need both"),
         ("blocks", "w2_scale", lambda scale: scale.flatten(), r"w2_scale has shape \[6\], but must have \[3, 2, 1\]"),

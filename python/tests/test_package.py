@@ -19,7 +19,8 @@ PROMISED = {
     "grouped_gemm": "a b offsets * counts a_scale b_scale out out_dtype k_batch expected_rows preset batch_invariant",
     "fused_moe": "x w13 w2 topk_weights topk_ids * w13_scale w2_scale activation interleaved w13_bias w2_bias "
     "expert_map shard_start max_workgroups expected_rows w13_blocks max_workspace_bytes batch_invariant "
-    "activation_format",
+    "activation_format weigh_inputs summed out",
+    "Activation": "function * gated alpha limit limit_after up_offset gate_cap up_cap",
     "presets": "dtype device * weights",
     "from_gptq": "qweight qzeros scales g_idx * version group_size",
     "from_awq": "qweight qzeros scales * group_size",

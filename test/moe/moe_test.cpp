@@ -110,6 +110,14 @@ TEST_F(Moe, ARefusalNamesItsCauseAndWritesNothing) {
   EXPECT_EQ(refusal([](auto& args) { args.routing.topk_weights = nullptr; }), "topk_weights is null");
   EXPECT_EQ(refusal([](auto& args) { args.routing.global_experts = 4; }), "expert_map is null");
   EXPECT_EQ(refusal([](auto& args) { args.routing.top_k = 1025; }), "top_k (1025) is above the limit of 1024");
+  EXPECT_EQ(refusal([](auto& args) { args.parameters.limit = -1; }),
+            "parameters.limit must be finite and not negative");
+  EXPECT_EQ(refusal([](auto& args) { args.parameters.alpha = NAN; }), "parameters.alpha must be finite");
+  EXPECT_EQ(refusal([](auto& args) { args.activation = static_cast<Activation>(args.hidden); }),
+            "activation (128) is not an Activation");
+  EXPECT_THAT(refusal([](auto& args) { args.activation = Activation::kClampedSilu, args.parameters.limit = 1; }),
+              HasSubstr("has its own parameters"));
+  EXPECT_EQ(refusal([](auto& args) { args.x = args.out, args.summed = false; }), "out overlaps x, and summed is off");
   EXPECT_THAT(refusal([](auto& args) { args.routing.tokens = 1 << 20; }), HasSubstr("smaller than GetWorkSpaceSize"));
   EXPECT_THAT(Results(1), ::testing::ElementsAre(-1));
   std::vector<std::uint8_t> bytes(workspace.size());

@@ -29,7 +29,8 @@ struct FusedRows : StagedLines<Problem, kOwnRows> {
       for (int top = top_of_wave; top < rows; top += kThreads / kAcross) {
         const int row = top + static_cast<int>(thread % T::kWaveSize / kAcross);
         const int kept = Min(row, rows - 1);
-        lane.Store(group, first_row + kept, row < rows, lane.Compute(group.fusion, scratch, kept));
+        const Place place = PlaceOf(group, first_row + kept, row < rows);
+        lane.Store(group, place, lane.Compute(group.fusion, scratch, kept, place.weight));
       }
     }
   }
@@ -42,6 +43,22 @@ struct FusedRows : StagedLines<Problem, kOwnRows> {
   using Storage = StoredAs<Stored>;
   static constexpr int kInputs = Problem::kOptions.gated ? 2 : 1;  // an output is made of this many
   static constexpr int kOutputs = Problem::kTileN / kInputs;
+
+  struct Place {
+    int row;  // of E
+    bool live;
+    float weight;
+  };
+
+  QUILT_DEVICE static Place PlaceOf(const Group& group, int row, bool live) {
+    int id = row;
+    if (group.ids.ptr != nullptr) {
+      id = T::LoadGlobal(group.ids.ptr + row);
+      live = live && id >= 0 && id < group.ids.count;
+      if (group.ids.per_row_E != 0) row = id / static_cast<int>(group.ids.per_row_E);
+    }
+    return {row, live, group.fusion.weights_ptr != nullptr && live ? T::LoadGlobal(group.fusion.weights_ptr + id) : 1};
+  }
 
   class Lane {
    public:
@@ -64,7 +81,7 @@ struct FusedRows : StagedLines<Problem, kOwnRows> {
       }
     }
 
-    QUILT_DEVICE Floats Compute(const Fusion& fusion, const std::byte* scratch, int row) const {
+    QUILT_DEVICE Floats Compute(const Fusion& fusion, const std::byte* scratch, int row, float weight) const {
       QUILT_ORDERED_MATH
       Array<Floats, kInputs> inputs;
       QUILT_UNROLL
@@ -73,18 +90,25 @@ struct FusedRows : StagedLines<Problem, kOwnRows> {
           return T::LoadLds(
               reinterpret_cast<const Chunk*>(scratch + Lines::Offset(row, starts_[side] * sizeof(Input) + byte)));
         }));
-        QUILT_UNROLL
-        for (int i = 0; i < kRunLength; ++i) inputs[side][i] += bias_[side][i];
       }
+      if (fusion.weigh_first) {
+        QUILT_UNROLL
+        for (int i = 0; i < kInputs * kRunLength; ++i) inputs[i / kRunLength][i % kRunLength] *= weight;
+      }
+      QUILT_UNROLL
+      for (int i = 0; i < kInputs * kRunLength; ++i)
+        inputs[i / kRunLength][i % kRunLength] += bias_[i / kRunLength][i % kRunLength];
       if constexpr (kInputs == 2) {
         if (const auto pairs = inputs; fusion.interleaved) {
           QUILT_UNROLL
           for (int i = 0; i < 2 * kRunLength; ++i) inputs[i % 2][i / 2] = pairs[i / kRunLength][i % kRunLength];
         }
-        WithGate<T, Gate>(fusion.activation, [&](auto gate) QUILT_LAMBDA {
+        if constexpr (std::is_same_v<Gate, GroupActivation>) {
+          inputs[0] = Activate<T>(fusion.activation, fusion.parameters)(inputs[0], inputs[1]);
+        } else {
           QUILT_UNROLL
-          for (int i = 0; i < kRunLength; ++i) inputs[0][i] = gate(inputs[0][i], inputs[1][i]);
-        });
+          for (int i = 0; i < kRunLength; ++i) inputs[0][i] = Gate{}(inputs[0][i], inputs[1][i]);
+        }
       }
       if (absent_ > 0 || count_ < kRunLength) {
         QUILT_UNROLL
@@ -93,18 +117,13 @@ struct FusedRows : StagedLines<Problem, kOwnRows> {
       return inputs[0];
     }
 
-    QUILT_DEVICE void Store(const Group& group, int row, bool live, Floats values) const {
+    QUILT_DEVICE void Store(const Group& group, const Place& place, Floats values) const {
       QUILT_ORDERED_MATH
-      int id = row;
-      if (group.ids.ptr != nullptr) {
-        id = T::LoadGlobal(group.ids.ptr + row);
-        live = live && id >= 0 && id < group.ids.count;
-        if (group.ids.per_row_E != 0) row = id / static_cast<int>(group.ids.per_row_E);
-      }
-      if (group.fusion.weights_ptr != nullptr && live) {
-        const float weight = T::LoadGlobal(group.fusion.weights_ptr + id);
+      const int row = place.row;
+      const bool live = place.live;
+      if (group.fusion.weights_ptr != nullptr && !group.fusion.weigh_first) {
         QUILT_UNROLL
-        for (float& value : values) value *= weight;
+        for (float& value : values) value *= place.weight;
       }
       const auto start = [&]() QUILT_LAMBDA {
         return static_cast<typename Storage::Element*>(group.e_ptr) + row * group.stride_E;

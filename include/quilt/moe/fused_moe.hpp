@@ -62,7 +62,6 @@ class FusedMoe {
   using Down = typename Products::Down;
   using Plan = detail::MoePlan<Element, Input>;
   using FirstProduct = detail::FirstProduct;
-  static constexpr bool kMaySort = detail::AnySorts(Up::kPresets);
   static constexpr bool kRowBlocks = kFp8 && kWeightScales.rows == detail::kQuantizedBlock;
 
  public:
@@ -136,10 +135,10 @@ class FusedMoe {
   static FusedMoeArgs Chunk(FusedMoeArgs args, std::int64_t first, std::int64_t count) {
     Routing& routing = args.routing;
     args.x = static_cast<const Element*>(args.x) + first * args.stride_x;
-    args.out = static_cast<Element*>(args.out) + first * args.stride_out;
+    args.out = static_cast<Element*>(args.out) + first * (args.summed ? 1 : routing.top_k) * args.stride_out;
     routing.topk_ids =
         static_cast<const std::int32_t*>(routing.topk_ids) + first * routing.top_k * (routing.int64_ids ? 2 : 1);
-    routing.topk_weights += first * routing.top_k;
+    if (routing.topk_weights != nullptr) routing.topk_weights += first * routing.top_k;
     routing.tokens = count;
     return args;
   }
@@ -159,9 +158,9 @@ class FusedMoe {
     const auto multiply = [&](auto gemm, const StackedGemmHostArgs& product, const ExpertWeights& weights) {
       const bool second = &weights == &args.w2;
       if constexpr (kReorders) {
+        const RowIds ids = copies ? RowIds{} : product.gemm.ids;
         if (weights.order_length != 0)
-          QUILT_TRY(
-              detail::Reorder(product, product.gemm.ids, weights.order, weights.order_length, plan.reordered, after));
+          QUILT_TRY(detail::Reorder(product, ids, weights.order, weights.order_length, plan.reordered, after));
       }
       const Pending pending = !overlaps          ? Pending::kNothing
                               : second || copies ? Pending::kActivations
@@ -172,16 +171,14 @@ class FusedMoe {
 
     const QuantizeArgs<Element, Input> none{};
     QUILT_TRY(detail::Prologue(routing, plan.order, copies ? none : plan.tokens, rest.data, after));
-    if constexpr (kRowBlocks || kMaySort) {
-      if (copies) QUILT_TRY(detail::StartQuantize(plan.tokens, overlapping));
-    }
+    if (copies) QUILT_TRY(detail::StartQuantize(plan.tokens, overlapping));
     if (FusesGate(args)) {
       QUILT_TRY(multiply(Up{}, plan.up, args.w13));
-    } else if constexpr (kRowBlocks) {
+    } else {
       QUILT_TRY(multiply(Down{}, plan.up, args.w13));
       const std::int64_t wanted = has_rows ? detail::RowGrid<1>::Workgroups(routing.Slots(), down.K) : 0;
-      QUILT_TRY(
-          after(detail::GateKernel<T, Intermediate, Element, Input>, wanted, detail::kRowThreads, routing, plan.gate));
+      QUILT_TRY(after(detail::GateKernel<T, Intermediate, Element, typename Plan::GateOutput>, wanted,
+                      detail::kRowThreads, routing, plan.gate));
     }
     if constexpr (Plan::kRescales)
       QUILT_TRY(detail::RescaleRows(plan.rescale, has_rows ? routing.Slots() : 0, overlapping));
@@ -194,7 +191,16 @@ class FusedMoe {
                                                  plan.order.rows,
                                                  static_cast<const Element*>(args.w2.bias),
                                                  plan.rescale.scales};
-    return detail::Sum(routing, sum, overlapping);
+    Routing terms = args.summed ? routing : Unsummed(routing);
+    if (args.weigh_inputs) terms.topk_weights = nullptr;
+    return detail::Sum(terms, sum, overlapping);
+  }
+
+  // Makes each slot a token of its own.
+  static Routing Unsummed(Routing routing) {
+    routing.tokens = routing.Slots();
+    routing.top_k = 1;
+    return routing;
   }
 
   // Returns the elements of the intermediate that share a scale of w2, or 1 if a shard may start anywhere.
@@ -204,13 +210,13 @@ class FusedMoe {
   }
   static std::int64_t Lead(const FusedMoeArgs& args) { return args.shard_start.value_or(0) % ShardUnit(args); }
   static bool HasPartialBlock(const FusedMoeArgs& args) {
-    return kRowBlocks && !args.interleaved && args.intermediate % detail::kQuantizedBlock != 0;
+    return kRowBlocks && args.gated && !args.interleaved && args.intermediate % detail::kQuantizedBlock != 0;
   }
   static bool FusesGate(const FusedMoeArgs& args) {
-    return !HasPartialBlock(args) || args.w13_blocks != GateUpBlocks::kJoint;
+    return args.gated && (!HasPartialBlock(args) || args.w13_blocks != GateUpBlocks::kJoint);
   }
   static Plan PlanOf(const FusedMoeArgs& args, std::uintptr_t workspace, FirstProduct gated = FirstProduct::kGathered) {
-    return Plan(args, Lead(args), !kFourBit, FusesGate(args) ? gated : FirstProduct::kUngated, workspace);
+    return Plan(args, Lead(args), !kFourBit, FusesGate(args) ? gated : FirstProduct::kPlain, workspace);
   }
 
   static Status CheckSizes(const FusedMoeArgs& args) {
@@ -238,8 +244,13 @@ class FusedMoe {
       return detail::Invalid("intermediate (", args.intermediate,
                              ") is not whole blocks of 128, so give w13_blocks: "
                              "kSeparate if gates and ups were quantized apart, or kJoint if as one matrix");
-    if (kRowBlocks && !args.interleaved && args.w13_blocks == GateUpBlocks::kJoint && Lead(args) != 0)
+    if (kRowBlocks && args.gated && !args.interleaved && args.w13_blocks == GateUpBlocks::kJoint && Lead(args) != 0)
       return detail::Unsupported("a w13 that was quantized as one matrix cannot be a shard that starts inside a block");
+    if (!args.gated && Lead(args) != 0)
+      return detail::Unsupported("a layer with no gates cannot be a shard that starts inside a block");
+    if (!args.gated && (args.interleaved || args.activation == Activation::kClampedSilu ||
+                        args.parameters.up_offset != 0 || args.parameters.up_cap != 0))
+      return detail::Invalid("interleaved, kClampedSilu, up_offset and up_cap need ups, and gated is off");
     if (detail::kIsPreshuffled<Weight> && Lead(args) != 0)
       return detail::Unsupported("preshuffled weights cannot be a shard that starts inside a block");
     if (args.w2.bias != nullptr && args.shard_start.value_or(0) != 0)
@@ -251,21 +262,26 @@ class FusedMoe {
   static Status CheckTokens(FusedMoeArgs& args, typename T::Permit& permit) {
     const Routing& routing = args.routing;
     QUILT_TRY(detail::CheckIds(routing, permit));
-    QUILT_TRY(detail::CheckTable("topk_weights", routing.topk_weights, routing.Slots(), permit));
-    QUILT_TRY(detail::CheckRows("x", static_cast<const Element*>(args.x), routing.tokens, args.hidden, args.stride_x,
-                                permit));
-    return detail::CheckRows("out", static_cast<const Element*>(args.out), routing.tokens, args.hidden, args.stride_out,
-                             permit);
+    if (args.summed || args.weigh_inputs || routing.topk_weights != nullptr)
+      QUILT_TRY(detail::CheckTable("topk_weights", routing.topk_weights, routing.Slots(), permit));
+    const auto* const x = static_cast<const Element*>(args.x);
+    const auto* const out = static_cast<const Element*>(args.out);
+    const std::int64_t rows = args.summed ? routing.tokens : routing.Slots();
+    QUILT_TRY(detail::CheckRowGrid(detail::Max(rows, routing.tokens), args.hidden));
+    QUILT_TRY(detail::CheckRows("x", x, routing.tokens, args.hidden, args.stride_x, permit));
+    QUILT_TRY(detail::CheckRows("out", out, rows, args.hidden, args.stride_out, permit));
+    if (args.summed || rows == 0 || std::less{}(out + (rows - 1) * args.stride_out + args.hidden - 1, x) ||
+        std::less{}(x + (routing.tokens - 1) * args.stride_x + args.hidden - 1, out))
+      return {};
+    return detail::Invalid("out overlaps x, and summed is off");
   }
 
   static Status ChooseProducts(const FusedMoeArgs& args, const Plan& plan, TuningOptions options,
                                typename T::Permit& permit, std::array<int, 2>& presets) {
-    QUILT_TRY(detail::CheckRowGrid(args.routing.tokens, args.hidden));
-    QUILT_TRY(detail::CheckRange("activation", static_cast<int>(args.activation), 0,
-                                 static_cast<int>(Activation::kClampedSilu)));
+    QUILT_TRY(detail::CheckActivation("", args.activation, args.parameters));
     if (args.w13.bias != nullptr) {
       QUILT_TRY(detail::CheckTable("w13.bias", static_cast<const Element*>(args.w13.bias),
-                                   args.routing.experts * 2 * args.intermediate, permit));
+                                   args.routing.experts * (args.gated ? 2 : 1) * args.intermediate, permit));
     }
     if (args.w2.bias != nullptr)
       QUILT_TRY(detail::CheckTable("w2.bias", static_cast<const Element*>(args.w2.bias),

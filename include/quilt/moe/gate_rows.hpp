@@ -1,5 +1,5 @@
-// GateKernel adds the bias, gates and requantizes, as FusedEpilogue does, for a w13 that was quantized as one matrix. A
-// gated tile cannot take that, because its 128 ups would have two scales.
+// GateKernel adds the bias, activates and requantizes, as FusedEpilogue does, where a gated tile cannot: for a layer
+// with no gates, and for a w13 that was quantized as one matrix, whose 128 ups would have two scales.
 #pragma once
 
 #include "quilt/epilogue/activations.hpp"
@@ -9,18 +9,21 @@
 
 namespace quilt::detail {
 
-// A row of `from` or of `bias` has `columns` gates and then as many ups.
+// A row of `from` or of `bias` has `columns` gates, and if `gated` then as many ups.
 template <class From, class Bias, class To>
 struct GateArgs {
   From* from;
   const Bias* bias;
+  const float* weights;  // for each slot, or none; they come before the bias
   typename StoredAs<To>::Element* to;
   typename StoredAs<To>::Scale* scales;
   const std::int32_t* rows;  // ExpertOrder::rows
   int columns;
+  bool gated;
   std::int64_t stride_from;
   std::int64_t stride_to;
   Activation activation;
+  ActivationParameters parameters;
 };
 
 template <class T, class From, class Bias, class To>
@@ -31,28 +34,28 @@ void GateKernel(const Routing routing, const GateArgs<From, Bias, To> args) {
     RowGrid<1>::ForEach<T>(T::WorkgroupId(), routing.Slots(), args.columns, [&](int slot, int column) QUILT_LAMBDA {
       const std::int64_t row = T::LoadGlobal(args.rows + slot);
       const std::int64_t expert = ExpertsOf<T, 1>(routing, [&](int /*index*/) QUILT_LAMBDA { return slot; })[0];
+      const float weight = args.weights != nullptr ? T::LoadGlobal(args.weights + slot) : 1;
       const int count = row >= 0 ? args.columns - column : 0;
-      Array<Floats, 2> sides{};
-      QUILT_UNROLL
-      for (int side = 0; side < 2; ++side) {
-        if (count <= 0) break;
-        const int at = side * args.columns + column;
-        sides[side] = RowRun<T, From>::Widen(RowRun<T, From>::Load(args.from + row * args.stride_from + at, count));
-        if (args.bias == nullptr) continue;
-        const Floats bias =
-            RowRun<T, Bias>::Widen(RowRun<T, Bias>::Load(args.bias + expert * 2 * args.columns + at, count));
+      const auto load = [&](int at) QUILT_LAMBDA {
+        if (count <= 0) return Floats{};
+        Floats values = RowRun<T, From>::Widen(RowRun<T, From>::Load(args.from + row * args.stride_from + at, count));
+        const Floats bias = RowRun<T, Bias>::Widen(RowRun<T, Bias>::Load(
+            args.bias + (args.bias != nullptr ? expert * (args.gated ? 2 : 1) * args.columns + at : 0),
+            args.bias != nullptr ? count : 0));
         QUILT_UNROLL
-        for (int i = 0; i < kRunLength; ++i) sides[side][i] += bias[i];
+        for (int i = 0; i < kRunLength; ++i) values[i] = values[i] * weight + bias[i];
+        return values;
+      };
+      const Activate<T> activate(args.activation, args.parameters);
+      const Floats values = args.gated ? activate(load(column), load(args.columns + column)) : activate(load(column));
+      if constexpr (StoredAs<To>::kScales.Exists()) {
+        const QuantizedRun<T, To> run(values);
+        if (count <= 0) return;
+        run.Store(args.to + row * args.stride_to, args.scales + row * CeilDiv(args.columns, StoredAs<To>::kScales.k),
+                  column, count);
+      } else if (count > 0) {
+        RowRun<T, To>::Store(args.to + row * args.stride_to + column, count, RowRun<T, To>::Round(values));
       }
-      Floats values;
-      WithGate<T, GroupActivation>(args.activation, [&](auto gate) QUILT_LAMBDA {
-        QUILT_UNROLL
-        for (int i = 0; i < kRunLength; ++i) values[i] = gate(sides[0][i], sides[1][i]);
-      });
-      const QuantizedRun<T, To> run(values);
-      if (count <= 0) return;
-      run.Store(args.to + row * args.stride_to, args.scales + row * CeilDiv(args.columns, StoredAs<To>::kScales.k),
-                column, count);
     });
   }
 }

@@ -53,6 +53,11 @@ struct FusedMoeArgs {
   GateUpBlocks w13_blocks = GateUpBlocks::kUnsaid;  // must be said where the two differ
   // The layer takes as many tokens at a time as fit in this much workspace.
   std::int64_t max_workspace_bytes = std::int64_t{1} << 31;
+  ActivationParameters parameters{};
+  bool gated = true;          // otherwise w13 has `intermediate` rows, and the activation is its function of g alone
+  bool weigh_inputs = false;  // the routing weight multiplies an expert's input, in place of its result
+  // Otherwise `out` has a row for each slot and cannot be x, and with no topk_weights every weight is 1.
+  bool summed = true;
 };
 
 }  // namespace quilt

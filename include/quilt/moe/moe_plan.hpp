@@ -12,7 +12,7 @@ namespace quilt::detail {
 enum class FirstProduct : std::uint8_t {
   kGathered,  // it gathers the tokens, and gates
   kSorted,    // it takes a copy of them in their experts' order, and gates
-  kUngated,   // it takes that copy, and leaves its gates and ups for GateKernel
+  kPlain,     // it takes that copy, and leaves the activation to GateKernel
 };
 
 // `Input` is the products' A, which may be an Mx. Everything has a row for each slot, and nothing is padded for each
@@ -27,44 +27,54 @@ class MoePlan {
  public:
   static constexpr bool kRescales = std::is_same_v<Input, Fp16>;
   static constexpr int kAlignment = 256;
+  using Activated = std::conditional_t<kRescales, float, Stored>;
+  using GateOutput = std::conditional_t<kRescales, float, Input>;
 
   // A shard that starts `lead` into a scale block is computed as if zeros filled the block up to there.
   // Sizes must be within their limits. kGathered and kSorted take the same workspace.
   MoePlan(const FusedMoeArgs& args, std::int64_t lead, bool w2_lacks_lead, FirstProduct first, std::uintptr_t workspace)
       : base_(workspace), slots_(args.routing.Slots()) {
-    const bool fuses_gate = first != FirstProduct::kUngated;
+    const bool fuses_gate = first != FirstProduct::kPlain;
     const std::int64_t width = args.intermediate == 0 ? 0 : lead + args.intermediate;
     order = {Take<std::int32_t>(args.routing.experts), Take<std::int32_t>(slots_), Take<std::int32_t>(slots_)};
     // The second product overwrites the copy of the tokens, if there is one.
     auto* const results = Take<Intermediate>(slots_ * Pitch(args.hidden));
-    up = Product(args, args.w13, results, 2 * width, args.hidden);
+    const std::int64_t inputs = args.gated ? 2 * width : width;  // of the activation
+    up = Product(args, args.w13, results, inputs, args.hidden);
     down = Product(args, args.w2, Take<Stored>(slots_ * InputPitch(width)), args.hidden, width);
     PlanTokens(args, first == FirstProduct::kGathered);
     auto* const activations = static_cast<Stored*>(const_cast<void*>(down.gemm.a_ptr));
     auto* const scales = static_cast<Scale*>(const_cast<void*>(down.gemm.aq_ptr));
     const std::int64_t absent = width - args.intermediate;
-    if (fuses_gate) {
-      up.gemm.fusion = {args.w13.bias, args.activation, args.interleaved,   2 * absent,
-                        nullptr,       scales,          down.gemm.stride_AQ};
+    Activated* activated = nullptr;
+    if constexpr (kRescales) {
+      activated = Take<float>(slots_ * Pitch(width));
+      const std::int32_t* const used_rows = order.offsets + Max<std::int64_t>(args.routing.experts - 1, 0);
+      rescale = {activated, activations, Take<float>(slots_), used_rows, static_cast<int>(width), Pitch(width)};
     } else {
-      gate = {Take<Intermediate>(slots_ * Pitch(2 * width)),
+      activated = activations;
+    }
+    const float* const weights = args.weigh_inputs ? args.routing.topk_weights : nullptr;
+    if (fuses_gate) {
+      up.gemm.fusion = {args.w13.bias, args.activation,     args.interleaved, 2 * absent,        weights,
+                        scales,        down.gemm.stride_AQ, args.parameters,  weights != nullptr};
+      if (weights != nullptr && first == FirstProduct::kSorted) up.gemm.ids = {order.sorted_ids, slots_};
+    } else {
+      gate = {Take<Intermediate>(slots_ * Pitch(inputs)),
               static_cast<const Element*>(args.w13.bias),
-              activations,
+              weights,
+              activated,
               scales,
               order.rows,
               static_cast<int>(width),
-              Pitch(2 * width),
+              args.gated,
+              Pitch(inputs),
               InputPitch(width),
-              args.activation};
+              args.activation,
+              args.parameters};
     }
-    up.gemm.e_ptr = fuses_gate ? static_cast<void*>(activations) : gate.from;
-    up.gemm.stride_E = fuses_gate ? InputPitch(width) : Pitch(2 * width);
-    if constexpr (kRescales) {
-      auto* const wide = Take<float>(slots_ * Pitch(width));
-      up.gemm.e_ptr = wide;
-      const std::int32_t* const used_rows = order.offsets + Max<std::int64_t>(args.routing.experts - 1, 0);
-      rescale = {wide, activations, Take<float>(slots_), used_rows, static_cast<int>(width), Pitch(width)};
-    }
+    up.gemm.e_ptr = fuses_gate ? static_cast<void*>(activated) : gate.from;
+    up.gemm.stride_E = fuses_gate ? InputPitch(width) : Pitch(inputs);
     down.gemm.e_ptr = results;
     down.gemm.stride_E = Pitch(args.hidden);
     down.gemm.skip_K = w2_lacks_lead ? absent : 0;
@@ -87,7 +97,7 @@ class MoePlan {
   QuantizeArgs<Element, Input> tokens;  // none of them if the first product reads x itself
   StackedGemmHostArgs up;
   StackedGemmHostArgs down;
-  GateArgs<Intermediate, Element, Input> gate{};
+  GateArgs<Intermediate, Element, GateOutput> gate{};
   Stored* reordered;
   RescaleArgs rescale{};
 

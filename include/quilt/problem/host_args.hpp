@@ -39,6 +39,19 @@ enum class Activation : std::uint8_t {
   kGelu,         // g Phi(g) u
   kGeluTanh,     // the same, with tanh standing in for erf
   kClampedSilu,  // gpt-oss's: g sigmoid(1.702 g) (u + 1), with g at most 7 and u from -7 to 7
+  kRelu2,        // max(g, 0)^2 u
+};
+
+// These change any Activation but kClampedSilu. A limit or a cap of 0 is none.
+struct ActivationParameters {
+  float alpha = 1;           // kSilu takes sigmoid(alpha g)
+  float limit = 0;           // g is at most this, and u is from its negative up to it
+  bool limit_after = false;  // the limit bounds the function of g, in place of g itself
+  float up_offset = 0;       // u has this added, after its limit and its cap
+  float gate_cap = 0;        // the function's first factor g becomes cap tanh(g / cap)
+  float up_cap = 0;          // so does u
+
+  bool operator==(const ActivationParameters&) const = default;
 };
 
 // NOLINTBEGIN(readability-identifier-naming): these are CK Tile's names
@@ -61,6 +74,8 @@ struct Fusion {
   const float* weights_ptr = nullptr;  // a weight for each id, or with no ids for each row
   void* eq_ptr = nullptr;              // receives E's scales: floats for an 8-bit float, or E8m0 for an Mx
   std::int64_t stride_EQ = 0;
+  ActivationParameters parameters{};
+  bool weigh_first = false;  // the weight comes before the bias, as if it were on the row of A
 };
 
 // A group is E = A B, in device memory. Strides count elements (bytes for four-bit types); 0 asks for the packed one.

@@ -109,6 +109,25 @@ inline Status CheckIds(const GemmFormat& format, const RowIds& ids) {
                      ") sends several rows to one, which needs StoreMode::kAtomicAdd");
 }
 
+// `owner` is what the fields' names start with.
+inline Status CheckActivation(std::string_view owner, Activation activation, const ActivationParameters& parameters) {
+  if (activation > Activation::kRelu2)
+    return Invalid(owner, "activation (", static_cast<int>(activation), ") is not an Activation");
+  for (const auto& [name, value, has_sign] : {std::tuple("alpha", parameters.alpha, true),
+                                              {"limit", parameters.limit, false},
+                                              {"up_offset", parameters.up_offset, true},
+                                              {"gate_cap", parameters.gate_cap, false},
+                                              {"up_cap", parameters.up_cap, false}}) {
+    // The bits show an infinity or a NaN whatever the compiler's flags.
+    if ((std::bit_cast<std::uint32_t>(value) >> 23 & 0xFF) == 0xFF || (!has_sign && value < 0))
+      return Invalid(owner, "parameters.", name, " must be finite", has_sign ? "" : " and not negative");
+  }
+  if (activation == Activation::kClampedSilu && parameters != ActivationParameters{})
+    return Invalid("kClampedSilu has its own parameters; give yours with kSilu");
+  if (activation == Activation::kSilu || parameters.alpha == 1) return {};
+  return Invalid(owner, "parameters.alpha goes only with kSilu");
+}
+
 inline Status CheckFusion(const GemmFormat& format, const Group& group) {
   const GemmOptions& options = format.options;
   const Fusion& fusion = group.fusion;
@@ -122,13 +141,14 @@ inline Status CheckFusion(const GemmFormat& format, const Group& group) {
         std::tuple("fusion.eq_ptr", fusion.eq_ptr != nullptr, format.c_scales.Exists(),
                    "a FusedEpilogue that stores 8 or 4 bits"),
         std::tuple("fusion.activation", fusion.activation != Activation::kSilu, options.gated, "a gated kernel"),
+        std::tuple("fusion.parameters", fusion.parameters != ActivationParameters{}, options.gated, "a gated kernel"),
+        std::tuple("fusion.weigh_first", fusion.weigh_first, fusion.weights_ptr != nullptr, "fusion.weights_ptr"),
         std::tuple("fusion.interleaved", fusion.interleaved, options.gated, "a gated kernel"),
         std::tuple("fusion.skip_N", fusion.skip_N != 0, options.gated, "a gated kernel"),
         std::tuple("skip_K", group.skip_K != 0, plain_b, "a B of 8 or 16 bits, in the default layout")}) {
     if (given && !possible) return Unsupported(field, " needs ", need);
   }
-  QUILT_TRY(CheckRange("fusion.activation", static_cast<int>(fusion.activation), 0,
-                       static_cast<int>(Activation::kClampedSilu)));
+  QUILT_TRY(CheckActivation("fusion.", fusion.activation, fusion.parameters));
   QUILT_TRY(CheckRange("skip_K", group.skip_K, 0, Max<std::int64_t>(group.K - 1, 0)));
   QUILT_TRY(CheckRange("fusion.skip_N", fusion.skip_N, 0, group.N - 1));
   if (!options.gated || (group.N | fusion.skip_N) % 2 == 0) return {};

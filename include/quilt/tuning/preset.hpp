@@ -38,10 +38,6 @@ constexpr TileShape WithHeights(Extent block, Extent waves, int least, int step)
   return {.block = block, .waves = waves, .heights = {least, step}};
 }
 
-constexpr bool AnySorts(std::span<const Preset> presets) {
-  return std::any_of(presets.begin(), presets.end(), [](const Preset& preset) { return !preset.gathers; });
-}
-
 constexpr std::size_t CountNamed(const Presets& presets) {
   return std::count_if(presets.begin(), presets.end(), [](const Preset& preset) { return !preset.name.empty(); });
 }

@@ -43,6 +43,8 @@ struct FusedMoe {
     std::int64_t tokens, top_k, experts, global_experts, int64_ids, hidden, intermediate;
     std::int64_t activation, interleaved, joint_blocks, shard_start;
     std::int64_t max_workgroups, max_workspace_bytes, expected_rows, batch_invariant;
+    std::int64_t gated, limit_after, weigh_inputs, summed, out_stride;
+    float alpha, limit, up_offset, gate_cap, up_cap;
   };
   struct Addresses {
     Context<T> context;
@@ -88,8 +90,13 @@ struct FusedMoe {
             .interleaved = call.interleaved != 0,
             .shard_start = call.shard_start,
             .stride_x = call.x.stride,
+            .stride_out = call.out_stride,
             .w13_blocks = call.joint_blocks != 0 ? quilt::GateUpBlocks::kJoint : quilt::GateUpBlocks::kSeparate,
-            .max_workspace_bytes = call.max_workspace_bytes};
+            .max_workspace_bytes = call.max_workspace_bytes,
+            .parameters = {call.alpha, call.limit, call.limit_after != 0, call.up_offset, call.gate_cap, call.up_cap},
+            .gated = call.gated != 0,
+            .weigh_inputs = call.weigh_inputs != 0,
+            .summed = call.summed != 0};
   }
 };
 

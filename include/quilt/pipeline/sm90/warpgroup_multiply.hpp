@@ -126,7 +126,7 @@ class WarpgroupMultiply {
       if constexpr (Scaling::kHasAddends)
         addends[i] = Scaling::template FetchAddends<Atom>(batch, block * addends.size() + i, column, lane);
     }
-    const Chunk* const line = reinterpret_cast<const Chunk*>(bytes + (column + lane / 4) * kBRowBytes);
+    const auto* const line = reinterpret_cast<const Chunk*>(bytes + (column + lane / 4) * kBRowBytes);
     Array<Array<Chunk, 2>, kChunks> chunks;
     QUILT_UNROLL
     for (int i = 0; i < kChunks; ++i) {
