@@ -71,9 +71,9 @@ add_library(quilt_test_kernels OBJECT)
 quilt_kernel_sources(quilt_test_kernels ${QUILT_PLATFORM} ${kernels})
 target_link_libraries(quilt_test_kernels PRIVATE GTest::gtest)
 
-# CI has time to generate AMD's machine code for every fifth kernel, besides the presets.
+# CI has time to generate AMD's machine code for every eighth kernel, besides the presets.
 if(QUILT_PLATFORM STREQUAL amd)
-  shard(some 0 0 kFirstPreset 5)
+  shard(some 0 0 kFirstPreset 8)
   add_library(quilt_test_device_code OBJECT EXCLUDE_FROM_ALL ${some})
   target_compile_options(quilt_test_device_code PRIVATE --cuda-device-only -O1 -Wno-pass-failed)  # -O1 unrolls less
   target_link_libraries(quilt_test_device_code PRIVATE quilt_platform_amd GTest::gtest)

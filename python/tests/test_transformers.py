@@ -138,12 +138,14 @@ def test_other_fp8_experts_are_refused_by_name(device, options, message):
         fp8_experts(device, 128, **options)(x.bfloat16(), ids, weights)
 
 
-def test_a_module_compiles_into_one_graph(device):
+def test_a_module_compiles_and_once_it_has_run_into_one_graph(device):
     module = make(transformers.models.gpt_oss.modeling_gpt_oss.GptOssExperts, device).half()
     module.config = transformers.GptOssConfig(experts_implementation="quilt")
     x, ids, weights = routed(device)
-    compiled = torch.compile(module, fullgraph=True, backend="aot_eager")(x.half(), ids, weights)
-    assert torch.equal(compiled, module(x.half(), ids, weights))
+    cold = torch.compile(module, backend="aot_eager")(x.half(), ids, weights)
+    assert torch.equal(cold, module(x.half(), ids, weights))
+    torch.compiler.reset()
+    assert torch.equal(cold, torch.compile(module, fullgraph=True, backend="aot_eager")(x.half(), ids, weights))
 
 
 @pytest.mark.parametrize("model", CONFIGS)

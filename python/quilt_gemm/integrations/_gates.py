@@ -18,20 +18,17 @@ _NUMBERS = ("limit", "swiglu_limit", "alpha", "swiglu_alpha", "gate_softcap", "u
 
 def activation_of(module: Any) -> Activation:
     """Raise ValueError if there is none. The answer is kept for as long as the module's numbers stay the same."""
-    fields = _fields_of(module)
-    return Activation(**dict(fields)) if torch.compiler.is_compiling() else module.__dict__["_quilt_gate"][1]
+    if torch.compiler.is_compiling():
+        numbers = tuple(getattr(module, name, None) for name in _NUMBERS)
+    else:  # a module's getattr is slow to find nothing
+        numbers = tuple(map(vars(module).get, _NUMBERS))
+    function, known = getattr(module, "act_fn", None), getattr(module, "_quilt_gate", None)
+    if known is None or known[0] is not function or known[1] != numbers:
+        known = module._quilt_gate = function, numbers, _search(module)
+    return known[2]  # type: ignore[no-any-return]
 
 
-@torch.compiler.assume_constant_result
-def _fields_of(module: Any) -> tuple[tuple[str, Any], ...]:
-    own = vars(module)
-    key = (module._modules.get("act_fn", own.get("act_fn")), *map(own.get, _NUMBERS))
-    if own.get("_quilt_gate", (None,))[0] != key:
-        found = _search(module)
-        own["_quilt_gate"] = key, found, tuple(vars(found).items())
-    return own["_quilt_gate"][2]  # type: ignore[no-any-return]
-
-
+@torch.compiler.disable
 def _search(module: Any) -> Activation:
     sizes = torch.logspace(-3, 6, 60, dtype=torch.float32, device="cpu")
     gate, up = (side.flatten()[None] for side in torch.meshgrid(2 * [torch.cat([-sizes, sizes])], indexing="ij"))
