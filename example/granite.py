@@ -1,6 +1,6 @@
 """Run a mixture-of-experts model from the Hugging Face hub with Quilt's layer, then save it and load it again.
 
-It downloads 2.7 GB. With no GPU the simulator takes several minutes for each token.
+It downloads 2.7 GB. With no GPU the simulator takes minutes for each token.
 """
 
 import argparse

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers.integrations.finegrained_fp8 import ALL_FP8_EXPERTS_FUNCTIONS
+from transformers.integrations.finegrained_fp8 import ALL_FP8_EXPERTS_FUNCTIONS, FP8Experts
 from transformers.integrations.moe import ALL_EXPERTS_FUNCTIONS
 
 from quilt_gemm import fused_moe
@@ -22,7 +22,7 @@ def experts_forward(module: Any, hidden: Tensor, top_k_index: Tensor, top_k_weig
         more["interleaved"] = not module.is_concatenated
     if module.has_bias:
         more |= {"w13_bias": getattr(module, f"{first}_bias"), "w2_bias": module.down_proj_bias}
-    if w13.element_size() == 1:
+    if w13.element_size() == 1 and isinstance(module, FP8Experts):
         more |= _fp8_arguments(module, first)
     if not vars(module).get("has_post_expert_norm"):
         return fused_moe(hidden, w13, w2, top_k_weights, top_k_index, **more)
