@@ -169,26 +169,31 @@ def humming(p: ServedProblem) -> Iterator[Contender]:
     slots, top_k, permuting = p.topk_ids.numel(), p.topk_ids.shape[1], _vllm("fused_moe.moe_permute_unpermute")
 
     def tuning(product: Any, kind: str) -> Any:
-        return importlib.import_module("humming.tune").get_heuristics_config(product.humming_config, gemm_type=kind)
+        ranges = importlib.import_module("humming.tune").get_heuristics_config(product.humming_config, gemm_type=kind)
+        return next(config for low, high, config in ranges if low < slots <= high)
 
     def experts(kind: str) -> Callable[..., Tensor]:
         shared = {"valid_shape_m": slots, "compute_config": json.dumps({"gemm_type": kind})}
         first, second = (partial(each, tuning_config=json.dumps(tuning(each, kind)), **shared) for each in (up, down))
 
-        def run(a: Tensor, top_k: int, **rows: Tensor) -> Tensor:
-            activated = p.a.new_empty(slots, p.intermediate)
-            _vllm("fused_moe.activation").apply_moe_activation(_activation(p), activated, first(a, top_k=top_k, **rows))
-            results: Tensor = second(activated, **rows)
+        def run(a: Tensor, top_k: int, first_rows: dict[str, Tensor], second_rows: dict[str, Tensor]) -> Tensor:
+            activated, pairs = p.a.new_empty(slots, p.intermediate), first(a, top_k=top_k, **first_rows)
+            _vllm("fused_moe.activation").apply_moe_activation(_activation(p), activated, pairs)
+            results: Tensor = second(activated, **second_rows)
             return results.view(p.tokens, -1, p.hidden)
 
         return run
 
+    def sort(block: int) -> dict[str, Tensor]:
+        tables = _vllm("fused_moe.moe_align_block_size").moe_align_block_size(p.topk_ids, block, p.groups)
+        return dict(zip(("sorted_ids", "expert_ids", "num_tokens_padded"), tables, strict=True))
+
     by_ids, by_offsets = experts("indexed"), experts("grouped_contiguous")
-    block = next(config["block_shape"][0] for low, high, config in tuning(up, "indexed") if low < slots <= high)
+    first_block, second_block = (tuning(each, "indexed")["block_shape"][0] for each in (up, down))
+    second_order = sort(second_block)  # its tiles may have another height; only one sort is timed
 
     def indexed() -> Any:
-        ids, owners, padded = _vllm("fused_moe.moe_align_block_size").moe_align_block_size(p.topk_ids, block, p.groups)
-        results = by_ids(p.a, top_k, sorted_ids=ids, expert_ids=owners, num_tokens_padded=padded)
+        results = by_ids(p.a, top_k, sort(first_block), second_order)
         return _vllm("fused_moe.moe_fused_mul_sum").moe_fused_mul_sum(results, p.topk_weights)
 
     def grouped() -> Tensor:
@@ -196,7 +201,8 @@ def humming(p: ServedProblem) -> Iterator[Contender]:
             permuting.moe_permute(p.a, None, p.topk_ids, p.groups),
             torch.empty_like(p.a),
         )
-        permuting.moe_unpermute(out, by_offsets(rows, 1, expert_layout=offsets), p.topk_weights, places, offsets)
+        layout = {"expert_layout": offsets}
+        permuting.moe_unpermute(out, by_offsets(rows, 1, layout, layout), p.topk_weights, places, offsets)
         return out
 
     yield Contender("humming/indexed", indexed, tolerance=p.tolerance)

@@ -10,7 +10,7 @@ namespace quilt::detail {
 // Plain rows look the same whichever instruction made them, so this is written, and compiled, once.
 template <class Problem, int kOwnRows, class Stored, class Gate, class Bias>
 struct FusedRows : StagedLines<Problem, kOwnRows> {
-  static constexpr bool kByWaveGroup = true;  // the arithmetic is too much for a helper
+  static constexpr bool kByWaveGroup = true;  // it has arithmetic to do
 
   int first_row = 0;  // of the whole matrix
   int rows = 0;

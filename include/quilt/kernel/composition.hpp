@@ -47,7 +47,7 @@ struct Composition {
              "operand's type holds exactly",
              FormatFits<Problem, typename Problem::ADataType>() && FormatFits<Problem, typename Problem::BDataType>());
   using Elementwise = OperationTraits<std::conditional_t<kOperationFits, typename Epilogue::Operation, PassThrough>>;
-  using Numerics = Scaling<Problem, kQuant>;
+  using Numerics = Scaling<Problem, kQuant, requires { requires Pipeline::kLoadsByLane; }>;
   QUILT_RULE(kOneProblem, "the partitioner, the pipeline and the epilogue must be made from the same GemmProblem",
              (std::is_same_v<typename Partitioner::Problem, Problem> &&
               std::is_same_v<typename Epilogue::Problem, Problem>));

@@ -78,7 +78,7 @@ class QuantGroupedGemmKernel
     Run<detail::StackedGroups<T, Maps>>(karg, workspace);
   }
 
- private:
+  // This is the one body of all these entries, and of the library's others. It makes its Groups from the arguments.
   template <class Groups, class... Arguments>
   QUILT_DEVICE static void Run(const Arguments&... arguments) {
     if constexpr (T::kCompiling && Parts::kValid && kFitsLds) {
@@ -94,7 +94,7 @@ class QuantGroupedGemmKernel
         Epilogue::Store(group, work, scaled, waves);
       };
       Roles::WithRole(T::template Lds<typename Roles::Lds>(), groups, [&](auto& role) QUILT_LAMBDA {
-        detail::Walk<Partitioner, Groups, Numerics::kSliceUnit> walk(groups, detail::Begin<Parts>(groups, role));
+        detail::Walk<Partitioner, Groups, Numerics::kSliceUnit> walk(groups, Begin(Parts{}, groups, role));
         Roles::Play(role, groups, walk, finish);
       });
     } else if constexpr (Parts::kValid) {

@@ -105,8 +105,8 @@ class KernelHost {
 
   static Status CheckFit(const Group& group, const GroupStrides& group_strides) {
     QUILT_TRY(CheckOptions(kFormat.options, kTiling.tile, group));
-    if constexpr (kHasMaps) {
-      if (group.M != 0 && group.N != 0) return Maps::Accepts(FootprintsOf(kFormat, group), group_strides, group.skip_K);
+    if constexpr (Composition::kValid && requires { &Pipeline::Accepts; }) {
+      if (group.M != 0 && group.N != 0) return Pipeline::Accepts(group, FootprintsOf(kFormat, group), group_strides);
     }
     return {};
   }

@@ -40,16 +40,15 @@ QUILT_DEVICE void FillRows(const Group& group, int first_row, std::uint32_t word
 // Returns the cursor at which a role's walk starts. The host cannot see bad offsets without waiting for the device, so
 // here they leave the walk with no tiles and E with NaN.
 template <class Composition, class T, class Maps, class Role>
-QUILT_DEVICE auto Begin(const StackedGroups<T, Maps>& groups, const Role& /*role*/) {
+QUILT_DEVICE auto Begin(Composition /*parts*/, const StackedGroups<T, Maps>& groups, const Role& /*role*/) {
   const Stack<Maps>& stack = groups.stack();
-  // A role that only walks waits for the routing alone. The next kernel reads that too, and so starts only afterwards.
+  // Every role that walks waits for the routing. The next kernel reads that too, and so starts only afterwards.
   if constexpr (Role::kWalks) {
-    if (stack.pending >= (Role::kConsumerThreads != 0 ? Pending::kActivations : Pending::kRouting))
-      T::AwaitPredecessor();
+    if (stack.pending >= Role::kAwaitsAtOnce) T::AwaitPredecessor();
     if (stack.pending != Pending::kNothing) T::ReleaseSuccessor();
   }
   int used = 0;  // a layer's own offsets are sound
-  if (Role::kWalks || (Role::kConsumerThreads != 0 && stack.pending == Pending::kNothing)) used = groups.UsedRows();
+  if ((Role::kWalks || Role::kConsumerThreads != 0) && stack.pending == Pending::kNothing) used = groups.UsedRows();
   if constexpr (Role::kConsumerThreads != 0) {
     constexpr std::uint32_t kNans = NanWord(Composition::kFormat.c);
     if (stack.count < 0) T::Trap();
@@ -66,7 +65,8 @@ QUILT_DEVICE auto Begin(const StackedGroups<T, Maps>& groups, const Role& /*role
 }
 
 template <class Composition, bool kFromHost, class Role>
-QUILT_DEVICE auto Begin(const DescriptorGroups<Composition, kFromHost>& /*groups*/, const Role& /*role*/) {
+QUILT_DEVICE auto Begin(Composition /*parts*/, const DescriptorGroups<Composition, kFromHost>& /*groups*/,
+                        const Role& /*role*/) {
   return typename DescriptorGroups<Composition, kFromHost>::Cursor{};
 }
 

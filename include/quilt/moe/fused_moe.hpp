@@ -3,7 +3,7 @@
 #pragma once
 
 #include "quilt/kernel/reorder_a.hpp"
-#include "quilt/moe/moe_plan.hpp"
+#include "quilt/moe/slot_layer.hpp"
 #include "quilt/moe/sum_top_k.hpp"
 #include "quilt/tuning/tuned_gemm.hpp"
 
@@ -61,6 +61,7 @@ class FusedMoe {
   using Intermediate = detail::LayerIntermediate<Element>;
   using Down = typename Products::Down;
   using Plan = detail::MoePlan<Element, Input>;
+  using BySlot = detail::SlotLayer<T, Element, Input, Weight, Products::kQuant>;
   using FirstProduct = detail::FirstProduct;
   static constexpr bool kRowBlocks = kFp8 && kWeightScales.rows == detail::kQuantizedBlock;
 
@@ -96,6 +97,9 @@ class FusedMoe {
       const auto base = reinterpret_cast<std::uintptr_t>(workspace.data);
       Plan plan = PlanOf(chunk, base);
       if (i == 0) QUILT_TRY(ChooseProducts(chunk, plan, each, permit, presets));
+      bool done = false;
+      if (count == 1) QUILT_TRY(TryBySlot(chunk, base, stream, options, done));
+      if (done) break;
       if (FusesGate(chunk) && !Up::kPresets[presets[0]].gathers) plan = PlanOf(chunk, base, FirstProduct::kSorted);
       QUILT_TRY(Run(chunk, plan, presets, workspace, stream, each));
     }
@@ -183,17 +187,37 @@ class FusedMoe {
     if constexpr (Plan::kRescales)
       QUILT_TRY(detail::RescaleRows(plan.rescale, has_rows ? routing.Slots() : 0, overlapping));
     QUILT_TRY(multiply(Down{}, plan.down, args.w2));
+    return AddUp(args, plan, plan.order.rows, overlapping);
+  }
+
+  static Status TryBySlot(const FusedMoeArgs& args, std::uintptr_t workspace, typename T::Stream stream,
+                          const TuningOptions& options, bool& done) {
+    if constexpr (BySlot::kExists) {
+      const bool free = !options.batch_invariant && options.preset.empty() && options.launch.max_workgroups == 0;
+      const bool plain = FusesGate(args) && Lead(args) == 0 && args.w13.order_length + args.w2.order_length == 0;
+      if (!free || !plain || !BySlot::Pays(args)) return {};
+      const Plan plan = PlanOf(args, workspace, FirstProduct::kSorted);
+      QUILT_TRY(BySlot::Run(args, plan, stream, done));
+      if (done) return AddUp(args, plan, nullptr, {stream, 0, /*overlaps=*/true});
+    }
+    return {};
+  }
+
+  // `rows` gives each slot's row of the second product, unless that is its own number.
+  static Status AddUp(const FusedMoeArgs& args, const Plan& plan, const std::int32_t* rows,
+                      const detail::SmallLaunch<T>& launch) {
+    const detail::Group& down = plan.down.gemm;
     const SumTopKArgs<Element, Intermediate> sum{static_cast<const Intermediate*>(down.e_ptr),
                                                  static_cast<Element*>(args.out),
                                                  args.hidden,
                                                  down.stride_E,
                                                  args.stride_out,
-                                                 plan.order.rows,
+                                                 rows,
                                                  static_cast<const Element*>(args.w2.bias),
                                                  plan.rescale.scales};
-    Routing terms = args.summed ? routing : Unsummed(routing);
+    Routing terms = args.summed ? args.routing : Unsummed(args.routing);
     if (args.weigh_inputs) terms.topk_weights = nullptr;
-    return detail::Sum(terms, sum, overlapping);
+    return detail::Sum(terms, sum, launch);
   }
 
   // Makes each slot a token of its own.

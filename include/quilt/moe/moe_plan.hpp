@@ -27,6 +27,7 @@ class MoePlan {
  public:
   static constexpr bool kRescales = std::is_same_v<Input, Fp16>;
   static constexpr int kAlignment = 256;
+  static constexpr std::int64_t kFewSlots = 128;  // SlotLayer takes no more
   using Activated = std::conditional_t<kRescales, float, Stored>;
   using GateOutput = std::conditional_t<kRescales, float, Input>;
 
@@ -78,6 +79,7 @@ class MoePlan {
     down.gemm.e_ptr = results;
     down.gemm.stride_E = Pitch(args.hidden);
     down.gemm.skip_K = w2_lacks_lead ? absent : 0;
+    unquantized = Take<float>(kScaled ? Min(slots_, kFewSlots) * Pitch(width) : 0);
     reordered = Take<Stored>(slots_ * Max(args.w13.order_length, args.w2.order_length));
   }
 
@@ -98,6 +100,7 @@ class MoePlan {
   StackedGemmHostArgs up;
   StackedGemmHostArgs down;
   GateArgs<Intermediate, Element, GateOutput> gate{};
+  float* unquantized;  // SlotLayer's activations
   Stored* reordered;
   RescaleArgs rescale{};
 

@@ -10,7 +10,7 @@ struct RescaleArgs {
   const float* from;
   Fp16* to;
   float* scales;
-  const std::int32_t* used_rows;
+  const std::int32_t* used_rows;  // or none, for a row for each workgroup
   int columns;
   std::int64_t stride;
 };
@@ -25,7 +25,7 @@ void RescaleKernel(const RescaleArgs args, int waves) {
     T::ReleaseSuccessor();
     T::AwaitPredecessor();
     auto& exponents = T::template Lds<Array<int, kRescaleThreads / T::kWaveSize>>();
-    const int used_rows = T::LoadGlobal(args.used_rows);
+    const int used_rows = args.used_rows != nullptr ? T::LoadGlobal(args.used_rows) : T::WorkgroupCount();
     for (int row = T::WorkgroupId(); row < used_rows; row += T::WorkgroupCount()) {
       const auto for_each_run = [&](auto visit) QUILT_LAMBDA {
         for (int at = T::ThreadId() * kRunLength; at < args.columns; at += waves * T::kWaveSize * kRunLength)

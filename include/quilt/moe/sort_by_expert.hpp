@@ -41,15 +41,19 @@ class SlotSorter {
       T::StoreLds(&tables.before[T::ThreadId()], Bins{});
       T::StoreLds(&tables.after[T::ThreadId()], Bins{});
       T::SyncWorkgroup();
-      ForEachSlot(routing, first, 0, slots, T::ThreadId(), kRowThreads, [&](int slot, unsigned bin) QUILT_LAMBDA {
+      const auto count = [&](int slot, unsigned bin) QUILT_LAMBDA {
         if (bin < kBins) T::FetchAndAddLds(Bin(slot < begin ? tables.before : tables.after, bin), 1);
-      });
+      };
+      // Many slots wait for their loads, and few for their code.
+      const int bulk = slots / (32 * kRowThreads) * (32 * kRowThreads);
+      ForEachSlot<32>(routing, first, 0, bulk, T::ThreadId(), kRowThreads, count);
+      ForEachSlot<8>(routing, first, bulk, slots, T::ThreadId(), kRowThreads, count);
       T::SyncWorkgroup();
       AddUp(tables, rows, order.offsets + first, T::WorkgroupId() == 0 ? static_cast<int>(routing.experts) - first : 0);
       T::SyncWorkgroup();
       if (T::WaveId() != 0) continue;
       const int end = Min(begin + stretch, slots);
-      ForEachSlot(routing, first, begin, end, T::LaneId(), T::kWaveSize, [&](int slot, unsigned bin) QUILT_LAMBDA {
+      ForEachSlot<8>(routing, first, begin, end, T::LaneId(), T::kWaveSize, [&](int slot, unsigned bin) QUILT_LAMBDA {
         const int row = TakeRow(tables, bin, Min(end - (slot - T::LaneId()), T::kWaveSize));
         if (bin >= kBins) return;
         const bool real = first + static_cast<int>(bin) < routing.experts;
@@ -62,7 +66,6 @@ class SlotSorter {
  private:
   static constexpr int kEach = 4;                    // a thread's bins
   static constexpr int kBins = kEach * kRowThreads;  // the experts of one pass
-  static constexpr int kBatch = 8;                   // the ids that a lane loads at once
   using Bins = Vector<int, kEach>;
   using Histogram = Array<Bins, kRowThreads>;
   struct Tables {
@@ -73,8 +76,9 @@ class SlotSorter {
 
   QUILT_DEVICE static int* Bin(Histogram& histogram, unsigned bin) { return &histogram[bin / kEach][bin % kEach]; }
 
-  // Calls visit(slot, bin) in whole waves. The bin is kBins or more for a slot past `end`, or of another pass.
-  template <class Visit>
+  // Calls visit(slot, bin) in whole waves. The bin is kBins or more for a slot past `end`, or of another pass. A lane
+  // loads kBatch ids at once.
+  template <int kBatch, class Visit>
   QUILT_DEVICE static void ForEachSlot(const Routing& routing, int first_expert, int begin, int end, int thread,
                                        int threads, Visit visit) {
     QUILT_NO_UNROLL

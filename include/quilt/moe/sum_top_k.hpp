@@ -21,8 +21,8 @@ struct SumTopKArgs {
 
 namespace detail {
 
-// A lane has four loads in flight: kRuns of each of kAtOnce choices.
-template <class T, class Element, class From, int kAtOnce, int kRuns = 4 / kAtOnce>
+// A lane has four or eight loads in flight: kRuns of each of kAtOnce choices.
+template <class T, class Element, class From, int kAtOnce, int kRuns = Max(4 / kAtOnce, 1)>
 QUILT_GLOBAL(kRowThreads)
 void SumKernel(const Routing routing, const SumTopKArgs<Element, From> args) {
   QUILT_ORDERED_MATH
@@ -49,6 +49,11 @@ void SumKernel(const Routing routing, const SumTopKArgs<Element, From> args) {
             const auto counts = [&](int i) QUILT_LAMBDA {
               return choice + i < top_k && experts[i] < routing.experts && rows[i] >= 0 && rows[i] < routing.Slots();
             };
+            QUILT_UNROLL
+            for (int i = 0; i < kAtOnce; ++i) {
+              if (args.bias != nullptr && counts(i) && count(0) > 0)
+                T::Touch(args.bias + experts[i] * args.columns + at(0));
+            }
             T::AwaitPredecessor();  // in a layer, only the routing is known before the second product ends
             Array<Array<typename Source::Words, kRuns>, kAtOnce> loaded;
             Array<float, kAtOnce> scales;
@@ -86,11 +91,13 @@ void SumKernel(const Routing routing, const SumTopKArgs<Element, From> args) {
 template <class T, class Element, class From>
 Status Sum(const Routing& routing, const SumTopKArgs<Element, From>& args, const SmallLaunch<T>& launch) {
   const auto start = [&]<int kAtOnce>() {
-    const std::int64_t wanted = RowGrid<4 / kAtOnce>::Workgroups(routing.tokens, args.columns);
+    const std::int64_t wanted = RowGrid<Max(4 / kAtOnce, 1)>::Workgroups(routing.tokens, args.columns);
     return launch(SumKernel<T, Element, From, kAtOnce>, wanted, kRowThreads, routing, args);
   };
   if (routing.top_k == 1) return start.template operator()<1>();
-  return routing.top_k == 2 ? start.template operator()<2>() : start.template operator()<4>();
+  if (routing.top_k == 2) return start.template operator()<2>();
+  // With few tokens only the latency counts. With many, so do the registers.
+  return routing.top_k > 4 && routing.tokens <= 64 ? start.template operator()<8>() : start.template operator()<4>();
 }
 
 }  // namespace detail

@@ -113,8 +113,10 @@ struct GemmProblem {
              kTileShape.heights.least == 0 ||
                  (kRows.step > 0 && kRows.step % (16 * kWavesM) == 0 && kRows.least % kRows.step == 0 &&
                   kTileM % kRows.step == 0 && kRows.least > 0 && kRows.least <= kTileM));
-  QUILT_RULE(kPowerOfTwoStep, "the block's K must be a power of two that spans 32 to 512 bytes of the narrower operand",
-             std::has_single_bit(static_cast<unsigned>(kStepBytes)) && kStepBytes >= 32 && kStepBytes <= 512);
+  QUILT_RULE(kPowerOfTwoStep,
+             "the block's K must be a power of two that spans 32 to 512 bytes of the narrower operand, or that for "
+             "each wave along K",
+             std::has_single_bit(static_cast<unsigned>(kStepBytes)) && kStepBytes >= 32 && kStepBytes <= 512 * kWavesK);
   QUILT_RULE(kWholeShares, "waves along K must be a power of two, and each needs 32 or more of the block's K",
              kWavesK == 1 || kTileK % (32 * kWavesK) == 0);
   QUILT_RULE(kEnoughThreads, "the block needs a thread for each 16 bytes along K; use more waves or a smaller K",

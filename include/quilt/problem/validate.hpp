@@ -60,6 +60,20 @@ inline Status CheckFootprint(const Footprint& operand) {
   return refuse("does not span a multiple of ", operand.alignment, " bytes");
 }
 
+// Some pipelines need this of every row.
+inline Status CheckAligned(const Footprint& operand, std::int64_t group_stride, int alignment,
+                           std::string_view why = "") {
+  if (operand.Empty()) return {};
+  const auto refuse = [&](const auto&... field) {
+    return Unsupported(field..., " is not a multiple of ", alignment, " bytes", why);
+  };
+  if (reinterpret_cast<std::uintptr_t>(operand.data) % alignment != 0) return refuse(operand.pointer_name);
+  if (operand.stride * operand.element_bytes % alignment != 0)
+    return refuse("stride_", operand.name, " (", operand.stride, ")");
+  if (group_stride * operand.element_bytes % alignment == 0) return {};
+  return refuse("group_stride_", operand.name, " (", group_stride, ")");
+}
+
 inline Status CheckExtras(const GemmFormat& format, const Group& group, std::int64_t group_count) {
   const int size = group.operation.size;
   if (size == 0 && format.needs_operation) return Invalid("operation is not given, and its members have no defaults");

@@ -62,10 +62,9 @@ class ScaleView {
     return k_bytes_ == sizeof(Scale) &&
            (reinterpret_cast<std::uintptr_t>(data_) | row_bytes_ | bytes(k) | bytes(depth)) % kBytes == 0;
   }
-  // Returns whether scales run along K, which is `depth` long, and the tile's first and last bound aligned words.
-  QUILT_DEVICE bool LiesInWords(int depth) const {
-    const std::uint32_t bytes = (Lines() - 1) * row_bytes_ + CeilDiv(depth, kBlock.k) * sizeof(Scale);
-    return k_bytes_ == sizeof(Scale) && (reinterpret_cast<std::uintptr_t>(data_) | bytes) % 4 == 0;
+  // Returns whether scales run along K, and the tile's first starts an aligned word.
+  QUILT_DEVICE bool LiesInWords() const {
+    return k_bytes_ == sizeof(Scale) && reinterpret_cast<std::uintptr_t>(data_) % 4 == 0;
   }
 
  private:

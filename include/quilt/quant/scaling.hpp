@@ -42,8 +42,9 @@ QUILT_DEVICE void FetchAlong(const Axis& axis, const float* line, Values& values
   }
 }
 
-// To a pipeline this is an opaque parameter, `Numerics`, of the tile layer's classes.
-template <class GemmProblem, QuantType kQuant>
+// To a pipeline this is an opaque parameter, `Numerics`, of the tile layer's classes. With kByLane each lane loads its
+// own scales, and there is no table.
+template <class GemmProblem, QuantType kQuant, bool kByLane = false>
 struct Scaling {
   using Problem = GemmProblem;
   using T = typename Problem::Target;
@@ -51,11 +52,14 @@ struct Scaling {
   using BScales = typename BScalesOf<Problem, kQuant.b>::type;
   // Every step needs the zero points, so their scales travel with them even if they cover all of K.
   static constexpr bool kZeroPoints = requires { &BScales::Addends; };
+  static constexpr ScaleBlock kBScales = kQuant.b;
   static constexpr bool kScalesA = kQuant.a.Exists();
+  static constexpr bool kPowersInA = kQuant.a.type == DataType::kE8m0;
   static constexpr bool kABlocks = kQuant.a.VariesAlongK();
   static constexpr bool kBBlocks = kQuant.b.VariesAlongK() || kZeroPoints;
   static constexpr bool kBlocks = kABlocks || kBBlocks;
-  static constexpr bool kInInstruction = T::kHasMx && kBlocks && Problem::kTileK / Problem::kWavesK >= 128 &&
+  static constexpr bool kInInstruction = T::kHasMx && !kByLane && kBlocks &&
+                                         Problem::kTileK / Problem::kWavesK >= 128 &&
                                          SuitsMxInstruction<typename Problem::ADataType>(kQuant.a) &&
                                          SuitsMxInstruction<typename Problem::BDataType>(kQuant.b);
   // A scale of B that covers many columns is folded into the rows' scales as they are staged.
@@ -81,7 +85,7 @@ struct Scaling {
   // with a multiply-add for bf16.
   static constexpr bool kInDecoder =
       kMxColumns && Problem::kAType == DataType::kBf16 &&
-      (T::kWidensFp4 || T::kHasBf16Fma || Problem::kTileM / Problem::kWavesM >= 64) &&
+      (T::kWidensFp4 || T::kHasBf16Fma || kByLane || Problem::kTileM / Problem::kWavesM >= 64) &&
       requires { typename WeightFormatOf<typename Problem::BDataType>::template ScalingDecoder<T>; };
   static constexpr bool kHasAddends = kZeroPoints || kInDecoder;
   static constexpr bool kPromotes = kBlocks && !kInInstruction && !kInDecoder;
@@ -104,9 +108,10 @@ struct Scaling {
   QUILT_RULE(kWholeBlocks,
              "with scales for 128 columns of B, neither a block nor a wave's share may straddle them; "
              "give each wave 16, 32, 64 or 128 columns, and if gated at most half of the block's",
-             kQuant.b.rows != 128 || (128 % kSharedColumns == 0 && Problem::kTileN % kSharedColumns == 0 &&
-                                      kSharedColumns % (Problem::kTileN / Problem::kWavesN) == 0 &&
-                                      (!Problem::kOptions.gated || Problem::kTileN / kSharedColumns % 2 == 0)));
+             kByLane || kQuant.b.rows != 128 ||
+                 (128 % kSharedColumns == 0 && Problem::kTileN % kSharedColumns == 0 &&
+                  kSharedColumns % (Problem::kTileN / Problem::kWavesN) == 0 &&
+                  (!Problem::kOptions.gated || Problem::kTileN / kSharedColumns % 2 == 0)));
   QUILT_RULE(kFloatOutput, "scaled results are not integers; use a floating-point C",
              Problem::kCType != DataType::kInt32 || !(kQuant.a.Exists() || kQuant.b.Exists()));
 

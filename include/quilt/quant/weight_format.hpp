@@ -88,6 +88,18 @@ struct FourBitDecoder : Base {
     return wide;
   }
 
+  // Decodes one word, in order unless the decoder interleaves.
+  static constexpr bool kInterleaves = requires { requires Base::kInterleaves; };
+  QUILT_DEVICE Packed<8 * SizeOf(kTo)> Eight(std::uint32_t codes, std::uint32_t addends) const {
+    if constexpr (kInterleaves) {
+      return Base::Interleaved(codes, addends);
+    } else if constexpr (requires { &Base::Pairs; } && !T::kPicksByBytes) {
+      return std::bit_cast<Chunk>(Array<Packed<8>, 2>{this->Pairs(codes, addends), this->Pairs(codes >> 16, addends)});
+    } else {
+      return Run(Packed<4>{{codes}}, addends);
+    }
+  }
+
   // With ldmatrix's layout, four lanes share each run of 16 bytes. This returns fragment `deep` of those that `chunks`
   // hold, from the lane's two rows.
   template <class Atom, Slot kSlot>

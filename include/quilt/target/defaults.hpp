@@ -20,6 +20,7 @@ struct DefaultTraits {
   static constexpr bool kHasTma = false;
   static constexpr bool kHasWgmma = false;
   static constexpr bool kHasFp8 = true;
+  static constexpr bool kWidensFp8 = false;  // one instruction does, and the wave's FP8 instruction is built on that
   static constexpr bool kFnuz = false;
   static constexpr bool kHasSparse = false;
   static constexpr bool kHasMx = false;              // a matrix instruction applies E8m0 scales and reads Fp4
@@ -50,6 +51,9 @@ struct DeviceDefaults {
 
   // Before and after a barrier, this extends the leader's CountArrival to this thread's accesses.
   QUILT_DEVICE static void FenceArrival() {}
+  // Starts to bring a byte's line into L2.
+  QUILT_DEVICE static void Touch(const void* /*address*/) {}
+
   // Kernels that overlap call these; see LaunchShape.
   QUILT_DEVICE static void ReleaseSuccessor() {}
   QUILT_DEVICE static void AwaitPredecessor() {}

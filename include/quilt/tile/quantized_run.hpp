@@ -35,6 +35,9 @@ class QuantizedRun {
     }
   }
 
+  QUILT_DEVICE const auto& words() const { return words_; }
+  QUILT_DEVICE Scale scale() const { return scale_; }
+
   // Stores its first `count` elements, which may be none, from `column` of a row, and the scale if that starts a block.
   QUILT_DEVICE void Store(Element* row, Scale* scales, int column, int count) const {
     if (count > 0 && column % kBlock == 0) T::StoreGlobal(scales + column / kBlock, scale_);

@@ -50,9 +50,18 @@ inline Workload WorkloadOf(std::span<const Group> groups, std::int64_t /*expecte
   return mean;
 }
 
-// A ticket takes longer than the shortest tiles.
+// A ticket takes longer than the shortest tiles, and equal groups gain nothing by it.
 inline bool TicketsPay(const GemmFormat& format, const Workload& work) {
-  return work.Steps(format) > 2 || work.rows > 64;
+  return !work.even && (work.Steps(format) > 2 || work.rows > 64);
+}
+
+// On Hopper, adding up stream-K's pieces takes as long as 3,000 or so of K does in a thin tile of four-bit weights. And
+// half of the chip can already take most of what memory delivers.
+template <class T>
+bool StreamKPays(const GemmFormat& format, const Workload& work, int compute_units) {
+  if (T::kFamily != Family::kHopper || !IsFourBit(format.b) || work.rows > 40) return true;
+  const double rounds = work.Tiles(64, 128) / compute_units;
+  return rounds <= 0.55 && (1 - rounds) * work.depth >= 3000;
 }
 
 // The cost is in cycles. Tiles go round the compute units, and each step's arithmetic and loads mostly hide each other.

@@ -5,14 +5,14 @@
 
 namespace quilt::detail {
 
-// Under 16-bit activations, decoding leaves no instructions to spare for gathering, and longer or wider steps need
+// Under 16-bit activations, tall tiles leave no instructions to spare for gathering, and longer or wider steps need
 // fewer for each weight. A wide tile has no registers for promoting. The last preset takes what the others refuse.
 constexpr Presets HopperFourBitPresets(const GemmFormat& format) {
   constexpr TileShape kThin = {{16, 128, 128}, {1, 4, 1}, TransposeC::kYes, 3};
   if (SizeOf(format.a) == 2) {
     const bool wide = format.a == DataType::kBf16 && format.b == DataType::kFp4 && format.quant == QuantType::BQuantMx;
     return {{{"prefill", "specialized", {{128, wide ? 256 : 128, 128}, {2, 4, 1}}, true, true, false},
-             {"decode", "specialized", {{64, 128, 256}, {1, 8, 1}}, true, true, false},
+             {"decode", "specialized", {{64, 128, 256}, {1, 8, 1}}},
              {"general", "compv4", kThin}}};
   }
   const Preset prefill{
@@ -66,8 +66,7 @@ inline std::string_view HopperChoice(const GemmFormat& format, const Workload& w
   const auto rounds_of = [&](int m, int n) { return work.Tiles(m, n) / compute_units; };
   if (SizeOf(format.a) == 2 && IsFourBit(format.b)) {
     const bool fills_steps = 2 * std::ceil(work.depth / 256) <= 1.1 * std::ceil(work.depth / 128);
-    const bool wide_serves = HopperFourBitPresets(format)[0].shape.block.n == 256 && rounds_of(128, 256) > 1;
-    return work.rows <= 40 && fills_steps && !wide_serves ? "decode" : "prefill";
+    return work.rows <= 40 && fills_steps ? "decode" : "prefill";
   }
   if (IsFourBit(format.a) || IsFourBit(format.b))
     return work.rows < (format.b == DataType::kInt4 ? 25 : 17) ? "decode" : "prefill";

@@ -46,9 +46,11 @@ struct PresetPartitioner {
   static constexpr int kMaxWorkgroups = kAlone                          ? 144
                                         : Pipeline::kName == "stepwise" ? 144 * Problem::kShape.resident
                                                                         : kDefaultStreamWorkgroups<Problem>;
+  // Hopper's four-bit presets have stream-K and tickets, and a launch takes whichever pay.
+  static constexpr bool kTickets = kHopper && (!Problem::kOptions.split_k || (kAlone && IsFourBit(Problem::kBType)));
+  using Drawn = std::conditional_t<kTickets, TicketTilePartitioner<Problem, Order>, Order>;
   using Type = std::conditional_t<Problem::kOptions.split_k,
-                                  StreamKTilePartitioner<Problem, Order, kDefaultStreamDepth, kMaxWorkgroups>,
-                                  std::conditional_t<kHopper, TicketTilePartitioner<Problem, Order>, Order>>;
+                                  StreamKTilePartitioner<Problem, Drawn, kDefaultStreamDepth, kMaxWorkgroups>, Drawn>;
 };
 
 // A layer keeps gates, ups and experts' results in this type. They may be out of fp16's range when its result is not.

@@ -36,8 +36,12 @@ template <class Gemm, class Groups, class Stream>
 Status StartPreset(int index, const Groups& groups, Workspace workspace, Stream stream, const TuningOptions& options,
                    Pending pending) {
   return WithPreset<Gemm>(index, [&]<class Kernel>() {
-    const Context context{TicketsPay(Kernel::kFormat, WorkloadOf(groups, options.expected_rows)), pending};
-    if (!options.batch_invariant)
+    using T = typename Kernel::Target;
+    DeviceFacts device;
+    QUILT_TRY(T::QueryDevice(device));
+    const Workload work = WorkloadOf(groups, options.expected_rows);
+    const Context context{TicketsPay(Kernel::kFormat, work), pending};
+    if (!options.batch_invariant && StreamKPays<T>(Kernel::kFormat, work, device.compute_units))
       return PresetLauncher<Kernel>::Start(groups, workspace, stream, options.launch, context);
     return PresetLauncher<Kernel>::Start(WithoutStreamK(groups), workspace, stream, options.launch, context);
   });

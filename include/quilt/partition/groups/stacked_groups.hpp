@@ -22,6 +22,28 @@ struct Stack {
   Pending pending = Pending::kNothing;
 };
 
+template <class Maps>
+QUILT_DEVICE Group ViewOf(const Stack<Maps>& stack, int group) {
+  const auto advance = [&]<class Value>(Value*& data, std::int64_t bytes) {
+    void* const start = const_cast<std::remove_const_t<Value>*>(data);
+    data = reinterpret_cast<Value*>(static_cast<std::byte*>(start) + group * bytes);
+  };
+  Group view = stack.first;
+  advance(view.a_ptr, stack.group_bytes[kA]);
+  advance(view.b_ptr, stack.group_bytes[kB]);
+  advance(view.e_ptr, stack.group_bytes[kE]);
+  advance(view.aq_ptr, stack.group_bytes[kAq]);
+  advance(view.bq_ptr, stack.group_bytes[kBq]);
+  advance(view.bz_ptr, stack.group_bytes[kBz]);
+  advance(view.fusion.eq_ptr, stack.group_bytes[kEq]);
+  advance(view.fusion.bias_ptr, stack.group_bytes[kBias]);
+  advance(view.ids.ptr, stack.group_bytes[kIds]);
+  advance(view.fusion.weights_ptr, stack.group_bytes[kWeights]);
+  QUILT_UNROLL
+  for (ExtraTensor& extra : view.extras) advance(extra.ptr, extra.stride_group);
+  return view;
+}
+
 template <class T, class Maps>
 class StackedGroups {
   using Blocks = BlockReader<T>;
@@ -34,26 +56,7 @@ class StackedGroups {
   QUILT_DEVICE StackedGroups(const Stack<Maps>& stack, void* workspace)
       : stack_(stack), workspace_(workspace), blocks_(kParks ? Blocks(stack.blocks, stack.first).Park() : 0) {}
 
-  QUILT_DEVICE Group View(int group) const {
-    const auto advance = [&]<class Value>(Value*& data, std::int64_t bytes) {
-      void* const start = const_cast<std::remove_const_t<Value>*>(data);
-      data = reinterpret_cast<Value*>(static_cast<std::byte*>(start) + group * bytes);
-    };
-    Group view = stack_.first;
-    advance(view.a_ptr, stack_.group_bytes[kA]);
-    advance(view.b_ptr, stack_.group_bytes[kB]);
-    advance(view.e_ptr, stack_.group_bytes[kE]);
-    advance(view.aq_ptr, stack_.group_bytes[kAq]);
-    advance(view.bq_ptr, stack_.group_bytes[kBq]);
-    advance(view.bz_ptr, stack_.group_bytes[kBz]);
-    advance(view.fusion.eq_ptr, stack_.group_bytes[kEq]);
-    advance(view.fusion.bias_ptr, stack_.group_bytes[kBias]);
-    advance(view.ids.ptr, stack_.group_bytes[kIds]);
-    advance(view.fusion.weights_ptr, stack_.group_bytes[kWeights]);
-    QUILT_UNROLL
-    for (ExtraTensor& extra : view.extras) advance(extra.ptr, extra.stride_group);
-    return view;
-  }
+  QUILT_DEVICE Group View(int group) const { return ViewOf(stack_, group); }
   QUILT_DEVICE const Maps& MapsOf(int /*group*/) const { return stack_.maps; }
   QUILT_DEVICE int LayerOf(Operand operand, int group) const { return stack_.group_bytes[operand] != 0 ? group : 0; }
   // Returns the offsets or counts, which a search reads a part at a time.

@@ -1,6 +1,7 @@
 // A consumer of the warp-specialised pipeline is a warpgroup that only multiplies, and then runs the epilogue.
 #pragma once
 
+#include "quilt/pipeline/sm90/thin_multiply.hpp"
 #include "quilt/pipeline/sm90/warpgroup_multiply.hpp"
 #include "quilt/tile/k_slice_sum.hpp"
 
@@ -38,7 +39,7 @@ class ConsumerRole {
     WithHeight<T, kUnit, kUnit, kRows>(T::Uniform(rows), [&](auto height) QUILT_LAMBDA {
       this->template MultiplyAndFinish<decltype(height)::value>(first_row, work, finish);
     });
-    if constexpr (Lds::Staged::kByWaveGroup) Drain(groups);
+    if constexpr (Lds::kConsumersDrain) Drain(groups);
     lds_.jobs[Index()].Send(tiles_, job_, IsLeader());
     if constexpr (kStagesScales) lds_.batches.Release(tiles_);
     lds_.tiles.Release(tiles_++);
@@ -80,7 +81,16 @@ class ConsumerRole {
   template <int kWidth, class Finish>
   QUILT_DEVICE void MultiplyAndFinish(int first_row, const Work& work, Finish finish) {
     WarpgroupMultiply<typename Lds::Numerics, kWidth> mma(wave_ / 4, wave_ % 4, first_row);
-    Multiply(mma, T::Uniform(Lds::Steps(work)), T::Uniform(Lds::StageChunks(work)));
+    const auto multiply = [&](auto&& with) QUILT_LAMBDA {
+      Multiply(with, T::Uniform(Lds::Steps(work)), T::Uniform(Lds::StageChunks(work)));
+    };
+    if constexpr (kWidth == 16 && kMultipliesThin<typename Lds::Numerics>) {
+      WithHeight<T, 8, 8, 16>(T::Uniform(work.rows), [&](auto height) QUILT_LAMBDA {
+        multiply(ThinMultiply<typename Lds::Numerics, decltype(height)::value, typename decltype(mma)::Acc>(mma.acc()));
+      });
+    } else {
+      multiply(mma);
+    }
 
     Work mine = lds_.tiles.Read(tiles_);
     const int share = Lds::ShareOf(mine);

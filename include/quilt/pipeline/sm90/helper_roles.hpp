@@ -11,6 +11,7 @@ template <class Lds>
 struct TileSchedulerRole {
   using T = typename Lds::T;
   static constexpr bool kWalks = true;
+  static constexpr Pending kAwaitsAtOnce = Pending::kRouting;
   static constexpr int kConsumerThreads = 0;
   Lds& lds;
   unsigned tiles = 0;
@@ -92,7 +93,10 @@ struct ScaleLoaderRole : Follower<Lds> {
     if (Lds::Numerics::kScalesA && groups.pending() == Pending::kActivations) Lds::T::AwaitPredecessor();
     Lds::Scales::CopyAll(
         groups.View(work.group), work, [&]() -> auto& { return this->lds.batches.Reserve(batches); },
-        [&] { this->lds.batches.Publish(batches++); });
+        [&] {
+          if constexpr (Lds::Scales::kAsBytes) this->lds.batches.PublishCopies(batches);
+          this->lds.batches.Publish(batches++);
+        });
   }
 };
 
@@ -108,6 +112,11 @@ struct StorerRole : Follower<Lds> {
       const auto job = this->lds.jobs[each].Receive(this->tiles - 1);
       if constexpr (!Lds::Staged::kByWaveGroup && Lds::Staged::kLeastScratchBytes != 0)
         Lds::Tma::Store(groups, work, job.staged, this->lds.ring.At(job.offset));
+      if constexpr (Lds::Staged::kByWaveGroup && !Lds::kConsumersDrain) {
+        if (job.staged.rows != 0)
+          job.staged.template Drain<T::kWaveSize>(groups.View(work.group), work, this->lds.ring.At(job.offset),
+                                                  T::LaneId());
+      }
       T::SyncWave();
       this->lds.ring.Release(job.index, T::LaneId() < Lds::Problem::kWaves);
     }

@@ -23,7 +23,8 @@ class Channel {
     return Slot(index);
   }
   QUILT_DEVICE void Publish(unsigned index) { T::Arrive(&full_[index % kDepth]); }
-
+  // This counts as another sender, once the copies that this thread has started have landed.
+  QUILT_DEVICE void PublishCopies(unsigned index) { T::ArriveAfterCopies(&full_[index % kDepth]); }
   QUILT_DEVICE const Message& Acquire(unsigned index) {
     T::Await(&full_[index % kDepth], index / kDepth % 2);
     return Slot(index);

@@ -2,7 +2,7 @@
 // every sector that they touch.
 #pragma once
 
-#include "quilt/pipeline/sm90/exponent_copy.hpp"
+#include "quilt/pipeline/sm90/scale_bytes.hpp"
 #include "quilt/quant/final_scaling.hpp"
 #include "quilt/quant/scale_copy.hpp"
 #include "quilt/target/control_flow.hpp"
@@ -13,7 +13,7 @@ template <class Scaling>
 class ScaleLoader {
   using Problem = typename Scaling::Problem;
   using T = typename Problem::Target;
-  static constexpr int kBlocks = Scaling::kMxColumns && Problem::kTileK == 256 ? 16 : 8;
+  static constexpr int kBlocks = 8;
   static constexpr int kSpan = 512 / kBlocks;
   using Copy = ScaleCopy<Scaling, T::kWaveSize, kBlocks, kSpan>;
 
@@ -21,8 +21,34 @@ class ScaleLoader {
   static constexpr bool kEachStep = Scaling::kBlocks;
   // If no scale varies along K, a tile has one batch, for its end, so that no consumer waits there for memory.
   static constexpr bool kAtEnd = !kEachStep && (Scaling::kFinishesA || Scaling::kFinishesB);
-  static constexpr int kSteps = kBlocks * Scaling::kDepth / Problem::kTileK;  // that one batch serves
-  using Batch = std::conditional_t<kAtEnd, typename FinalScaling<Scaling>::Staged, typename Copy::Table>;
+  static constexpr bool kAsBytes = Scaling::kMxColumns && IsFourBit(Problem::kBType);
+  using Batch = std::conditional_t<kAtEnd, typename FinalScaling<Scaling>::Staged,
+                                   std::conditional_t<kAsBytes, ScaleBytes<Scaling>, typename Copy::Table>>;
+  static constexpr int kSteps =
+      (kAsBytes ? 32 * Scaling::kBScales.k : kBlocks * Scaling::kDepth) / Problem::kTileK;  // that one batch serves
+
+  // These give a consumer what it needs for the block at element `k` of a batch.
+  QUILT_DEVICE static std::uint32_t Addends(const Batch& batch, unsigned k, int column) {
+    if constexpr (Scaling::kInDecoder) {
+      // The decoder makes NaN of the greatest exponent by itself.
+      return Max(T::AsItIs(std::uint32_t{T::LoadLds(batch.Column(column) + k / 32)} << 23), 1U << 22);
+    } else if constexpr (Scaling::kZeroPoints) {
+      return T::LoadLds(&batch.addends[k / Scaling::kDepth][column]);
+    } else {
+      return FourBitDecoder<T, typename Problem::BDataType, Problem::kAType, false>::kPlainAddends;
+    }
+  }
+
+  template <class Scales, class Acc>
+  QUILT_DEVICE static void Fetch(const Batch& batch, unsigned k, const Acc& acc, int first_row, Scales& scales) {
+    if constexpr (kAsBytes) {
+      QUILT_UNROLL
+      for (int j = 0; j < Acc::Columns::kCount; ++j)
+        scales.by_column[j] = static_cast<float>(E8m0{T::LoadLds(batch.Column(acc.columns[j]) + k / 32)});
+    } else {
+      scales.Fetch(batch, k / Scaling::kDepth, acc.rows, acc.columns, first_row);
+    }
+  }
 
   // One wave fills a batch for each kSteps steps. `reserve` waits for room, and `publish` hands the batch on.
   template <class Reserve, class Publish>
@@ -30,6 +56,17 @@ class ScaleLoader {
     if constexpr (kAtEnd) {
       FinalScaling<Scaling>::Stage(group, work, reserve());
       publish();
+    } else if constexpr (kAsBytes) {
+      const ScaleView<Problem, Scaling::kBScales, kBq> b(group, work);
+      QUILT_NO_UNROLL
+      for (int k = work.k; k < work.k + work.depth; k += Batch::kDepth) {
+#ifdef NOSCALE
+        reserve();
+#else
+        reserve().Start(b, k, work.k + work.depth);
+#endif
+        publish();
+      }
     } else if constexpr (kEachStep) {
       CopyBatches(group, work, reserve, publish);
     }
@@ -45,6 +82,9 @@ class ScaleLoader {
         publish();
       }
     };
+#ifdef NOSCALE
+    return for_each_batch([&](int) { reserve(); });
+#endif
     if constexpr (Scaling::kFloatPerRow) {
       const typename Scaling::AScales a(group, work);
       const typename Scaling::BScales b(group, work);
@@ -53,11 +93,6 @@ class ScaleLoader {
     if constexpr (Scaling::kZeroPoints && !Scaling::kByRow && Scaling::BScales::kLoads == 2) {
       const typename Scaling::BScales b(group, work);
       if (b.HasEights()) return for_each_batch([&](int k) QUILT_LAMBDA { CopyEights(b, work, k, reserve); });
-    }
-    if constexpr (Scaling::kMxColumns) {
-      const typename Scaling::BScales b(group, work);
-      if (b.LiesInWords(static_cast<int>(group.K)))
-        return ExponentCopy<Problem, kBlocks>::Copy(b, work, reserve, publish);
     }
     const Copy copy(group, work, T::LaneId());
     for_each_batch([&](int k) QUILT_LAMBDA {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "quilt/pipeline/sm90/queues.hpp"
+#include "quilt/pipeline/sm90/thin_multiply.hpp"
 #include "quilt/pipeline/sm90/warpgroup_multiply.hpp"
 
 namespace quilt::detail {
@@ -21,6 +22,8 @@ struct alignas(1024) SpecializedLds {
   static constexpr int kWaveGroups = Shares::kWarpgroups / Shares::kAcross;
   static constexpr int kWaveGroupThreads = Shares::kAcross * kWarpgroupThreads;
   using Staged = typename Epilogue::template Staged<Shares::kRows>;
+  // An epilogue's arithmetic is too much for the storer, unless tiles are thin; and then consumers have no time for it.
+  static constexpr bool kConsumersDrain = Staged::kByWaveGroup && !kMultipliesThin<Numerics>;
 
   // A Job tells the storer where a finished part of a tile is in the ring.
   struct alignas(16) Job {
@@ -54,7 +57,7 @@ struct alignas(1024) SpecializedLds {
     constexpr int kConsumerThreads = kWaveGroups * kWaveGroupThreads;
     ring.Init(kCopierThreads, Problem::kWaves);
     tiles.Init(T::kWaveSize, kConsumerThreads + kCopierThreads + 2 * T::kWaveSize + 1);
-    batches.Init(T::kWaveSize, kConsumerThreads);
+    batches.Init((Scales::kAsBytes ? 2 : 1) * T::kWaveSize, kConsumerThreads);
     for (auto& queue : jobs) queue.Init(kWaveGroupThreads, T::kWaveSize);
     T::InitBarrier(&wanted, 1);
     T::PublishBarriers();

@@ -9,15 +9,7 @@ namespace quilt::detail {
 
 inline Status CheckDescribable(const Footprint& operand, std::int64_t group_stride, int alignment = kChunkBytes) {
   if (operand.Empty()) return {};
-  const auto refuse = [&](const auto&... field) {
-    return Unsupported(field..., " is not a multiple of ", alignment,
-                       alignment == kChunkBytes ? " bytes, as TMA needs" : " bytes");
-  };
-  if (reinterpret_cast<std::uintptr_t>(operand.data) % alignment != 0) return refuse(operand.pointer_name);
-  if (operand.stride * operand.element_bytes % alignment != 0)
-    return refuse("stride_", operand.name, " (", operand.stride, ")");
-  if (group_stride * operand.element_bytes % alignment != 0)
-    return refuse("group_stride_", operand.name, " (", group_stride, ")");
+  QUILT_TRY(CheckAligned(operand, group_stride, alignment, alignment == kChunkBytes ? ", as TMA needs" : ""));
   // TMA addresses a tile by a byte's 32-bit index.
   if (Max(operand.stride, group_stride) * operand.element_bytes >> 40 == 0 &&
       operand.length * operand.element_bytes >> 30 == 0)

@@ -58,6 +58,11 @@ struct WarpSpecializedPipeline {
              !Problem::kOptions.gated || Shares::kAcross == 2);
   static constexpr bool kValid = kHasUnits && kPlainOperands && kKnownShape && kWholeChunks && kTwoHalves;
 
+  static Status Accepts(const detail::Group& group, const detail::Footprints& operands,
+                        const detail::GroupStrides& strides) {
+    return Maps::Accepts(operands, strides, group.skip_K);
+  }
+
   // Launch uses this for operands that TMA cannot describe.
   using Fallback = detail::StepwisePipeline<Problem>;
 
@@ -78,7 +83,10 @@ struct WarpSpecializedPipeline {
       if (helper == 3) lds.Init();
 
       // Two consumers with the largest shares need nearly all of the 65536 registers.
-      constexpr int kRegisters = Shares::kRows * Shares::kColumns == 128 * 128 ? 216 : 200;
+      constexpr int kRegisters = Shares::kRows * Shares::kColumns == 128 * 128 ? 216
+                                 : Shares::kRows * Shares::kColumns <= 64 * 64 && detail::kMultipliesThin<Numerics>
+                                     ? 176
+                                     : 200;
       constexpr int kCopierRegisters = Maps::kLoadsA ? 0 : kRegisters == 216 ? 24 : 40;
       constexpr int kHelperRegisters = (Maps::kLoadsA ? 504 : 512) - 2 * kRegisters - kCopierRegisters;
       constexpr bool kTrades = kThreads > 2 * Lds::kWarpgroupThreads;
@@ -101,6 +109,7 @@ struct WarpSpecializedPipeline {
         if (helper == 0) play(detail::TileSchedulerRole<Lds>{lds});
         if (helper == 1 && T::ElectOne()) play(detail::ProducerRole<Lds>{{lds}});
         if (helper == 2) play(detail::ScaleLoaderRole<Lds>{{lds}});
+        if (helper == 2 && Lds::Scales::kAsBytes) T::AwaitCopies();
         if (helper == 3) play(detail::StorerRole<Lds>{{lds}});
       }
     }

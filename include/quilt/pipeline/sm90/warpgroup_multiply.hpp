@@ -30,7 +30,8 @@ class WarpgroupMultiply {
   using T = typename Problem::Target;
   using Atom = typename T::template Atom<Problem::kAType, Scaling::kDepth>;
   using Shares = WarpgroupShares<Problem>;
-  using Batch = typename ScaleLoader<Scaling>::Batch;
+  using Loader = ScaleLoader<Scaling>;
+  using Batch = typename Loader::Batch;
   using Decoder = FourBitDecoder<T, typename Problem::BDataType, Problem::kAType, Scaling::kInDecoder>;
   static constexpr bool kDecodes = IsFourBit(Problem::kBType);
   static constexpr int kSlab = 64;
@@ -87,7 +88,7 @@ class WarpgroupMultiply {
       }
       if (slab == 0 || last) T::SyncWave();  // or ptxas would put the reads below before the last instruction
       if constexpr (Scaling::kPromotes) {
-        if (slab == 0) scales[part % scales.size()].Fetch(batch, block, acc_.rows, acc_.columns, first_row_);
+        if (slab == 0) Loader::Fetch(batch, block * kPartDepth, acc_, first_row_, scales[part % scales.size()]);
       }
       if (last) meanwhile();
       if ((product + 1) % kRound != 0) continue;
@@ -122,9 +123,8 @@ class WarpgroupMultiply {
     Array<Array<std::uint32_t, 2>, kPartDepth / Scaling::kDepth> addends;  // of each block
     QUILT_UNROLL
     for (unsigned i = 0; i < addends.size(); ++i) {
-      addends[i] = {Decoder::kPlainAddends, Decoder::kPlainAddends};
-      if constexpr (Scaling::kHasAddends)
-        addends[i] = Scaling::template FetchAddends<Atom>(batch, block * addends.size() + i, column, lane);
+      const unsigned k = block * kPartDepth + i * Scaling::kDepth;
+      addends[i] = {Loader::Addends(batch, k, column + lane / 4), Loader::Addends(batch, k, column + lane / 4 + 8)};
     }
     const auto* const line = reinterpret_cast<const Chunk*>(bytes + (column + lane / 4) * kBRowBytes);
     Array<Array<Chunk, 2>, kChunks> chunks;

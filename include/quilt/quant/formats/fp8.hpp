@@ -25,10 +25,19 @@ QUILT_DEVICE Packed<8> E4m3ToFp16(std::uint32_t bytes) {
 template <class T, DataType kFrom, DataType kTo>
 QUILT_DEVICE Packed<8> DecodeWord(std::uint32_t bytes) {
   constexpr FloatFormat kFormat = FormatOf(kFrom);
-  if constexpr (kTo == DataType::kFp16 && kFormat.mantissa_bits == 3) {
+  constexpr bool kNative = T::kWidensFp8 && !IsFnuz(kFrom);
+  if constexpr (kTo == DataType::kFp16 && kNative) {
+    return T::template WidenBytes<ElementOf<kFrom>>(bytes);
+  } else if constexpr (kTo == DataType::kFp16 && kFormat.mantissa_bits == 3) {
     return E4m3ToFp16<T, IsFnuz(kFrom)>(bytes);
   } else if constexpr (kTo == DataType::kFp16 && kFrom == DataType::kBf8Ocp) {
     return {{T::template PermuteBytes<0, 4, 1, 5>(0, bytes), T::template PermuteBytes<2, 6, 3, 7>(0, bytes)}};
+  } else if constexpr (kFormat.mantissa_bits == 3 || kFrom == DataType::kBf8Ocp) {
+    // fp16 holds these values, and so does the upper half of a float.
+    const auto halves = std::bit_cast<Array<Fp16, 4>>(DecodeWord<T, kFrom, DataType::kFp16>(bytes));
+    const auto wide = [&](int i) QUILT_LAMBDA { return std::bit_cast<std::uint32_t>(T::Widen(halves[i])); };
+    return {{T::template PermuteBytes<2, 3, 6, 7>(wide(0), wide(1)),
+             T::template PermuteBytes<2, 3, 6, 7>(wide(2), wide(3))}};
   } else {
     const auto value = [&](int i) QUILT_LAMBDA { return DecodeFloat(FormatOf(kFrom), bytes >> 8 * i & 0xFF); };
     return {{T::template Narrow<ElementOf<kTo>>(value(0), value(1)),

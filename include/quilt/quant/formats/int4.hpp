@@ -37,6 +37,23 @@ struct Int4Decoder {
                                                kFactors, addends);
   }
 
+  // This decodes a whole word in fewer instructions, as the pairs of codes (0, 4), (1, 5), (2, 6) and (3, 7).
+  static constexpr bool kInterleaves = kFp16 || kSubnormal;
+  QUILT_DEVICE static Chunk Interleaved(std::uint32_t codes, std::uint32_t addends) {
+    constexpr std::uint32_t kEven = kFp16 ? PairOf<Wide>(1, 1) : PairOf<Wide>(0.25F, 0.25F);
+    constexpr std::uint32_t kOdd = kFp16 ? PairOf<Wide>(1.0F / 16, 1.0F / 16) : PairOf<Wide>(0x1p127F, 0x1p127F);
+    Chunk pairs;
+    QUILT_UNROLL
+    for (int i = 0; i < 4; i += 2, codes >>= 8) {
+      pairs[i] =
+          T::template MultiplyAddHalves<Wide>(T::template MaskInto<0x000F000F>(codes, kFp16 ? 0x64006400 : 0x43004300),
+                                              kEven, T::template PermuteBytes<0, 1, 0, 1>(addends, 0));
+      pairs[i + 1] = T::template MultiplyAddHalves<Wide>(
+          T::template MaskInto<0x00F000F0>(codes, kFp16 ? 0x64006400 : 0), kOdd, T::RepeatHighHalf(addends));
+    }
+    return pairs;
+  }
+
  private:
   // Each code goes into a float's mantissa instead, and the exact difference has a bf16 for its upper half.
   QUILT_DEVICE static std::uint32_t ByFloats(std::uint32_t codes, unsigned index, std::uint32_t addends) {

@@ -80,6 +80,8 @@ struct AmdArithmetic : DeviceDefaults {
       return std::bit_cast<std::uint32_t>(__builtin_amdgcn_cvt_scalef32_pk_bf16_fp4(word, scale, kByte));
     }
   }
+  QUILT_DEVICE static std::uint32_t RepeatHighHalf(std::uint32_t pair) { return PermuteBytes<2, 3, 2, 3>(pair, 0); }
+
   QUILT_DEVICE static float Widen(Fp16 value) { return std::bit_cast<_Float16>(value); }
   template <std::uint32_t kMask>
   QUILT_DEVICE static std::uint32_t MaskInto(std::uint32_t bits, std::uint32_t others) {

@@ -12,6 +12,8 @@ using BufferResource = Native<std::uint32_t, 4>;
 using LdsPointer = __attribute__((address_space(3))) void*;
 __attribute__((device)) std::uint8_t BufferLoad1(BufferResource, int lane_offset, int offset,
                                                  int policy) __asm("llvm.amdgcn.raw.buffer.load.i8");
+__attribute__((device)) std::uint32_t BufferLoad4(BufferResource, int lane_offset, int offset,
+                                                  int policy) __asm("llvm.amdgcn.raw.buffer.load.i32");
 __attribute__((device)) Native<std::uint32_t, 2> BufferLoad8(BufferResource, int lane_offset, int offset,
                                                              int policy) __asm("llvm.amdgcn.raw.buffer.load.v2i32");
 __attribute__((device)) Native<std::uint32_t, 4> BufferLoad16(BufferResource, int lane_offset, int offset,
@@ -28,6 +30,8 @@ struct AmdBuffers {
     offset = Scalar(offset);
     if constexpr (sizeof(Value) == 1) {
       return BufferLoad1(Resource(base, live), lane_offset, offset, 0);
+    } else if constexpr (sizeof(Value) == 4) {
+      return std::bit_cast<Value>(BufferLoad4(Resource(base, live), lane_offset, offset, 0));
     } else if constexpr (sizeof(Value) == 8) {
       return std::bit_cast<Value>(BufferLoad8(Resource(base, live), lane_offset, offset, 0));
     } else {

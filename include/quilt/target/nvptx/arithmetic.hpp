@@ -25,6 +25,26 @@ struct PtxArithmetic : DeviceDefaults {
     return pair;
   }
 
+  // Widens four OCP 8-bit floats to fp16.
+  template <class Byte>
+  QUILT_DEVICE static Packed<8> WidenBytes(std::uint32_t bytes) {
+    Packed<8> pairs;
+#define QUILT_WIDEN(type)                                                                                              \
+  asm("{.reg .b16 low, high; mov.b32 {low, high}, %2; cvt.rn.f16x2." type " %0, low; cvt.rn.f16x2." type " %1, high;}" \
+      : "=r"(pairs[0]), "=r"(pairs[1])                                                                                 \
+      : "r"(bytes))
+    if constexpr (std::is_same_v<Byte, Fp8Ocp>) QUILT_WIDEN("e4m3x2");
+    if constexpr (std::is_same_v<Byte, Bf8Ocp>) QUILT_WIDEN("e5m2x2");
+#undef QUILT_WIDEN
+    return pairs;
+  }
+
+  // Keeps the compiler from rewriting arithmetic around this value into more instructions.
+  QUILT_DEVICE static std::uint32_t AsItIs(std::uint32_t value) {
+    asm("" : "+r"(value));
+    return value;
+  }
+
   QUILT_DEVICE static float Exp2(float value) {
     asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(value));
     return value;

@@ -124,9 +124,6 @@ struct PtxTma {
     asm volatile("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;" ::"l"(map) : "memory");
   }
   QUILT_DEVICE static void PrefetchMap(const TensorMap* map) { asm volatile("prefetch.tensormap [%0];" ::"l"(map)); }
-  // Starts to bring a byte's line into L2.
-  QUILT_DEVICE static void Touch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
-
   QUILT_DEVICE static void TmaPrefetch(const TensorMap* map, TmaCorner corner) {
     asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(map), "r"(corner.byte),
                  "r"(corner.row), "r"(corner.layer));

@@ -38,6 +38,7 @@ struct PtxDevice : PtxArithmetic {
   QUILT_DEVICE static void SyncWave() { __syncwarp(); }
   QUILT_DEVICE static void ReleaseSuccessor() { asm volatile("griddepcontrol.launch_dependents;"); }
   QUILT_DEVICE static void AwaitPredecessor() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+  QUILT_DEVICE static void Touch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
   QUILT_DEVICE static void Trap() { __trap(); }
 
   // sm_90a, unlike sm_90, allows static allocations of more than 48 KiB.

@@ -18,6 +18,7 @@ struct Sm90Traits : DefaultTraits {
   static constexpr int kMaxArgumentBytes = 32000;
   static constexpr bool kCopiesToLds = true;
   static constexpr bool kCopiesWordsToLds = true;
+  static constexpr bool kWidensFp8 = true;
   static constexpr bool kHasTma = true;
   static constexpr bool kHasWgmma = true;
   template <DataType kType, int kDepth>

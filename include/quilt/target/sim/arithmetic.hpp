@@ -17,6 +17,13 @@ struct Arithmetic : DeviceDefaults {
   [[gnu::noinline]] static std::uint32_t NarrowToBytes(float low, float high) {
     return std::bit_cast<std::uint16_t>(std::array{Byte(low), Byte(high)});
   }
+  template <class Byte>
+  [[gnu::noinline]] static Packed<8> WidenBytes(std::uint32_t bytes) {
+    const auto value = [&](int i) { return static_cast<float>(std::bit_cast<std::array<Byte, 4>>(bytes)[i]); };
+    return {{Narrow<Fp16>(value(0), value(1)), Narrow<Fp16>(value(2), value(3))}};
+  }
+  static std::uint32_t AsItIs(std::uint32_t value) { return value; }
+
   static float Exp2(float value) { return std::exp2(value); }
   static float Reciprocal(float value) { return 1 / value; }
   static float LargerSize(float a, float b) { return std::fmax(std::abs(a), std::abs(b)); }

@@ -1,0 +1,90 @@
+// With few rows, four-bit weights take as long as decoding them does. WGMMA dictates which of them each lane decodes.
+// mma.sync leaves the order of K free, so here a lane takes whole chunks, which need far fewer instructions.
+#pragma once
+
+#include "quilt/pipeline/sm90/scale_loader.hpp"
+#include "quilt/pipeline/sm90/tma_copy.hpp"
+#include "quilt/tile/direct_multiply.hpp"
+
+namespace quilt::detail {
+
+// Its sums come in another order than WGMMA's. So only the longest step has it, which batch invariance never takes.
+template <class Scaling>
+inline constexpr bool kMultipliesThin =
+    IsFourBit(Scaling::Problem::kBType) && Scaling::Problem::kTileK == 256 && Scaling::Problem::kWavesK == 1 &&
+    SizeOf(Scaling::Problem::kAType) == 2 && (Scaling::kInDecoder || Scaling::kDepth == 128);
+
+// It multiplies the first kRows, 8 or 16, of a stage that has 16.
+template <class Scaling, int kRows, class Acc>
+class ThinMultiply {
+  using Problem = typename Scaling::Problem;
+  using T = typename Problem::Target;
+  using Layout = DirectLayout<Scaling>;
+  using Batch = typename ScaleLoader<Scaling>::Batch;
+  static constexpr int kLines = Acc::Columns::kCount;
+
+ public:
+  QUILT_DEVICE explicit ThinMultiply(Acc& acc) : acc_(acc) {
+    // Half of the lanes take the halves of their chunks the other way round, so that they read A from other banks.
+    const int lane = acc.columns.lane;
+    const int sharer = Layout::Sharer(lane);
+    QUILT_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      a_offsets_[i] = T::Opaque(Problem::kTileN * kSwizzleBytes + sharer / 2 * kTileBytes +
+                                Swizzle<kSwizzleBytes>(lane / 4, (sharer % 2 * 4 + (i ^ (sharer & 2))) * kChunkBytes));
+      b_offsets_[i] = T::Opaque(Swizzle<kSwizzleBytes>(acc.columns[0], (i / 2 * 4 + sharer) * kChunkBytes) +
+                                (i % 2 ^ sharer / 2) * 8);
+    }
+  }
+
+  // The arguments are as for WarpgroupMultiply.
+  template <class Meanwhile, class Release>
+  QUILT_DEVICE void Multiply(int /*stage*/, const std::byte* bytes, const Batch& batch, int step, Meanwhile meanwhile,
+                             Release release) {
+    Columns b;
+    QUILT_UNROLL
+    for (int i = 0; i < Layout::kRuns * kLines; ++i) {
+      const int run = i / kLines;
+      const int line = i % kLines;
+      const std::byte* const row = bytes + (acc_.columns[line] - acc_.columns[0]) * kSwizzleBytes;
+      const auto half = [&](int which) QUILT_LAMBDA {
+        return T::LoadLds(reinterpret_cast<const Packed<8>*>(row + b_offsets_[2 * run + which]));
+      };
+      b.runs[run][line] = std::bit_cast<Chunk>(Array<Packed<8>, 2>{half(0), half(1)});
+      const int k =
+          step * Problem::kTileK + (Scaling::kInDecoder ? Layout::RunStart(acc_.columns.lane, run) : run * 128);
+      b.addends[run][line] = ScaleLoader<Scaling>::Addends(batch, k, acc_.columns[line]);
+      if constexpr (Layout::kPromotes) b.scales[run][line] = T::LoadLds(&batch.by_column[k / 128][acc_.columns[line]]);
+    }
+    meanwhile();
+    mma_.template Multiply<kRows>(Rows{bytes, a_offsets_}, b, acc_);
+    T::SyncWave();
+    release();
+  }
+
+ private:
+  static constexpr int kTileBytes = 16 * kSwizzleBytes;  // A's step is four TMA tiles
+
+  struct Rows {
+    const std::byte* bytes;
+    const Array<int, 4>& offsets;
+
+    QUILT_DEVICE Chunk Read(int line, int unit) const {
+      const std::byte* const from = bytes + offsets[unit % 4] + unit / 4 * 2 * kTileBytes + line * 8 * kSwizzleBytes;
+      return Layout::InDecodersOrder(T::LoadLds(reinterpret_cast<const Chunk*>(from)));
+    }
+  };
+
+  struct Columns {
+    Array<Array<Chunk, kLines>, Layout::kRuns> runs;
+    Array<Array<std::uint32_t, kLines>, Layout::kRuns> addends;
+    Array<Array<float, kLines>, Layout::kRuns> scales;
+  };
+
+  Acc& acc_;
+  Array<int, 4> a_offsets_;
+  Array<int, 4> b_offsets_;
+  DirectMultiply<Scaling> mma_;
+};
+
+}  // namespace quilt::detail
