@@ -16,6 +16,7 @@ import torch
 from bench import (
     chart,
     contenders,
+    formats,
     four_bit,
     guarantees,
     layer_peers,
@@ -25,6 +26,7 @@ from bench import (
     served,
     served_peers,
     timing,
+    training,
     workloads,
 )
 from bench.chart import Record
@@ -62,6 +64,8 @@ def compare(
                 speeds.setdefault(f"rows against {library} alone", []).append(time / ours)
         elif floor:
             over_floor.setdefault(row.regime, []).append(ours / problem.floor_us())
+        if kind is training.StepProblem:
+            line += f"  (kept MiB: {training.describe_memory(problem)})"  # type: ignore[arg-type]
         if kind is LayerProblem:
             peaks = (f"{key} {timing.peak_bytes(entrants[key]) / 2**20:.0f}" for key, _ in times)
             line += f"  (peak MiB: {', '.join(peaks)})"
@@ -127,6 +131,13 @@ def compare_guarantees(rows: list[Workload], rounds: int) -> None:
     compare("16-bit layer", layers, LayerProblem, guarantees.halves, rounds)
 
 
+def compare_training(part: str, rows: list[Workload], rounds: int) -> list[Record]:
+    rows = [row for row in rows if row.regime in ("prefill", "batch")]
+    if part == "step":
+        return compare(part, [row for row in rows if row.top_k], training.StepProblem, training.steps, rounds)
+    return compare(part, rows, training.GradientProblem, training.products, rounds)
+
+
 def describe_machine() -> str:
     runtime = f"ROCm {torch.version.hip}" if torch.version.hip else f"CUDA {torch.version.cuda}"
     parts = [torch.cuda.get_device_name(), runtime, f"PyTorch {torch.__version__}"]
@@ -137,7 +148,19 @@ def describe_machine() -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parts = (*MODES, *four_bit.MODES, "layer", "served", "guarantees", "scaling", "pipelines", "cdna")
+    parts = (
+        *MODES,
+        *four_bit.MODES,
+        "formats",
+        "layer",
+        "served",
+        *training.PARTS,
+        "model",
+        "guarantees",
+        "scaling",
+        "pipelines",
+        "cdna",
+    )
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts, help="what to measure (all)")
     parser.add_argument("--workloads", type=Path, default=workloads.DEFAULT, help="a CSV like bench/workloads.csv")
     parser.add_argument("--seed", type=int, help="in place of that CSV, generate workloads from this seed")
@@ -180,6 +203,16 @@ def main() -> None:
             timed = compare(part, layers, served.ServedProblem, served_peers.everyone, args.rounds)
             print(*served.summarize(timed), sep="\n")
             records += timed
+        elif part == "formats":
+            for mode in formats.MODES:
+                decoding = [row for row in rows if row.regime == "decode" and row.k % 128 == 0]
+                records += compare(mode, decoding, formats.FormatProblem, formats.everyone, args.rounds)
+        elif part in training.PARTS:
+            records += compare_training(part, rows, args.rounds)
+        elif part == "model" and not importlib.util.find_spec("transformers"):
+            print("model needs transformers, which is not installed")
+        elif part == "model":
+            importlib.import_module("bench.model").report(args.rounds)
         elif part == "guarantees":
             compare_guarantees(rows, args.rounds)
         elif part == "scaling":

@@ -15,9 +15,10 @@ from bench import contenders, four_bit, served, timing, workloads
 from bench.contenders import Contender
 from bench.problem import BLOCK, MODES, Problem
 from bench.workloads import Workload
-from quilt_gemm._kernels import kernel_for
+from quilt_gemm._kernels import SQUARES, TYPES, Operand, kernel_for
 from quilt_gemm._library import library_of
 from quilt_gemm._tuning import HEADER, measured_choices
+from quilt_gemm._weights import INT4_BY_128, MXFP4
 
 Measure = Callable[[Problem, list[Contender]], dict[str, float]]
 
@@ -29,13 +30,7 @@ _TYPES = {
     "int4": "quilt::Fp16, quilt::Int4, quilt::Fp16, quilt::QuantType{{}, {1, 128, quilt::DataType::kFp16}}",
     "mxfp4": "quilt::Bf16, quilt::Fp4, quilt::Bf16, quilt::QuantType::BQuantMx",
 }
-# The served layer's weights, and the key of its kernels, for each mode that has one.
-_LAYERS = {
-    "blocks": ("fp8", "blocks"),
-    "bf16": ("bf16", "none"),
-    "int4": ("int4", "int4_by_128"),
-    "mxfp4": ("mxfp4", "mxfp4"),
-}
+_LAYERS = {"blocks": "fp8", "bf16": "bf16", "int4": "int4", "mxfp4": "mxfp4"}  # the served layer's weights
 
 
 def _choice(row: Workload, kind: str, preset: str, description: str) -> str:
@@ -77,13 +72,11 @@ def profile(row: Workload, mode: str, measure: Measure, device: str = "cuda") ->
 
 def profile_layer(row: Workload, mode: str, measure: Measure, device: str = "cuda") -> str:
     """Return the line for a layer's first product, which has presets of its own, by timing the layer with each."""
-    weights, quant = _LAYERS[mode]
-    problem = served.ServedProblem(dataclasses.replace(row, regime=weights), mode, device)
-    inputs = problem.w13.dtype if weights == "fp8" else problem.a.dtype
-    library, layer = (
-        library_of(kernel_for("fused_moe", problem.a.device, inputs, quant, problem.a.dtype)),
-        served.quilt(problem),
-    )
+    problem = served.ServedProblem(dataclasses.replace(row, regime=_LAYERS[mode]), mode, device)
+    where, dtype = problem.a.device, problem.a.dtype
+    a = Operand(TYPES[problem.w13.dtype if mode == "blocks" else dtype])
+    b = {"blocks": a._replace(scales=SQUARES), "bf16": a, "int4": INT4_BY_128, "mxfp4": MXFP4}[mode]
+    library, layer = library_of(kernel_for("fused_moe", where, a, b, dtype)), served.quilt(problem)
     lines = {name: _choice(row, f"{mode}_gated", name, text) for name, text in library.presets().items()}
 
     def run(name: str) -> torch.Tensor:

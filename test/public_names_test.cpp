@@ -169,7 +169,7 @@ TEST(PublicNames, Concepts) {
   static_assert(IsEpilogue<FusedEpilogue<Problem>> && !IsEpilogue<EpilogueBase<Problem, Twice>>);
   static_assert(IsOperation<Twice> && IsOperation<WithExtras<Times, float>> && !IsOperation<Times>);
   static_assert(IsWeightFormat<Int4Weights> && IsWeightFormat<Fp8Weights<Fp8Ocp>> && !IsWeightFormat<Bf16>);
-  static_assert(std::is_class_v<Mxfp4Weights::ScalingDecoder<T>>);
+  static_assert(std::is_class_v<Mxfp4Weights::ScalingDecoder<T, DataType::kBf16>>);
   static_assert(Mxfp4Weights::kStorage == DataType::kFp4 && Mxfp4Weights::kScales == QuantType::BQuantMx.b);
   EXPECT_EQ((std::array{Int4Weights::Value(3), Mxfp4Weights::Value(3), Fp8Weights<Fp8Ocp>::Value(0x40)}),
             (std::array{-5.0F, 1.5F, 2.0F}));
@@ -356,6 +356,71 @@ TEST(PublicNames, Layers) {
                                              .scales = {}},
                            Stream{}, 0));
   GIVES(Status, ReorderA<T>(StackedGemmHostArgs{}, weights.order, 0, nullptr, Stream{}, 0));
+}
+
+TEST(PublicNames, Formats) {
+  static_assert(IsWeightFormat<Int8Weights> && IsWeightFormat<Mxfp8Weights<Fp8Ocp>> && IsWeightFormat<Nvfp4Weights>);
+  static_assert(Nvfp4Weights::kScales == QuantType::BQuantNv.b && kExist<Transposed<Bf16>>);
+  static_assert(std::is_class_v<Nvfp4Weights::PairedScaleView<GemmProblem<T, Bf16, Nvfp4Weights, Bf16, kTile>>>);
+  static_assert(!Kernel::kFormat.column_factors && Kernel::kFormat.staged == DataType::kBf16);
+  GIVES(const float*, QuantGroupedGemmHostArgs{.bg_ptr = {}}.bg_ptr);
+  GIVES(const float*, ExpertWeights{.factors = {}}.factors);
+  GIVES(Fusion, Fusion{.pre_ptr = {}, .stride_pre = 0, .fixed_EQ = {}});
+  GIVES(const float*, QuantizeArgs<Bf16, std::int8_t>{.fixed_scale = {}}.fixed_scale);
+  GIVES(bool, SumTopKArgs<Bf16>{.keep_unrouted = false}.keep_unrouted);
+  GIVES(FusedMoeArgs, FusedMoeArgs{.x_scales = TokenScales{.ptr = {}, .stride_token = 0, .stride_block = 0},
+                                   .static_x_scale = {},
+                                   .static_activation_scale = {},
+                                   .counts = {},
+                                   .shared_experts = 0,
+                                   .shared_weights = {},
+                                   .pre_activations = {}});
+  EXPECT_EQ((std::array{Int8Weights::Value(0xFF), Nvfp4Weights::Value(3)}), (std::array{-1.0F, 1.5F}));
+}
+
+TEST(PublicNames, Training) {
+  using Ragged = RaggedGemm<T, Transposed<Bf16>, Transposed<Bf16>, float, QuantType::NoQuant, StoreMode::kAtomicAdd>;
+  using Backward = FusedMoeBackward<T, Bf16, Bf16, float, StoreMode::kAtomicAdd>;
+  static_assert(GemmOptions{.ragged_k = true}.ragged_k &&
+                kExist<Backward::ByW2, Backward::ByW13, Backward::ForWeights>);
+  GIVES(Status, Ragged::Launch(StackedGemmHostArgs{.ragged_k = true}, Workspace{}));
+  GIVES(std::size_t, Backward::GetWorkSpaceSize(FusedMoeArgs{}));
+  GIVES(Status,
+        Backward::Launch(
+            FusedMoeArgs{},
+            MoeGradients{.out = {}, .x = {}, .w13 = {}, .w2 = {}, .w13_bias = {}, .w2_bias = {}, .topk_weights = {}},
+            Workspace{}, Stream{}));
+  GIVES(Status, WidenWeights<T, Bf16>(WidenArgs{.values = {},
+                                                .to = {},
+                                                .type = {},
+                                                .groups = 0,
+                                                .rows = 0,
+                                                .columns = 0,
+                                                .value_strides = TableStrides{.group = 0, .row = 0, .along = 0},
+                                                .scales = {},
+                                                .block = {},
+                                                .scale_strides = {},
+                                                .zero_points = {},
+                                                .factors = {},
+                                                .order = {},
+                                                .order_length = 0},
+                                      Stream{}));
+  GIVES(Status, QuantizeColumns<T>(QuantizeColumnsArgs<Bf16, Fp8<T>>{.from = {},
+                                                                     .rows = 0,
+                                                                     .columns = 0,
+                                                                     .stride_from = 0,
+                                                                     .groups = 0,
+                                                                     .offsets = {},
+                                                                     .padded_offsets = {},
+                                                                     .length = 0,
+                                                                     .to = {},
+                                                                     .scales = {}},
+                                   Stream{}));
+  GIVES(Status, QuantizeBlocks<T>(
+                    QuantizeBlocksArgs<Bf16, Fp8<T>>{
+                        .from = {}, .groups = 0, .rows = 0, .columns = 0, .to = {}, .transposed = {}, .scales = {}},
+                    Stream{}));
+  EXPECT_TRUE(Ragged::kPresets.front().name == "prefill");
 }
 
 TEST(PublicNames, HostTools) {

@@ -18,6 +18,7 @@ LAYERS = [
     "kernel",
     "tuning",
     "moe",
+    "train",
     "host",
 ]
 RANKS = {folder: rank for rank, layer in enumerate(LAYERS) for folder in layer.split()}

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 
 import torch
@@ -95,3 +95,17 @@ def fields_of(activation: Activation) -> tuple[tuple[int, ...], tuple[float, ...
 
 NAMED = {name: fields_of(Activation(name)) for name in FUNCTIONS}
 NAMED["clamped_silu"] = fields_of(Activation(alpha=1.702, limit=7, up_offset=1))
+
+
+def from_fields(function: int, gated: int, limit_after: int, parameters: Sequence[float]) -> Activation:
+    alpha, limit, up_offset, gate_cap, up_cap = parameters
+    return Activation(
+        next(name for name, (index, _) in _FUNCTIONS.items() if index == function),
+        gated=bool(gated),
+        alpha=alpha,
+        limit=limit or None,
+        limit_after=bool(limit_after),
+        up_offset=up_offset,
+        gate_cap=gate_cap or None,
+        up_cap=up_cap or None,
+    )

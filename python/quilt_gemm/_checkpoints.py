@@ -118,6 +118,33 @@ def from_mxfp4(blocks: Tensor, scales: Tensor) -> PackedWeights:
     return PackedWeights("mxfp4", 32 * count, 0, 32, _copy(values), _copy(reader.scales.view(torch.uint8)))
 
 
+def from_nvfp4(weight_packed: Tensor, weight_scale: Tensor, weight_global_scale: Tensor) -> PackedWeights:
+    """Pack NVFP4 weights, which are value * `weight_scale` / `weight_global_scale`, as in compressed-tensors.
+
+    Args:
+        weight_packed: [N, K/2], as bytes or their own dtype.
+        weight_scale: float8_e4m3fn [N, K/16].
+        weight_global_scale: positive floats: [] or [1] for the whole matrix, [2] for its halves, such as gates and
+            ups, or [N]. For ModelOpt's `weight_scale_2`, give the reciprocal.
+
+    Raises:
+        ValueError: a tensor is bad. The message names it.
+    """
+    reader = _Reader("weight_scale", weight_scale, [torch.float8_e4m3fn])
+    (experts, n, count), lead, like = reader.scales.shape, weight_scale.shape[:-2], ("weight_scale", weight_scale)
+    check_tensor("weight_packed", weight_packed, FP4_PAIRS, like, [[*lead, n, 8 * count]])
+    parts = [[*lead, each] for each in (1, *[2] * (n % 2 == 0), n)]
+    check_tensor("weight_global_scale", weight_global_scale, FLOATS, like, [lead, *parts])
+    _check_size(experts, n, 16 * count)
+    factors = 1 / weight_global_scale.detach().float().reshape(experts, -1)
+    if not (factors.isfinite() & (factors > 0)).all():
+        raise ValueError("weight_global_scale must be positive and finite")
+    values = weight_packed.detach().view(torch.uint8).reshape(experts, n, 8 * count)
+    values, scales = _copy(pad(values, (0, 8 * (count % 2)))), _copy(reader.scales.view(torch.uint8))
+    factors = factors.repeat_interleave(n // factors.shape[1], 1)
+    return PackedWeights("nvfp4", 16 * count, 0, 16, values, scales, factors=factors)
+
+
 def _given(index: Tensor | None) -> bool:
     """Loaders pass an empty tensor for none."""
     return index is not None and (not isinstance(index, Tensor) or index.numel() > 0)

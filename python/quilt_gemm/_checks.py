@@ -11,6 +11,7 @@ MAX_EXTENT, MAX_GROUPS, MAX_LAYER_WIDTH, MAX_LAYER_ELEMENTS, MAX_TOP_K = 1 << 30
 MAX_TILES, MAX_TOKEN_ELEMENTS = 1 << 30, 1 << 26
 MAX_ELEMENTS = 1 << 40  # of any tensor
 FP8 = (torch.float8_e4m3fn, torch.float8_e4m3fnuz)
+BYTES = (*FP8, torch.int8)
 HALVES = (torch.bfloat16, torch.float16)
 BLOCK = 128
 
@@ -50,3 +51,18 @@ def check_tensor(
     if shapes and not any(tensor.shape == tuple(shape) for shape in shapes):
         wanted = " or ".join(str(list(shape)) for shape in shapes)
         raise ValueError(f"{name} has shape {list(tensor.shape)}, but must have {wanted}")
+
+
+def check_offsets(offsets: Tensor, rows: int) -> None:
+    ends = offsets.long()
+    if (bad := (ends.diff(prepend=ends.new_zeros(1)) < 0) | (ends < 0) | (ends > rows)).any():
+        group = int(bad.nonzero()[0])
+        raise ValueError(
+            f"offsets[{group}] is {int(ends[group])}, but offsets are the groups' cumulative ends, which never fall "
+            f"and lie from 0 to the {rows} rows of a; make them from sizes with cumsum"
+        )
+
+
+def check_recipe(recipe: object) -> None:
+    if recipe is not None and recipe != "fp8_blocks":
+        raise ValueError(f"recipe ({recipe!r}) must be None or 'fp8_blocks'")

@@ -59,7 +59,11 @@ def build(kernel: Kernel, compiler: Compiler, folder: Path) -> Path:
     """Return the library, which is built in the empty `folder`. Raise RuntimeError with the compiler's messages."""
     assert compiler.path is not None
     # Each file reads the headers again, which for the simulator's few presets is most of the time.
-    files = 1 if kernel.simulated else min(len(os.sched_getaffinity(0)), _MOST_FILES)
+    files = (
+        1
+        if kernel.simulated or kernel.function in ("widen", "quantize")
+        else min(len(os.sched_getaffinity(0)), _MOST_FILES)
+    )
     sources = [folder / f"part_{file}.{'cpp' if kernel.simulated else 'cu'}" for file in range(files)]
     for file, source in enumerate(sources):
         source.write_text(kernel.source(file, files))

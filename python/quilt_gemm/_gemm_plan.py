@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import torch
 from torch import Tensor
 
 from quilt_gemm._checks import (
-    BLOCK,
+    BYTES,
     FP8,
     HALVES,
     MAX_ELEMENTS,
@@ -17,18 +18,21 @@ from quilt_gemm._checks import (
     MAX_GROUPS,
     MAX_TILES,
     check_limits,
+    check_offsets,
     check_tensor,
 )
-from quilt_gemm._dtypes import FLOATS, INTEGERS, SCALES, as_bytes, as_float32, as_int32
-from quilt_gemm._kernels import keeps_e8m0, kernel_for
+from quilt_gemm._dtypes import FLOATS, INTEGERS, as_bytes, as_int32
+from quilt_gemm._gemm_scales import Reading, read_activations, read_scales
+from quilt_gemm._kernels import MX, RUNS, TYPES, Operand, is_hopper, kernel_for
 from quilt_gemm._library import Strides, integers
-from quilt_gemm._operands import Convert, Operands, has_lines, stacked, strides_of
+from quilt_gemm._operands import Operands, has_lines, lies_transposed, stacked, strides_of
 from quilt_gemm._overlap import Apart
-from quilt_gemm._plan import Launch, Tensors, allocator
-from quilt_gemm._weights import Packing
+from quilt_gemm._plan import Launch, Tensors, allocator, plan_for
+from quilt_gemm._weights import MXFP4, NVFP4, PARTS, Packing
+from quilt_gemm._widen import widen
 
-NAMES = ("a", "a_scale", "offsets", "counts", "b", "b_scale", "zero_points", "order")  # a call's tensors, before `out`
-A, A_SCALE, OFFSETS, COUNTS, B, B_SCALE, ZERO_POINTS, ORDER = range(len(NAMES))
+NAMES = ("a", "a_scale", "offsets", "counts", *(f"b{part}" for part in PARTS))  # a call's tensors, before `out`
+A, A_SCALE, OFFSETS, COUNTS, B, B_SCALE, ZERO_POINTS, ORDER, FACTORS = range(len(NAMES))
 
 
 class Options(NamedTuple):
@@ -61,17 +65,19 @@ class GemmPlan:
     def __init__(self, tensors: Any, fields: Any) -> None:
         *inputs, out = tensors
         options, packing = Options(*fields[:-5]), Packing(*fields[-5:])
-        a, a_scale, offsets, counts, b, b_scale, _, order = inputs
-        _check_matrices(a, b, packing, options)
+        a, _, offsets, counts, b, b_scale, _, order, _ = inputs
+        check_operands(a, b, offsets, counts, packing, options.autocast >= 0, options.k_batch)
         groups, n, _ = packing.shape(b)
-        _check_rows(a, groups, offsets, counts)
         self.shape = (*a.shape[:-1], n)
         self.dtype = result_dtype(a.dtype, options.out_dtype, options.autocast)
         if out is not None:
             check_tensor("out", out, [self.dtype] if options.out_dtype >= 0 else FLOATS, ("a", a), [self.shape])
             self.dtype = out.dtype
-        quant, a_scales, b_scales = _read_scales(a, b, a_scale, None if packing.format else b_scale)
-        quant = packing.quant(b_scale) if packing.format else quant
+        dtype = FLOATS[options.autocast] if options.autocast >= 0 else a.dtype
+        left, right, a_scales, b_scales = _read_operands(inputs, packing, options, dtype)
+        if dtype in FP8 and left.type == "Bf16":
+            dtype = torch.bfloat16
+        self.folds_scales = a_scales.scales == MX and left.scales != MX
 
         self.checks_offsets = offsets is not None and offsets.is_cpu  # a GPU cannot wait for that, and gives NaN
         self.launch: Launch | None = None
@@ -81,17 +87,16 @@ class GemmPlan:
             return
         self.apart = None if out is None else Apart(out, dict(zip(NAMES, inputs, strict=True)))
         self.in_place = out is None or (has_lines(stacked(out)) and not out.is_neg())
-        dtype = FLOATS[options.autocast] if options.autocast >= 0 else a.dtype
-        kernel = kernel_for("grouped_gemm", a.device, dtype, quant, self.dtype, bool(packing.preshuffled))
-        operands = Operands(inputs)
+        kernel = kernel_for("grouped_gemm", a.device, left, right, self.dtype)
+        operands = Operands(_with_wide_a(inputs) if self.folds_scales else inputs)
         cast = partial(Tensor.to, dtype=dtype)
-        for index, convert in ((OFFSETS, as_int32), (COUNTS, as_int32), (ZERO_POINTS, stacked), (ORDER, stacked)):
-            operands.table(index, convert)
+        for index in (OFFSETS, COUNTS, ZERO_POINTS, ORDER, FACTORS):
+            operands.table(index, as_int32 if index < B else stacked)
         call = Call(
             a=(operands.aligned_matrix if options.batch_invariant else operands.matrix)(A, cast),
-            b=operands.matrix(B, stacked if packing.format else cast, bool(packing.preshuffled)),
-            a_scale=operands.scales(A_SCALE, a_scales, "none" if packing.format else quant),
-            b_scale=operands.scales(B_SCALE, b_scales, quant),
+            b=operands.matrix(B, cast if b.dtype in FLOATS else stacked, right.layout),
+            a_scale=operands.scales(A_SCALE, a_scales.convert, left),
+            b_scale=operands.scales(B_SCALE, b_scales.convert, right),
             out=strides_of(
                 stacked(out if out is not None and self.in_place else torch.empty(self.shape, device="meta"))
             ),
@@ -105,27 +110,26 @@ class GemmPlan:
             batch_invariant=options.batch_invariant,
             clear_unused_rows=out is None and offsets is not None,
             preset=options.preset.encode(),
-            **packing.scale_block(b_scale),
+            **packing.scale_block(b_scale, left),
         )
         self.launch = Launch(kernel, call, operands, a.device)
 
     def run(self, inputs: Any, out: Tensor | None) -> Tensor:
         if self.checks_offsets:
-            _check_offsets(inputs[OFFSETS], self.shape[0])
+            check_offsets(inputs[OFFSETS], self.shape[0])
+        read = _with_wide_a(inputs) if self.folds_scales else inputs
         if out is None:
             out = self.allocate(self.shape)
             if self.launch is not None:
-                self.launch(out, inputs, self._bytes_to_write)
+                self.launch(out, read, self._bytes_to_write)
         elif self.launch is not None and self.apart is not None:
             self.apart.check(out, inputs)
             if self.in_place:
-                self.launch(out, inputs, self._bytes_to_write)
+                self.launch(out, read, self._bytes_to_write)
                 torch.autograd.graph.increment_version(out)
             else:
                 with torch.no_grad():  # it starts as a copy, so that rows of no group keep their values
-                    self.launch(
-                        result := out.clone(memory_format=torch.contiguous_format), inputs, self._bytes_to_write
-                    )
+                    self.launch(result := out.clone(memory_format=torch.contiguous_format), read, self._bytes_to_write)
                     out.copy_(result)
         return out
 
@@ -135,10 +139,18 @@ class GemmPlan:
         return int(rows * self.shape[-1] * self.dtype.itemsize)
 
 
-def _check_matrices(a: Tensor, b: Tensor, packing: Packing, options: Options) -> None:
-    cast = options.autocast >= 0
-    check_tensor("a", a, FLOATS if cast else HALVES if packing.format else (*FP8, *HALVES))
-    check_tensor("b", b, [torch.uint8] if packing.format else FLOATS if cast else [a.dtype], like=("a", a))
+def gemm_plan(inputs: Any, out: Tensor | None, preset: str, numbers: Sequence[int]) -> GemmPlan:
+    if numbers[4] and isinstance(inputs[A], Tensor) and inputs[A].data_ptr() % 16:  # the plan must copy it
+        numbers = (*numbers[:4], 2, *numbers[5:])
+    return plan_for(GemmPlan, (*inputs, out), (preset, *numbers))
+
+
+def check_operands(
+    a: Tensor, b: Tensor, offsets: Any, counts: Any, packing: Packing, cast: bool = False, k_batch: int = 0
+) -> None:
+    check_tensor("a", a, FLOATS if cast else (*FP8, *HALVES) if packing.format else (*BYTES, *HALVES))
+    narrower = BYTES if a.dtype in FLOATS and not packing.preshuffled else ()
+    check_tensor("b", b, [torch.uint8] if packing.format else [*(FLOATS if cast else [a.dtype]), *narrower], ("a", a))
     if (
         a.dim() not in (2, 3)
         or b.dim() != 3
@@ -149,7 +161,7 @@ def _check_matrices(a: Tensor, b: Tensor, packing: Packing, options: Options) ->
         raise ValueError(f"{expected}, but they are {list(a.shape)} and {list(packing.shape(b))}")
     rows, (groups, n, k) = math.prod(a.shape[:-1]), packing.shape(b)
     # No preset has a tile smaller than 16 x 64, or cuts K finer than 32.
-    tiles = (rows // 16 + min(groups, rows)) * -(-n // 64) * max(min(options.k_batch, -(-k // 32)), 1)
+    tiles = (rows // 16 + min(groups, rows)) * -(-n // 64) * max(min(k_batch, -(-k // 32)), 1)
     check_limits(
         ("the number of groups", groups, MAX_GROUPS),
         ("the number of rows", rows, MAX_EXTENT),
@@ -158,6 +170,7 @@ def _check_matrices(a: Tensor, b: Tensor, packing: Packing, options: Options) ->
         ("the size of a, b or the result", max(rows * max(n, k), groups * n * k), MAX_ELEMENTS),
         ("the number of tiles of 16 x 64, times k_batch", tiles, MAX_TILES),
     )
+    _check_rows(a, groups, offsets, counts)
 
 
 def _check_rows(a: Tensor, groups: int, offsets: Tensor | None, counts: Tensor | None) -> None:
@@ -171,49 +184,31 @@ def _check_rows(a: Tensor, groups: int, offsets: Tensor | None, counts: Tensor |
         raise ValueError(f"offsets is needed to divide the rows of a among {groups} groups")
 
 
-def _check_offsets(offsets: Tensor, rows: int) -> None:
-    ends = offsets.long()
-    if (bad := (ends.diff(prepend=ends.new_zeros(1)) < 0) | (ends < 0) | (ends > rows)).any():
-        group = int(bad.nonzero()[0])
-        raise ValueError(
-            f"offsets[{group}] is {int(ends[group])}, but offsets are the groups' cumulative ends, which never fall "
-            f"and lie from 0 to the {rows} rows of a; make them from sizes with cumsum"
-        )
+def _read_operands(
+    inputs: Any, packing: Packing, options: Options, dtype: torch.dtype
+) -> tuple[Operand, Operand, Reading, Reading]:
+    """FP8 activations are widened to bf16, which is exact, if the weights decode only to that or do so faster."""
+    a, a_scale, _, _, b, b_scale, *_ = inputs
+    if packing.format:
+        a_scales = read_activations(a, a_scale) if dtype in FP8 else read_scales(a, a, a_scale, None)[0]
+        b_scales, narrow = Reading(), packing.under_fp8(inputs[B:]) if dtype in FP8 else None
+        widens = narrow is None or (is_hopper(a) and (narrow == MXFP4 or a_scales.scales == MX))
+        right = packing.operand(b_scale) if widens or narrow is None else narrow
+        if right == NVFP4 and a_scales.scales == RUNS:
+            raise ValueError("a_scale has floats for blocks, but over nvfp4 it must be for each row, or MX's")
+    else:
+        a_scales, b_scales = read_scales(a, b, a_scale, b_scale)
+        widens = a_scales.scales == MX and is_hopper(a) and not packing.preshuffled
+        # The presets' names and their promises are for weights that have K contiguous.
+        free = not (options.preset or options.k_batch > 1 or options.batch_invariant)
+        layout = "Preshuffled" if packing.preshuffled else "Transposed" if free and lies_transposed(b) else ""
+        right = Operand(TYPES[dtype if b.dtype in FLOATS else b.dtype], b_scales.scales, layout)
+    if widens and dtype in FP8:
+        return Operand("Bf16") if a_scales.scales == MX else Operand("Bf16", a_scales.scales), right, a_scales, b_scales
+    return Operand(TYPES[dtype], a_scales.scales), right, a_scales, b_scales
 
 
-def _read_scales(
-    a: Tensor, b: Tensor, a_scale: Tensor | None, b_scale: Tensor | None
-) -> tuple[str, Convert | None, Convert | None]:
-    """Return the key in QUANTS that the scales' shapes mean, and what makes each of them a stack of its dtype."""
-    if a.dtype not in FP8:
-        if a_scale is not None or b_scale is not None:
-            raise ValueError(f"a_scale and b_scale go with FP8, but a has dtype {a.dtype}")
-        return "none", None, None
-    rows, (groups, n, k), device = a.shape[:-1], b.shape, a.device
-    if a_scale is None and b_scale is None:
-        return "tensor", lambda _: torch.ones(1, 1, 1, device=device), lambda _: torch.ones(1, 1, 1, device=device)
-    if a_scale is None or b_scale is None:
-        given, missing = ("b_scale", "a_scale") if a_scale is None else ("a_scale", "b_scale")
-        raise ValueError(f"{given} is given without {missing}; if that is 1, give a tensor of 1")
-
-    a_blocks, b_blocks = (*rows, -(-k // BLOCK)), (groups, -(-n // BLOCK), -(-k // BLOCK))
-    check_tensor("a_scale", a_scale, SCALES, ("a", a), [(), (1,), (1, 1), rows, (*rows, 1), a_blocks])
-    check_tensor("b_scale", b_scale, SCALES, ("a", a))
-    # If K is one block, a scale for each block of a is one for each row too, and b_scale decides.
-    if a_scale.shape == a_blocks and (a_blocks[-1] != 1 or b_scale.shape == b_blocks):
-        check_tensor("b_scale", b_scale, SCALES, shapes=[b_blocks])
-        if keeps_e8m0(a_scale, b_scale):
-            return "blocks_e8m0", lambda scale: stacked(as_bytes(scale)), as_bytes
-        return "blocks", lambda scale: stacked(as_float32(scale)), as_float32
-    per_tensor = [(), (groups,), (groups, 1), (groups, 1, 1)]
-    check_tensor("b_scale", b_scale, SCALES, shapes=[*per_tensor, (groups, n), (groups, n, 1), (groups, 1, n)])
-
-    def spread(given: tuple[int, int], wanted: tuple[int, int]) -> Convert:
-        return lambda scale: as_float32(scale).reshape(given).expand(wanted)[..., None]
-
-    every_row = (len(a) if a.dim() == 3 else 1, rows[-1])
-    by_row = (1, 1) if a_scale.numel() == 1 else every_row
-    by_column = (len(b_scale), math.prod(b_scale.shape[1:])) if b_scale.dim() else (1, 1)
-    if by_row == (1, 1) and by_column[1] == 1:
-        return "tensor", spread(by_row, by_row), spread(by_column, (groups, 1))
-    return "rowcol", spread(by_row, every_row), spread(by_column, (groups, n))
+def _with_wide_a(inputs: Any) -> Tensors:
+    a = inputs[A]
+    parts = stacked(a), stacked(as_bytes(inputs[A_SCALE])), None, None, None
+    return widen(parts, Packing(), MX, a.shape[-1], torch.bfloat16).view(a.shape), None, *inputs[OFFSETS:]

@@ -1,4 +1,4 @@
-"""Reads what the shapes of a layer's FP8 scales mean, and refuses those that have two readings."""
+"""Reads what the shapes of a layer's scales mean, and refuses those that have two readings."""
 
 import math
 from functools import partial
@@ -6,12 +6,12 @@ from functools import partial
 from torch import Tensor
 
 from quilt_gemm._checks import BLOCK, check_tensor
-from quilt_gemm._dtypes import SCALES, as_bytes, as_float32
-from quilt_gemm._kernels import keeps_e8m0
-from quilt_gemm._operands import Convert
+from quilt_gemm._dtypes import SCALES, as_float32
+from quilt_gemm._gemm_scales import Reading, groups_of, in_blocks
+from quilt_gemm._kernels import PER_LINE, SQUARES, keeps_e8m0
 
 
-def read_fp8_scales(
+def read_weight_scales(
     x: Tensor,
     w13: Tensor,
     w13_scale: Tensor | None,
@@ -20,15 +20,21 @@ def read_fp8_scales(
     w13_blocks: str | None,
     shard_start: int | None,
     sides: int,
-) -> tuple[str, bool, Convert, Convert]:
-    """Return the key in QUANTS, whether w13's blocks are joint, and what makes each scale a stack of its dtype.
+) -> tuple[Reading, Reading, bool]:
+    """Return the readings of both scales of 8-bit weights, and whether w13's blocks are joint.
 
     Scales of tensors become scales of channels. `sides` is 2 for gates and ups, and 1 for a layer with no gates.
     """
     if w13_scale is None or w2_scale is None:
-        raise ValueError("FP8 weights need both w13_scale and w2_scale")
+        raise ValueError("FP8 and int8 weights need both w13_scale and w2_scale")
     experts, rows, hidden = w13.shape
     width, across, start = rows // sides, _touched(0, hidden), shard_start or 0
+    for name, scale in (("w13_scale", w13_scale), ("w2_scale", w2_scale)):
+        check_tensor(name, scale, SCALES, ("x", x))
+    if (grouped := groups_of(w13_scale, (experts, rows), hidden)) and w13_scale.shape[2] > 1:
+        along = _touched(start, width, grouped.scales.k)
+        check_tensor("w2_scale", w2_scale, [w13_scale.dtype], shapes=[(experts, hidden, along)])
+        return grouped, grouped, False
     interleaved = interleaved or sides == 1  # either way, blocks run through all the rows
     if w13_blocks == "joint" and start % BLOCK and not interleaved:
         raise ValueError("a w13 that was quantized as one matrix cannot be a shard that starts inside a block")
@@ -47,17 +53,12 @@ def read_fp8_scales(
     check_tensor(
         "w13_scale", w13_scale, SCALES, ("x", x), [*(blocks_of(start, each)[0] for each in readings), *up_shapes]
     )
-    check_tensor("w2_scale", w2_scale, SCALES, ("x", x))
     fitting = [each for each in readings if w13_scale.shape == blocks_of(start, each)[0]]
     down_blocks = blocks_of(start, False)[1]
     if not fitting or (w2_scale.shape != down_blocks and any(w13_scale.shape == shape for shape in up_shapes)):
         check_tensor("w2_scale", w2_scale, SCALES, shapes=down_shapes)
-        return (
-            "rowcol",
-            False,
-            partial(_by_channel, experts, rows, interleaved),
-            partial(_by_channel, experts, hidden, False),
-        )
+        up = Reading(PER_LINE, partial(_by_channel, experts, rows, interleaved))
+        return up, Reading(PER_LINE, partial(_by_channel, experts, hidden, False)), False
 
     check_tensor("w2_scale", w2_scale, SCALES, shapes=[down_blocks])
     if len(fitting) == 2 and width % BLOCK:
@@ -74,13 +75,12 @@ def read_fp8_scales(
             f"I ({width}) is not whole blocks of {BLOCK}, and these scales also suit a shard that starts inside one; "
             "give shard_start, which is 0 for a whole layer or its first shard"
         )
-    if keeps_e8m0(w13_scale, w2_scale):
-        return "blocks_e8m0", fitting[0], as_bytes, as_bytes
-    return "blocks", fitting[0], as_float32, as_float32
+    blocks = in_blocks(SQUARES, keeps_e8m0(w13_scale, w2_scale))
+    return blocks, blocks, fitting[0]
 
 
-def _touched(start: int, size: int) -> int:
-    return -(-(start % BLOCK + size) // BLOCK)
+def _touched(start: int, size: int, block: int = BLOCK) -> int:
+    return -(-(start % block + size) // block)
 
 
 def _by_channel(experts: int, channels: int, interleaved: bool, scale: Tensor) -> Tensor:

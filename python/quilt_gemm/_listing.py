@@ -7,7 +7,7 @@ import torch
 from quilt_gemm._cache import cache_folder
 from quilt_gemm._checks import FP8, HALVES
 from quilt_gemm._compiler import compiler_for
-from quilt_gemm._kernels import GPUS, SIMULATED, chip_of, kernel_for
+from quilt_gemm._kernels import GPUS, RUNS, SIMULATED, SQUARES, TYPES, Operand, chip_of, kernel_for
 from quilt_gemm._library import library_of
 from quilt_gemm._packed import PackedWeights
 from quilt_gemm._weights import Packing, take_apart
@@ -22,14 +22,16 @@ def presets(
     """
     if dtype not in (*FP8, *HALVES):
         raise ValueError(f"dtype ({dtype}) must be FP8, float16 or bfloat16")
+    a = b = Operand(TYPES[dtype])
     if weights is None:
-        quant = "blocks" if dtype in FP8 else "none"
+        a, b = (a._replace(scales=RUNS), b._replace(scales=SQUARES)) if dtype in FP8 else (a, b)
     elif isinstance(weights, PackedWeights) and dtype in HALVES:
-        quant = Packing(*take_apart("", weights, None)[1]).quant(weights.scales)
+        packing = Packing(*take_apart("", weights, None)[1])
+        b = packing.operand(weights.scales) if packing.format else b._replace(layout="Preshuffled")
     else:
         raise ValueError(f"weights must be PackedWeights, and dtype ({dtype}) then float16 or bfloat16")
     output = dtype if dtype in HALVES else torch.bfloat16
-    return library_of(kernel_for("grouped_gemm", torch.device(device), dtype, quant, output)).presets()
+    return library_of(kernel_for("grouped_gemm", torch.device(device), a, b, output)).presets()
 
 
 def backends() -> dict[str, list[str]]:

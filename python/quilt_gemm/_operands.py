@@ -5,6 +5,8 @@ from typing import Any
 
 from torch import Tensor
 
+from quilt_gemm._checks import BLOCK
+from quilt_gemm._kernels import Operand
 from quilt_gemm._library import Strides
 
 Convert = Callable[[Any], Tensor]
@@ -14,6 +16,10 @@ def has_lines(stack: Tensor) -> bool:
     """Whether the last dimension is contiguous and the lines along it do not overlap."""
     _, lines, length = stack.shape
     return (length == 1 or stack.stride(2) == 1) and (lines == 1 or stack.stride(1) >= length)
+
+
+def lies_transposed(stack: Tensor) -> bool:
+    return not has_lines(stack) and has_lines(stack.mT)
 
 
 def strides_of(stack: Tensor, transposed: bool = False) -> Strides:
@@ -26,7 +32,7 @@ def stacked(tensor: Tensor) -> Tensor:
     return tensor if tensor.dim() == 3 else tensor[None]
 
 
-def _in_lines(stack: Tensor) -> Tensor:
+def in_lines(stack: Tensor) -> Tensor:
     return stack if has_lines(stack) else stack.contiguous()
 
 
@@ -37,8 +43,10 @@ class Operands:
         self.tensors = list(tensors)
         self.copies: list[tuple[int, Convert]] = []
 
-    def matrix(self, index: int, convert: Convert, contiguous: bool = False) -> Strides:
-        arrange: Convert = Tensor.contiguous if contiguous else _in_lines
+    def matrix(self, index: int, convert: Convert, layout: str = "") -> Strides:
+        if layout == "Transposed":
+            return strides_of(self._take(index, lambda tensor: in_lines(convert(tensor).mT)))
+        arrange: Convert = Tensor.contiguous if layout == "Preshuffled" else in_lines
         return strides_of(self._take(index, lambda tensor: arrange(stacked(convert(tensor)))))
 
     def aligned_matrix(self, index: int, convert: Convert) -> Strides:
@@ -55,21 +63,24 @@ class Operands:
         strides.stride = strides.stride or _pitch(stack)
         return strides
 
-    def scales(self, index: int, convert: Convert | None, quant: str) -> Strides:
-        """Scales in blocks may lie either way."""
-        if quant == "none":
+    def scales(self, index: int, convert: Convert, operand: Operand) -> Strides:
+        """Scales in blocks of 128 may lie either way."""
+        if not operand.scales.rows:
             return Strides()
-        stack_of: Convert = convert or stacked
-        if quant.startswith("int4"):
+        if operand.type == "Int4":
             return strides_of(self._take(index, Tensor.contiguous), transposed=True)
-        if quant.startswith("blocks") and not has_lines(stack := stack_of(self.tensors[index])) and has_lines(stack.mT):
-            return strides_of(self._take(index, stack_of).mT, transposed=True)
-        return self.matrix(index, stack_of)
+        if operand.scales.k == BLOCK and lies_transposed(convert(self.tensors[index])):
+            return strides_of(self._take(index, convert).mT, transposed=True)
+        return self.matrix(index, convert)
 
     def table(self, index: int, convert: Convert = Tensor.contiguous) -> Tensor | None:
         if self.tensors[index] is None:
             return None
         return self._take(index, lambda tensor: convert(tensor).contiguous())
+
+    def anywhere(self, index: int, convert: Convert) -> Tensor | None:
+        """The kernel takes any strides."""
+        return None if self.tensors[index] is None else self._take(index, convert)
 
     def _take(self, index: int, convert: Convert) -> Tensor:
         """A conversion that only makes a view leaves the address as it is, so calls need not repeat it."""

@@ -9,12 +9,12 @@ from torch import Tensor
 class Apart:
     """It serves all tensors with the shapes and strides of these, wherever they lie."""
 
-    def __init__(self, out: Tensor, inputs: dict[str, Tensor | None]) -> None:
+    def __init__(self, out: Tensor, inputs: dict[str, Tensor | None], own_name: str = "out") -> None:
         dimensions = sorted(_dimensions(out))
         reaches = itertools.accumulate((stride * (size - 1) for stride, size in dimensions), initial=0)
         if any(stride <= reach for (stride, _), reach in zip(dimensions, reaches, strict=False)):
-            raise ValueError(f"out has strides {out.stride()}, with which its elements may overlap")
-        self._width = _width(out)
+            raise ValueError(f"{own_name} has strides {out.stride()}, with which its elements may overlap")
+        self._name, self._width = own_name, _width(out)
         named = enumerate(inputs.items())
         self._inputs = [
             (index, name, _width(tensor)) for index, (name, tensor) in named if tensor is not None and tensor.numel()
@@ -24,7 +24,7 @@ class Apart:
         start = out.data_ptr()
         for index, name, width in self._inputs:
             if -width < inputs[index].data_ptr() - start < self._width and not _in_other_columns(out, inputs[index]):
-                raise ValueError(f"out overlaps {name} in memory")
+                raise ValueError(f"{self._name} overlaps {name} in memory")
 
 
 def _dimensions(tensor: Tensor) -> list[tuple[int, int]]:

@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from quilt_gemm._checks import FP8, HALVES, MAX_EXTENT, check_tensor
+from quilt_gemm._checks import BYTES, FP8, HALVES, MAX_EXTENT, check_tensor
 from quilt_gemm._dtypes import FLOATS, as_float32
 from quilt_gemm._nibbles import row_bytes, unpack
 
 _VERSION = 1
-FORMATS = ("int4", "mxfp4", "preshuffled")
-_TENSORS = ("values", "scales", "zero_points", "order")
+FORMATS = ("int4", "mxfp4", "preshuffled", "nvfp4")
+_TENSORS = ("values", "scales", "zero_points", "order", "factors")
 _FP4 = (0, 0.5, 1, 1.5, 2, 3, 4, 6)
 
 
@@ -28,6 +28,7 @@ class PackedWeights(torch.nn.Module):
     scales: Tensor | None
     zero_points: Tensor | None
     order: Tensor | None
+    factors: Tensor | None
 
     def __init__(
         self,
@@ -39,12 +40,13 @@ class PackedWeights(torch.nn.Module):
         scales: Tensor | None = None,
         zero_points: Tensor | None = None,
         order: Tensor | None = None,
+        factors: Tensor | None = None,
     ) -> None:
         """The true K may be less than `k` by `slack`, if the checkpoint gives it only in whole words."""
         super().__init__()
         self.format, self.k, self.slack, self.block = format, k, slack, block
-        _check_layout(format, k, slack, block, values, scales, zero_points, order)
-        for name, tensor in zip(_TENSORS, (values, scales, zero_points, order), strict=True):
+        _check_layout(format, k, slack, block, values, scales, zero_points, order, factors)
+        for name, tensor in zip(_TENSORS, (values, scales, zero_points, order, factors), strict=True):
             self.register_buffer(name, tensor)
 
     @property
@@ -73,18 +75,21 @@ class PackedWeights(torch.nn.Module):
         return self.to("cuda" if device is None else device)
 
     def parts(self) -> tuple[Tensor | None, ...]:
-        """Return `values`, `scales`, `zero_points` and `order`, sooner than four attributes of a module would."""
+        """Return `values`, `scales`, `zero_points`, `order` and `factors`, sooner than a module's attributes would."""
         return tuple(self._buffers.values())
 
     def dequantize(self) -> Tensor:
         """Return the checkpoint's weights as float32 [groups, N, K], for checking results."""
         if self.scales is None:
-            return _swap(self.values.float(), self.values.element_size(), shuffled=True)
+            return unshuffle(self.values).float()
         depth = self.k if self.order is None else self.order.shape[1]
         codes, owners = unpack(self.values)[..., :depth], torch.arange(depth, device=self.device) // self.block
-        if self.format == "mxfp4":
-            table = torch.tensor([*_FP4, *(-value for value in _FP4)], device=self.device)
-            weights = table[codes.int()] * as_float32(self.scales)[..., owners]
+        if self.format != "int4":
+            table = torch.tensor([*_FP4, *(-value for value in _FP4)], dtype=torch.float32, device=self.device)
+            if self.factors is None:
+                weights = table[codes.int()] * as_float32(self.scales)[..., owners]
+            else:
+                weights = table[codes.int()] * self.scales.view(FP8[0]).float()[..., owners] * self.factors[..., None]
         else:
             zero_points = 0 if self.zero_points is None else self.zero_points.mT[..., owners]
             weights = (codes.float() - 8 - zero_points) * self.scales.mT[..., owners].float()
@@ -103,11 +108,8 @@ class PackedWeights(torch.nn.Module):
         if len(header) != 6 or header[0] not in range(len(FORMATS)):
             raise ValueError(f"header ({header}) names no layout of version {_VERSION}")
         layout, k, slack, block, *optional = header
-        names = [
-            name
-            for name, present in zip(_TENSORS, [True, FORMATS[layout] != "preshuffled", *optional], strict=True)
-            if present
-        ]
+        present = [True, FORMATS[layout] != "preshuffled", *optional, FORMATS[layout] == "nvfp4"]
+        names = [name for name, there in zip(_TENSORS, present, strict=True) if there]
         if missing := [name for name in names if name not in state]:
             raise ValueError(f"{missing[0]} is missing")
         if unnamed := [name for name in _TENSORS if name not in names and state.get(name) is not None]:
@@ -166,6 +168,7 @@ class PackedWeights(torch.nn.Module):
         kept = {name: tensor for name, tensor in self.state_dict().items() if name not in given}
         if isinstance(header := given.get("header"), Tensor):
             unused = [name for name, present in zip(_TENSORS[2:], header.flatten()[5:], strict=False) if not present]
+            unused += ["factors"] * (header.flatten()[1:2].tolist() != [FORMATS.index("nvfp4")])
             kept = {name: tensor for name, tensor in kept.items() if name not in unused}
         missing_keys += [prefix + name for name in kept]
         if not given:
@@ -197,21 +200,25 @@ def preshuffle(weights: Tensor) -> PackedWeights:
         ValueError: the dtype is wrong, N is no multiple of 16, or a row is no multiple of 16 bytes.
     """
     _check_panels("weights", weights)
-    size = weights.element_size()
-    values = _swap(weights.detach().view(torch.uint8 if size == 1 else torch.int16), size, shuffled=False)
-    return PackedWeights("preshuffled", weights.shape[2], 0, 0, values.view(weights.dtype))
+    return PackedWeights("preshuffled", weights.shape[2], 0, 0, _swap(weights.detach(), shuffled=False))
 
 
-def _swap(values: Tensor, size: int, shuffled: bool) -> Tensor:
-    """Exchange the 16 rows of each panel with its chunks of 16 bytes. `size` is that of a stored element."""
+def unshuffle(values: Tensor) -> Tensor:
+    return _swap(values, shuffled=True)
+
+
+def _swap(given: Tensor, shuffled: bool) -> Tensor:
+    """Exchange the 16 rows of each panel with its chunks of 16 bytes."""
+    size = given.element_size()
+    values = given.view(torch.uint8 if size == 1 else torch.int16)
     groups, n, k = values.shape
     sides = (k * size // 16, 16) if shuffled else (16, k * size // 16)
     panels = values.reshape(groups, n // 16, *sides, 16 // size).transpose(2, 3)
-    return panels.clone(memory_format=torch.contiguous_format).view(groups, n, k)
+    return panels.clone(memory_format=torch.contiguous_format).view(groups, n, k).view(given.dtype)
 
 
 def _check_panels(name: str, values: Tensor) -> None:
-    check_tensor(name, values, [*FP8, *HALVES])
+    check_tensor(name, values, [*BYTES, *HALVES])
     if values.dim() != 3 or values.shape[1] % 16 or values.shape[2] * values.element_size() % 16:
         raise ValueError(
             f"{name} has shape {list(values.shape)}, but must be [groups, N, K], with N a multiple of 16 and K of "
@@ -228,7 +235,10 @@ def _check_layout(
     scales: Tensor | None,
     zero_points: Tensor | None,
     order: Tensor | None,
+    factors: Tensor | None,
 ) -> None:
+    if factors is not None and format != "nvfp4":
+        raise ValueError("factors go only with nvfp4")
     if format == "preshuffled":
         _check_panels("values", values)
         if (k, slack, block) != (values.shape[2], 0, 0) or any(
@@ -236,14 +246,14 @@ def _check_layout(
         ):
             raise ValueError(f"preshuffled weights have only values, and those have K = {values.shape[2]}, not {k}")
         return
-    mx = format == "mxfp4"
-    blocks_allowed = [32] if mx else [1 << shift for shift in range(5, 31)]
+    fp4 = format != "int4"
+    blocks_allowed = {"mxfp4": [32], "nvfp4": [16]}.get(format) or [1 << shift for shift in range(5, 31)]
     if format not in FORMATS or block not in blocks_allowed or not 0 <= slack < min(k, 8) or k > MAX_EXTENT:
         raise ValueError(f"format ({format}), k ({k}), slack ({slack}) and block ({block}) do not go together")
     check_tensor("values", values, [torch.uint8])
     groups, n, *_ = *values.shape, 0, 0
     like, depth = ("values", values), k
-    if mx and (zero_points is not None or order is not None):
+    if fp4 and (zero_points is not None or order is not None):
         raise ValueError("zero_points and order go only with int4")
     if order is not None:
         check_tensor("order", order, [torch.int32], like)
@@ -251,8 +261,10 @@ def _check_layout(
         check_tensor("order", order, [torch.int32], like, [[groups, max(depth, k)]])
     blocks = -(-depth // block)
     check_tensor("values", values, [torch.uint8], like, [[groups, n, row_bytes(depth)]])
-    shape = [groups, n, blocks] if mx else [groups, blocks, n]
-    check_tensor("scales", scales, [torch.uint8] if mx else FLOATS, like, [shape])
+    shape = [groups, n, blocks] if fp4 else [groups, blocks, n]
+    check_tensor("scales", scales, [torch.uint8] if fp4 else FLOATS, like, [shape])
+    if format == "nvfp4":
+        check_tensor("factors", factors, [torch.float32], like, [[groups, n]])
     if zero_points is not None:
         check_tensor("zero_points", zero_points, [torch.int8], like, [shape])
     if values.is_meta:

@@ -69,17 +69,20 @@ class Launch:
         addresses = [0 if tensor is None else tensor.data_ptr() for tensor in operands.tensors]
         self._bytes = self._library.workspace_bytes(self._call, self._pack(0, 0, 0, 0, 0, *addresses))
 
-    def __call__(self, out: Tensor, tensors: Tensors, bytes_to_write: Callable[[Tensors], int]) -> None:
+    def __call__(
+        self, out: Tensor, tensors: Tensors, bytes_to_write: Callable[[Tensors], int], workspace: Tensor | None = None
+    ) -> None:
         """The simulator measures its progress against `bytes_to_write`."""
         if self._index is not None and self._index != torch._C._cuda_getDevice():
             with torch.cuda.device(self._index):
-                return self(out, tensors, bytes_to_write)
+                return self(out, tensors, bytes_to_write, workspace)
         if self._copies:
             tensors = list(tensors)
             for index, convert in self._copies:
                 tensors[index] = convert(tensors[index])
         addresses = [0 if tensor is None else tensor.data_ptr() for tensor in tensors]
-        workspace = self._allocate(self._bytes)
+        if workspace is None:
+            workspace = self._allocate(self._bytes)
         if self._index is None:
             progress = Progress()
             packed = self._pack(
@@ -92,3 +95,9 @@ class Launch:
     def _run(self, addresses: bytes) -> None:
         if code := self._library.run(self._call, addresses):
             self._library.fail(code)
+
+
+def launch_once(kernel: Kernel, call: ctypes.Structure, out: Tensor, tensors: Tensors) -> Tensor:
+    """The kernel can read the tensors as they are. This keeps no plan, and so suits the large products of training."""
+    Launch(kernel, call, Operands(tensors), out.device)(out, tensors, lambda _: out.nbytes)
+    return out

@@ -1,4 +1,4 @@
-"""Asking for a gradient is an error. Running in grad mode is not."""
+"""Asking for a gradient that there is not is an error. Running in grad mode is not."""
 
 import pytest
 import torch
@@ -17,11 +17,10 @@ def operands(device):
 
 
 @pytest.mark.parametrize("compiled", [False, True])
-@pytest.mark.parametrize("with_out", [False, True])
 @pytest.mark.parametrize("tracked", [0, 1])
-def test_a_product_runs_and_refuses_backward(device, tracked, with_out, compiled):
+def test_a_product_into_out_runs_and_refuses_backward(device, tracked, compiled):
     def both(a, b):
-        return a + grouped_gemm(a, b, out=torch.zeros_like(a) if with_out else None).mul_(2)
+        return a + grouped_gemm(a, b, out=torch.zeros_like(a)).mul_(2)
 
     inputs = list(operands(device))
     inputs[tracked].requires_grad_()
@@ -52,15 +51,16 @@ def test_gradients_that_do_not_pass_through_it_are_untouched(device):
 
 
 @pytest.mark.parametrize("name", ["x", "w13", "w2_scale", "topk_weights", "w13_bias"])
-def test_the_layer_refuses_every_mode(device, name):
+def test_the_layer_refuses_forward_mode_and_the_gradients_of_scales(device, name):
     layer = Layer(device, "channels" if name == "w2_scale" else "plain", bias=True)
     value = layer.args[name]
 
     def run(tensor):
         return layer.run(**{name: tensor}).float().sum()
 
-    with refused("fused_moe"):
-        run(value.clone().requires_grad_()).backward()
+    if name == "w2_scale":
+        with refused("fused_moe"):
+            run(value.clone().requires_grad_()).backward()
     with refused("fused_moe"):
         torch.func.jvp(run, (value,), (value,))
     with refused("fused_moe"), forward_ad.dual_level():
@@ -79,11 +79,19 @@ def test_an_outer_transform_is_refused_too(device):
         torch.func.jvp(inner, (a,), (a,))
 
 
-def test_a_layer_of_parameters_compiles_in_grad_mode(device):
-    layer = Layer(device, bias=True)
+def test_a_quantized_layer_of_parameters_compiles_in_grad_mode(device):
+    layer = Layer(device, "channels", bias=True)
     expected = 2 * layer.run()
-    parameters = {name: torch.nn.Parameter(layer.args[name]) for name in ("w13", "w2", "w2_bias")}
+    parameters = {name: torch.nn.Parameter(layer.args[name]) for name in ("w13_scale", "w2_bias")}
     result = torch.compile(lambda: 2 * layer.run(**parameters), fullgraph=True)()
     assert torch.equal(result, expected)
     with refused("fused_moe"):
+        result.sum().backward()
+
+
+def test_a_product_refuses_the_gradient_of_a_scale(device):
+    a, b = operands(device)
+    scale = torch.ones(1, 16, device=device, requires_grad=True)
+    result = grouped_gemm(a, b.to(torch.int8), b_scale=scale)
+    with refused("grouped_gemm"):
         result.sum().backward()

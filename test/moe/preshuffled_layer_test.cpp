@@ -15,7 +15,8 @@ void Runs() {
   for (const char* preset : {"prefill", "decode"}) MatchesTheReference(layer, 40, 384, 256, {.preset = preset});
   const FusedMoeArgs shard{
       .routing = {.tokens = 1, .top_k = 1, .experts = 1}, .hidden = 128, .intermediate = 192, .shard_start = 192};
-  EXPECT_EQ(Moe::Launch(shard, {}).message(), "preshuffled weights cannot be a shard that starts inside a block");
+  EXPECT_EQ(Moe::Launch(shard, {}).message(),
+            "preshuffled or transposed weights cannot be a shard that starts inside a block");
 }
 
 TEST(PreshuffledLayer, RunsOnCdna) { Runs<TargetFor<kGfx942>>(); }

@@ -288,7 +288,7 @@ TEST(PlantedFaults, EveryRemovedBarrierIsFound) {
   EXPECT_THAT(RemoveEachInTurn<MemPipeline<Problem<LosesABarrier>>>(5), ::testing::IsEmpty());
   // This loop ends on a barrier of its own, so here the epilogue's first protects nothing.
   EXPECT_THAT(RemoveEachInTurn<PingPongPipeline<Problem<LosesABarrier>>>(8),
-              ::testing::ElementsAre(HasSubstr("pipeline_base.hpp")));
+              ::testing::ElementsAre(HasSubstr("whole_workgroup.hpp")));
 }
 
 TEST(PlantedFaults, ADirectCopyThatIsNotAwaitedIsFound) {

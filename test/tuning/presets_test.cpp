@@ -242,7 +242,7 @@ TEST_F(HopperChoice, TakesLongStepsOfFourBitsForFewRowsUnlessTheyWouldBeEmpty) {
   EXPECT_EQ(choice(kInt4, 64, 4, 384), "prefill");
   EXPECT_EQ(choice(kInt4, 64, 64, 2880), "prefill");
   EXPECT_EQ(choice(kFp4, 4, 4, 2880), "decode");
-  EXPECT_EQ(choice(kFp4, 64, 4, 2880), "prefill");
+  EXPECT_EQ(choice(kFp4, 64, 4, 2880), "decode");
 }
 
 TEST_F(HopperChoice, TheWorkspaceServesEveryPreset) {

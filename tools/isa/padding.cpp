@@ -18,7 +18,7 @@ template <class Element, QuantType kQuant>
 void Print(const StackedGemmHostArgs& stack, const std::vector<int>& groups, int compute_units) {
   constexpr GemmFormat kFormat = {kDataTypeOf<Element>, kDataTypeOf<Element>, DataType::kBf16, kQuant};
   const Preset preset =
-      std::ranges::min(NamedPresets<T, Element, Element, kQuant, false>(), {},
+      std::ranges::min(NamedPresets<T, Element, Element, kQuant, Use::kPlain>(), {},
                        [&](const Preset& each) { return Cost<T>(each, kFormat, WorkloadOf(stack, 0), compute_units); });
   const TileRows tiles = RowsOf(preset.shape);
   double multiplied = 0;

@@ -1,6 +1,7 @@
 // These are the activations that a group can name.
 #pragma once
 
+#include <limits>
 #include <numbers>
 
 #include "quilt/problem/host_args.hpp"
@@ -12,6 +13,20 @@ namespace quilt {
 struct GroupActivation {};
 
 namespace detail {
+
+// These two turn 16 gates and ups that alternate into eight of each, and back.
+QUILT_DEVICE Array<Floats, 2> Deinterleave(const Array<Floats, 2>& pairs) {
+  Array<Floats, 2> sides;
+  QUILT_UNROLL
+  for (int i = 0; i < 2 * kRunLength; ++i) sides[i % 2][i / 2] = pairs[i / kRunLength][i % kRunLength];
+  return sides;
+}
+QUILT_DEVICE Array<Floats, 2> Interleave(const Array<Floats, 2>& sides) {
+  Array<Floats, 2> pairs;
+  QUILT_UNROLL
+  for (int i = 0; i < 2 * kRunLength; ++i) pairs[i / kRunLength][i % kRunLength] = sides[i % 2][i / 2];
+  return pairs;
+}
 
 // Every function is its argument times a factor. Each branch is uniform, and covers a whole run.
 template <class T>
@@ -43,6 +58,38 @@ class Activate {
     return results;
   }
 
+  // Returns the activations, and replaces the gates and the ups by its derivatives with respect to them. At a limit
+  // itself these are as just inside it.
+  QUILT_DEVICE Floats Differentiate(Array<Floats, 2>& sides, bool gated) const {
+    QUILT_ORDERED_MATH
+    const bool before = with_.limit != 0 && !with_.limit_after;
+    Floats gates = sides[0];
+    if (before) gates = Map(gates, [&](float gate) QUILT_LAMBDA { return Min(gate, with_.limit); });
+    const Floats factors = Factors(gates);
+    const Floats slopes = FactorSlopes(gates, factors);
+    Floats ups = sides[1];
+    if (with_.limit != 0)
+      ups = Map(ups, [&](float up) QUILT_LAMBDA { return Max(Min(up, with_.limit), -with_.limit); });
+    if (with_.gate_cap != 0) gates = Capped(gates, with_.gate_cap);
+    if (with_.up_cap != 0) ups = Capped(ups, with_.up_cap);
+
+    const auto inverse = [](float cap) QUILT_LAMBDA { return cap != 0 ? T::Reciprocal(cap) : 0; };
+    const auto cap_slope = [](float ratio) QUILT_LAMBDA { return 1 - ratio * ratio; };
+    const float limit = with_.limit != 0 ? with_.limit : std::numeric_limits<float>::max();
+    Floats results;
+    QUILT_UNROLL
+    for (int i = 0; i < kRunLength; ++i) {
+      const float function = gates[i] * factors[i];
+      const bool flat = (before ? sides[0][i] : function) > limit;
+      const float limited = flat && !before && with_.limit != 0 ? limit : function;
+      const float up = gated ? ups[i] + with_.up_offset : 1;
+      results[i] = limited * up;
+      sides[0][i] = flat ? 0 : up * (cap_slope(gates[i] * inverse(with_.gate_cap)) * factors[i] + gates[i] * slopes[i]);
+      sides[1][i] = Max(sides[1][i], -sides[1][i]) > limit ? 0 : limited * cap_slope(ups[i] * inverse(with_.up_cap));
+    }
+    return results;
+  }
+
  private:
   static constexpr float kLog2E = std::numbers::log2e_v<float>;
 
@@ -58,6 +105,21 @@ class Activate {
     if (function_ == Activation::kGeluTanh) return Map(gates, [](float gate) QUILT_LAMBDA { return PhiByTanh(gate); });
     if (function_ == Activation::kRelu2) return Map(gates, [](float gate) QUILT_LAMBDA { return Max(gate, 0.0F); });
     return Map(gates, [&](float gate) QUILT_LAMBDA { return Sigmoid(with_.alpha, gate); });
+  }
+
+  QUILT_DEVICE Floats FactorSlopes(const Floats& gates, const Floats& factors) const {
+    QUILT_ORDERED_MATH
+    if (function_ == Activation::kGelu)
+      return Map(gates, [](float gate) QUILT_LAMBDA { return 0.39894228F * T::Exp2(-kLog2E / 2 * gate * gate); });
+    if (function_ == Activation::kRelu2)
+      return Map(gates, [](float gate) QUILT_LAMBDA { return gate > 0 ? 1.0F : 0.0F; });
+    Floats slopes;
+    QUILT_UNROLL
+    for (int i = 0; i < kRunLength; ++i) slopes[i] = factors[i] * (1 - factors[i]) * with_.alpha;
+    if (function_ != Activation::kGeluTanh) return slopes;
+    QUILT_UNROLL
+    for (int i = 0; i < kRunLength; ++i) slopes[i] *= 1.5957691F * (1 + 3 * 0.044715F * Min(gates[i] * gates[i], 1e6F));
+    return slopes;
   }
 
   QUILT_DEVICE static Floats Capped(const Floats& values, float cap) {

@@ -8,8 +8,8 @@
 
 namespace quilt {
 
-// Results pass through LDS in the problem's type for C. `Stored` is E's: an 8-bit float gets a float32 scale for each
-// 1 x 128, and an Mx gets its own.
+// Results pass through LDS in the problem's type for C. `Stored` is E's: an 8-bit float or int8 gets a float32 scale
+// for each 1 x 128, and an Mx gets its own.
 template <class Problem, class Stored = typename Problem::CDataType, class Operation = PassThrough,
           class Gate = GroupActivation, class Bias = typename Problem::CDataType>
 struct FusedEpilogue : EpilogueBase<Problem, Operation> {
@@ -17,7 +17,7 @@ struct FusedEpilogue : EpilogueBase<Problem, Operation> {
   static constexpr ScaleBlock kStoredScales = detail::StoredAs<Stored>::kScales;
   static constexpr DataType kBiasType = kDataTypeOf<Bias>;
 
-  QUILT_RULE(kFloatRows, "FusedEpilogue needs a row-major C, and floats of 8, 16 or 32 bits, or an Mx, to store",
+  QUILT_RULE(kFloatRows, "FusedEpilogue needs a row-major C, and floats of 8, 16 or 32 bits, int8 or an Mx, to store",
              Problem::kOptions.c_layout == Layout::kRowMajor && detail::IsWideFloat(Problem::kCType) &&
                  detail::IsWideFloat(kBiasType) && (detail::IsWideFloat(kStoredType) || kStoredScales.Exists()));
   QUILT_RULE(kWholeBlocks,

@@ -30,7 +30,7 @@ struct FusedRows : StagedLines<Problem, kOwnRows> {
         const int row = top + static_cast<int>(thread % T::kWaveSize / kAcross);
         const int kept = Min(row, rows - 1);
         const Place place = PlaceOf(group, first_row + kept, row < rows);
-        lane.Store(group, place, lane.Compute(group.fusion, scratch, kept, place.weight));
+        lane.Store(group, place, lane.Compute(group, scratch, kept, place));
       }
     }
   }
@@ -48,6 +48,7 @@ struct FusedRows : StagedLines<Problem, kOwnRows> {
     int row;  // of E
     bool live;
     float weight;
+    int id;
   };
 
   QUILT_DEVICE static Place PlaceOf(const Group& group, int row, bool live) {
@@ -57,7 +58,8 @@ struct FusedRows : StagedLines<Problem, kOwnRows> {
       live = live && id >= 0 && id < group.ids.count;
       if (group.ids.per_row_E != 0) row = id / static_cast<int>(group.ids.per_row_E);
     }
-    return {row, live, group.fusion.weights_ptr != nullptr && live ? T::LoadGlobal(group.fusion.weights_ptr + id) : 1};
+    return {row, live, group.fusion.weights_ptr != nullptr && live ? T::LoadGlobal(group.fusion.weights_ptr + id) : 1,
+            id};
   }
 
   class Lane {
@@ -66,7 +68,8 @@ struct FusedRows : StagedLines<Problem, kOwnRows> {
     QUILT_DEVICE Lane(const Group& group, const Work& work, int at)
         : output_(work.column / kInputs + at),
           count_(work.columns / kInputs - at),
-          absent_(kInputs == 2 ? static_cast<int>(group.fusion.skip_N) / 2 - output_ : 0) {
+          absent_(kInputs == 2 ? static_cast<int>(group.fusion.skip_N) / 2 - output_ : 0),
+          fixed_(FixedScale::Load<T>(Storage::kScales.Exists() ? group.fusion.fixed_EQ : nullptr)) {
       const TileLines<Problem, false> columns(group, work);
       const int kept = Min(at, kOutputs - kRunLength);
       QUILT_UNROLL
@@ -81,28 +84,36 @@ struct FusedRows : StagedLines<Problem, kOwnRows> {
       }
     }
 
-    QUILT_DEVICE Floats Compute(const Fusion& fusion, const std::byte* scratch, int row, float weight) const {
+    QUILT_DEVICE Floats Compute(const Group& group, const std::byte* scratch, int row, const Place& place) const {
       QUILT_ORDERED_MATH
+      const Fusion& fusion = group.fusion;
+      Array<typename Inputs::Words, kInputs> staged;
       Array<Floats, kInputs> inputs;
       QUILT_UNROLL
       for (int side = 0; side < kInputs; ++side) {
-        inputs[side] = Inputs::Widen(Inputs::Join([&](int byte) QUILT_LAMBDA {
+        staged[side] = Inputs::Join([&](int byte) QUILT_LAMBDA {
           return T::LoadLds(
               reinterpret_cast<const Chunk*>(scratch + Lines::Offset(row, starts_[side] * sizeof(Input) + byte)));
-        }));
+        });
+        inputs[side] = Inputs::Widen(staged[side]);
+      }
+      if constexpr (kInputs == 2) {
+        if (fusion.pre_ptr != nullptr && place.live) [[unlikely]] {
+          Input* const to = static_cast<Input*>(fusion.pre_ptr) + place.id * fusion.stride_pre;
+          Inputs::Store(to + (fusion.interleaved ? 2 : 1) * output_, (fusion.interleaved ? 2 : 1) * count_, staged[0]);
+          Inputs::Store(to + (fusion.interleaved ? 2 * output_ + kRunLength : group.N / 2 + output_),
+                        fusion.interleaved ? 2 * count_ - kRunLength : count_, staged[1]);
+        }
       }
       if (fusion.weigh_first) {
         QUILT_UNROLL
-        for (int i = 0; i < kInputs * kRunLength; ++i) inputs[i / kRunLength][i % kRunLength] *= weight;
+        for (int i = 0; i < kInputs * kRunLength; ++i) inputs[i / kRunLength][i % kRunLength] *= place.weight;
       }
       QUILT_UNROLL
       for (int i = 0; i < kInputs * kRunLength; ++i)
         inputs[i / kRunLength][i % kRunLength] += bias_[i / kRunLength][i % kRunLength];
       if constexpr (kInputs == 2) {
-        if (const auto pairs = inputs; fusion.interleaved) {
-          QUILT_UNROLL
-          for (int i = 0; i < 2 * kRunLength; ++i) inputs[i % 2][i / 2] = pairs[i / kRunLength][i % kRunLength];
-        }
+        if (fusion.interleaved) inputs = Deinterleave(inputs);
         if constexpr (std::is_same_v<Gate, GroupActivation>) {
           inputs[0] = Activate<T>(fusion.activation, fusion.parameters)(inputs[0], inputs[1]);
         } else {
@@ -129,7 +140,7 @@ struct FusedRows : StagedLines<Problem, kOwnRows> {
         return static_cast<typename Storage::Element*>(group.e_ptr) + row * group.stride_E;
       };
       if constexpr (Storage::kScales.Exists()) {
-        const QuantizedRun<T, Stored> run(values);
+        const QuantizedRun<T, Stored> run(values, fixed_);
         auto* const scales = static_cast<typename Storage::Scale*>(group.fusion.eq_ptr);
         if (live) run.Store(start(), scales + row * group.fusion.stride_EQ, output_, count_);
       } else if (live) {
@@ -141,7 +152,8 @@ struct FusedRows : StagedLines<Problem, kOwnRows> {
    private:
     int output_;  // in the whole row
     int count_;
-    int absent_;                  // of its first outputs, for want of columns in B
+    int absent_;  // of its first outputs, for want of columns in B
+    FixedScale fixed_;
     Array<int, kInputs> starts_;  // where its inputs start in the tile
     Array<Floats, kInputs> bias_{};
   };

@@ -47,7 +47,7 @@ struct Composition {
              "operand's type holds exactly",
              FormatFits<Problem, typename Problem::ADataType>() && FormatFits<Problem, typename Problem::BDataType>());
   using Elementwise = OperationTraits<std::conditional_t<kOperationFits, typename Epilogue::Operation, PassThrough>>;
-  using Numerics = Scaling<Problem, kQuant, requires { requires Pipeline::kLoadsByLane; }>;
+  using Numerics = Scaling<Problem, kQuant, Pipeline::kWayOfB>;
   QUILT_RULE(kOneProblem, "the partitioner, the pipeline and the epilogue must be made from the same GemmProblem",
              (std::is_same_v<typename Partitioner::Problem, Problem> &&
               std::is_same_v<typename Epilogue::Problem, Problem>));
@@ -69,7 +69,9 @@ struct Composition {
                                          Numerics::kZeroPoints,
                                          Elementwise::kSize,
                                          Elementwise::kNeedsState,
-                                         Epilogue::kStoredScales};
+                                         Epilogue::kStoredScales,
+                                         Numerics::kPairs,
+                                         Problem::kCType};
   using Karg = Descriptor<typename Pipeline::Maps>;
   static constexpr Tiling kTiling = {
       Problem::kShape.block,      Numerics::kSliceUnit,     Pipeline::kWaveGroups, DrawsTickets<Partitioner>,

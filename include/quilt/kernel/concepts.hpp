@@ -54,7 +54,8 @@ template <class Format>
 concept IsWeightFormat = requires {
   { Format::kScales } -> std::convertible_to<ScaleBlock>;
   { Format::Value(0U) } -> std::convertible_to<float>;
-  requires detail::IsFourBit(Format::kStorage) || std::same_as<Format, Fp8Weights<ElementOf<Format::kStorage>>>;
+  requires detail::IsFourBit(Format::kStorage) ||
+               std::derived_from<Format, detail::WeightFormatOf<ElementOf<Format::kStorage>>>;
 };
 
 }  // namespace quilt

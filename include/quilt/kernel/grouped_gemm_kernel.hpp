@@ -75,7 +75,11 @@ class QuantGroupedGemmKernel
   }
   // `karg` must be a QUILT_GRID_CONSTANT parameter of that function.
   QUILT_DEVICE void operator()(const detail::Stack<Maps>& karg, void* workspace) const {
-    Run<detail::StackedGroups<T, Maps>>(karg, workspace);
+    constexpr GemmOptions kOptions = Problem::kOptions;
+    constexpr bool kAnyOffsets =
+        kOptions.a_layout == Layout::kColumnMajor && kOptions.b_layout == Layout::kRowMajor && !Numerics::kBlocks;
+    Run<std::conditional_t<kOptions.ragged_k, detail::RaggedGroups<T, Maps, kAnyOffsets ? 1 : 128>,
+                           detail::StackedGroups<T, Maps>>>(karg, workspace);
   }
 
   // This is the one body of all these entries, and of the library's others. It makes its Groups from the arguments.

@@ -37,6 +37,7 @@ class KernelHost {
   static int GridSize(const StackedGemmHostArgs& stack) { return PlanOrNothing(stack).ids(); }
 
   static Status IsSupportedArgument(GroupList groups) {
+    if (kFormat.options.ragged_k) return Unsupported("a kernel with ragged_k takes only a stack");
     QUILT_TRY(Plan(kTiling).Add(groups));
     QUILT_TRY(CheckEach(groups, [](const Group& group) { return CheckOperands(kFormat, group); }));
     return CheckEach(groups, [](const Group& group) { return CheckFit(group, {}); });

@@ -42,7 +42,7 @@ class Plan {
       const std::int64_t blocks = stack.group_count == 0 ? 0 : CeilDiv(group.M, static_cast<int>(stack.blocks.rows));
       return Add(group, blocks, Tiles(stack.blocks.rows, group.N), group.M);
     }
-    if (stack.offsets == nullptr)
+    if (!SharesRows(stack))
       return Add(group, stack.group_count, Tiles(group.M, group.N), stack.group_count * RoundUp(group.M, 16));
     const std::int64_t nonempty = Min(stack.group_count, group.M);
     const std::int64_t tile_rows = nonempty == 0 ? 0 : (group.M - nonempty) / tiling_.tile.m + nonempty;

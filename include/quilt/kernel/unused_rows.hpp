@@ -2,7 +2,7 @@
 #pragma once
 
 #include "quilt/partition/groups/descriptor_groups.hpp"
-#include "quilt/partition/groups/stacked_groups.hpp"
+#include "quilt/partition/groups/ragged_groups.hpp"
 #include "quilt/tile/row_run.hpp"
 
 namespace quilt::detail {
@@ -39,9 +39,11 @@ QUILT_DEVICE void FillRows(const Group& group, int first_row, std::uint32_t word
 
 // Returns the cursor at which a role's walk starts. The host cannot see bad offsets without waiting for the device, so
 // here they leave the walk with no tiles and E with NaN.
-template <class Composition, class T, class Maps, class Role>
-QUILT_DEVICE auto Begin(Composition /*parts*/, const StackedGroups<T, Maps>& groups, const Role& /*role*/) {
-  const Stack<Maps>& stack = groups.stack();
+template <class Composition, class Groups, class Role>
+  requires requires { &Groups::stack; }
+QUILT_DEVICE auto Begin(Composition /*parts*/, const Groups& groups, const Role& /*role*/) {
+  using T = typename Composition::Problem::Target;
+  const auto& stack = groups.stack();
   // Every role that walks waits for the routing. The next kernel reads that too, and so starts only afterwards.
   if constexpr (Role::kWalks) {
     if (stack.pending >= Role::kAwaitsAtOnce) T::AwaitPredecessor();
@@ -61,7 +63,7 @@ QUILT_DEVICE auto Begin(Composition /*parts*/, const StackedGroups<T, Maps>& gro
       }
     }
   }
-  return typename StackedGroups<T, Maps>::Cursor(/*finished=*/used < 0);
+  return typename Groups::Cursor(/*finished=*/used < 0);
 }
 
 template <class Composition, bool kFromHost, class Role>

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "quilt/kernel/reorder_a.hpp"
+#include "quilt/moe/expand_routing.hpp"
 #include "quilt/moe/slot_layer.hpp"
 #include "quilt/moe/sum_top_k.hpp"
 #include "quilt/tuning/tuned_gemm.hpp"
@@ -16,43 +17,54 @@ template <IsWeightFormat Weight>
 inline constexpr ScaleBlock kScalesOf<Weight> = Weight::kScales;
 template <class Weight>
 inline constexpr ScaleBlock kScalesOf<Preshuffled<Weight>> = kScalesOf<Weight>;
+template <class Weight>
+inline constexpr ScaleBlock kScalesOf<Transposed<Weight>> = kScalesOf<Weight>;
 
-// A layer has two products. With 8-bit weights their A has 8 bits too, and its scales are powers of two if the matrix
-// instruction can then apply both operands'.
+template <class Element, class Weight, DataType kType = kDataTypeOf<Bare<Weight>>>
+using UsualActivations = std::conditional_t<IsFloat8(kType), ElementOf<kType>, Element>;
+
+// A layer has two products. The scales of FP8 activations are powers of two if the matrix instruction can then apply
+// both operands'.
 template <class T, class Element, class Weight, ScaleBlock kWeightScales, class Activations>
 struct LayerProducts {
-  using Byte = ElementOf<kDataTypeOf<Unshuffled<Weight>>>;
-  static constexpr bool kPowers = T::kHasMx && kWeightScales.type == DataType::kE8m0 && kWeightScales.VariesAlongK();
-  using Stored = std::conditional_t<IsFloat8(kDataTypeOf<Byte>),
-                                    std::conditional_t<kPowers, Mx<Byte, kQuantizedBlock>, Byte>, Activations>;
+  static constexpr DataType kWeightType = kDataTypeOf<Bare<Weight>>;
+  static constexpr bool kPowers = T::kHasMx && kWeightScales.type == DataType::kE8m0 && kWeightScales.VariesAlongK() &&
+                                  IsFloat8(kWeightType) && std::is_same_v<Activations, ElementOf<kWeightType>>;
+  using Stored = std::conditional_t<kPowers, Mx<Activations, kQuantizedBlock>, Activations>;
   static constexpr QuantType kQuant = {StoredAs<Stored>::kScales, kWeightScales};
   using Input = typename StoredAs<Stored>::Element;
-  using Up = PresetGemm<T, Input, Weight, Element, kQuant, true>;
   using Down = TunedGemm<T, Input, Weight, LayerIntermediate<Element>, kQuant>;
+  // A gated tile of four-bit weights makes only 64 results, which is less than a usual block of scales.
+  static constexpr bool kCanGate = !IsFourBit(kWeightType) || kQuant.a.k <= 64;
+  using Up = std::conditional_t<kCanGate, PresetGemm<T, Input, Weight, Element, kQuant, Use::kGated>, Down>;
 };
 
 }  // namespace detail
 
-// `Element` is Bf16 or Fp16, for x and out. `Weight` is the same, or else has scales:
-//   an 8-bit float  {128, 128} for blocks, {1, kWhole} for channels, or {kWhole, kWhole} for tensors, of which w13 has
-//                   two for each expert. Activations are then quantized, with a scale for each 1 x 128.
-//   Int4, Fp4       as in docs/four_bit.md
-// Weights of 8 or 16 bits may be Preshuffled.
-// With MXFP4 weights, `Activations` may be Mx<Fp8<T>> or Mx<Fp4>, to which both products' inputs are then quantized.
+// `Element` is Bf16 or Fp16, for x and out. `Weight` is the same, or a weight format, or else has these scales:
+//   an 8-bit float or int8  {128, 128} for blocks, {1, kWhole} for channels, or {kWhole, kWhole} for tensors, of which
+//                           w13 has two for each expert
+//   Int4, Fp4               as in docs/four_bit.md
+// Weights of 8 or 16 bits may be Preshuffled or Transposed.
+// Both products' inputs have the type `Activations`. By default that is the weights' if they are 8-bit floats, and else
+// Element. An 8-bit float or int8 gets a scale for each 1 x 128, and weights with MX scales may take an Mx.
 template <Target T, class Element, class Weight = Element, ScaleBlock kWeightScales = detail::kScalesOf<Weight>,
-          class Activations = Element>
+          class Activations = detail::UsualActivations<Element, Weight>>
 class FusedMoe {
-  using Plain = detail::Unshuffled<Weight>;
-  static constexpr bool kFp8 = detail::IsFloat8(kDataTypeOf<Plain>);
+  using Plain = detail::Bare<Weight>;
+  static constexpr bool kEightBit = detail::BitsOf(kDataTypeOf<Plain>) == 8;
   static constexpr bool kFourBit = detail::IsFourBit(kDataTypeOf<Plain>);
+  static constexpr ScaleBlock kActivationScales = detail::StoredAs<Activations>::kScales;
   static_assert(sizeof(Element) == 2, "FusedMoe's activations are Bf16 or Fp16");
-  static_assert(kFp8 || kFourBit ? kWeightScales.Exists() : std::is_same_v<Element, Plain> && !kWeightScales.Exists(),
+  static_assert(kEightBit || kFourBit ? kWeightScales.Exists()
+                                      : std::is_same_v<Element, Plain> && !kWeightScales.Exists(),
                 "FusedMoe's weights have the activations' type and no scales, or else 8 or 4 bits and a ScaleBlock");
-
   static_assert(std::is_same_v<Activations, Element> ||
-                    (kDataTypeOf<Plain> == DataType::kFp4 &&
-                     detail::StoredAs<Activations>::kScales == QuantType::ABQuantMx.a),
-                "FusedMoe's Activations are its Element, or with MXFP4 weights Mx<Fp8<T>> or Mx<Fp4>");
+                    (kWeightScales.Exists() && kActivationScales.Exists() &&
+                     (kActivationScales.type == DataType::kFloat32 ||
+                      (kActivationScales == QuantType::ABQuantMx.a && kWeightScales == QuantType::ABQuantMx.b))),
+                "FusedMoe's Activations are its Element; or with quantized weights an 8-bit type, or with MX weights "
+                "Mx<Fp8<T>> or Mx<Fp4>");
   static constexpr bool kReorders = kFourBit && std::is_same_v<Activations, Element>;
 
   using Products = detail::LayerProducts<T, Element, Weight, kWeightScales, Activations>;
@@ -63,14 +75,14 @@ class FusedMoe {
   using Plan = detail::MoePlan<Element, Input>;
   using BySlot = detail::SlotLayer<T, Element, Input, Weight, Products::kQuant>;
   using FirstProduct = detail::FirstProduct;
-  static constexpr bool kRowBlocks = kFp8 && kWeightScales.rows == detail::kQuantizedBlock;
+  static constexpr bool kRowBlocks = kEightBit && kWeightScales.rows == detail::kQuantizedBlock;
 
  public:
   // The size depends on no pointer, is enough for any fewer tokens too, and is at most max_workspace_bytes. It is 0 for
   // sizes that are past the limits.
   static std::size_t GetWorkSpaceSize(const FusedMoeArgs& args) {
     Chunks chunks;
-    return PlanChunks(args, chunks) ? chunks.bytes : 0;
+    return PlanChunks(args, chunks) ? chunks.tables + chunks.bytes : 0;
   }
 
   // The workspace may hold anything. `options` go to both products, and max_workgroups caps every kernel.
@@ -82,8 +94,12 @@ class FusedMoe {
     const std::int64_t tokens = args.routing.tokens;
     if (tokens == 0 || args.hidden == 0) return {};
     QUILT_TRY(CheckReadings(args));
-    QUILT_TRY(detail::CheckWorkspace(workspace, chunks.bytes, 64));
+    QUILT_TRY(detail::CheckWorkspace(workspace, chunks.tables + chunks.bytes, 64));
     typename T::Permit permit(workspace.data, workspace.bytes);
+    QUILT_TRY(CheckRouting(args, permit));
+    const FusedMoeArgs given = args;
+    args.routing = detail::Expanded(given, workspace.data, chunks.tables);
+    workspace = {static_cast<std::byte*>(workspace.data) + chunks.tables, workspace.bytes - chunks.tables};
     QUILT_TRY(CheckTokens(args, permit));
 
     // The chunks are about equal, because a short last one would read all the weights for few rows.
@@ -97,6 +113,8 @@ class FusedMoe {
       const auto base = reinterpret_cast<std::uintptr_t>(workspace.data);
       Plan plan = PlanOf(chunk, base);
       if (i == 0) QUILT_TRY(ChooseProducts(chunk, plan, each, permit, presets));
+      if (i == 0 && chunks.tables != 0)
+        QUILT_TRY(detail::Expand<T>(given, args.routing, {stream, options.launch.max_workgroups}));
       bool done = false;
       if (count == 1) QUILT_TRY(TryBySlot(chunk, base, stream, options, done));
       if (done) break;
@@ -111,10 +129,12 @@ class FusedMoe {
   struct Chunks {
     std::int64_t tokens = 0;
     std::size_t bytes = 0;
+    std::size_t tables = 0;  // an expanded routing comes first, and takes this much more
   };
 
   static Status PlanChunks(FusedMoeArgs args, Chunks& chunks) {
-    QUILT_TRY(CheckSizes(args));
+    QUILT_TRY(detail::CheckLayerSizes(args, kReorders));
+    args.routing = detail::Expanded(args, nullptr, chunks.tables);
     const auto fits = [&](std::int64_t tokens) {
       args.routing.tokens = tokens;
       const Plan plan = PlanOf(args, Plan::kAlignment);  // any address that is not null
@@ -122,8 +142,8 @@ class FusedMoe {
       const std::size_t bytes = plan.bytes() + detail::kLayerCounterBytes +
                                 detail::Max(FusesGate(args) ? Up::GetWorkSpaceSize(up) : Down::GetWorkSpaceSize(up),
                                             Down::GetWorkSpaceSize(plan.Reordered(plan.down, args.w2)));
-      if (std::cmp_greater(bytes, args.max_workspace_bytes)) return false;
-      chunks = {tokens, bytes};
+      if (std::cmp_greater(chunks.tables + bytes, args.max_workspace_bytes)) return false;
+      chunks = {tokens, bytes, chunks.tables};
       return true;
     };
     std::int64_t too_many = args.routing.tokens;
@@ -138,7 +158,11 @@ class FusedMoe {
   // Returns the arguments for `count` tokens from `first`. The strides must have been filled in.
   static FusedMoeArgs Chunk(FusedMoeArgs args, std::int64_t first, std::int64_t count) {
     Routing& routing = args.routing;
-    args.x = static_cast<const Element*>(args.x) + first * args.stride_x;
+    args.x = static_cast<const std::byte*>(args.x) + first * args.stride_x * (args.x_scales.ptr != nullptr ? 1 : 2);
+    if (args.x_scales.ptr != nullptr) args.x_scales.ptr += first * args.x_scales.stride_token;
+    if (args.pre_activations != nullptr)
+      args.pre_activations = static_cast<Intermediate*>(args.pre_activations) +
+                             first * routing.top_k * (args.gated ? 2 : 1) * args.intermediate;
     args.out = static_cast<Element*>(args.out) + first * (args.summed ? 1 : routing.top_k) * args.stride_out;
     routing.topk_ids =
         static_cast<const std::int32_t*>(routing.topk_ids) + first * routing.top_k * (routing.int64_ids ? 2 : 1);
@@ -173,7 +197,7 @@ class FusedMoe {
                                                  options, pending);
     };
 
-    const QuantizeArgs<Element, Input> none{};
+    const detail::TokenCopy<Element, Input> none{};
     QUILT_TRY(detail::Prologue(routing, plan.order, copies ? none : plan.tokens, rest.data, after));
     if (copies) QUILT_TRY(detail::StartQuantize(plan.tokens, overlapping));
     if (FusesGate(args)) {
@@ -195,7 +219,9 @@ class FusedMoe {
     if constexpr (BySlot::kExists) {
       const bool free = !options.batch_invariant && options.preset.empty() && options.launch.max_workgroups == 0;
       const bool plain = FusesGate(args) && Lead(args) == 0 && args.w13.order_length + args.w2.order_length == 0;
-      if (!free || !plain || !BySlot::Pays(args)) return {};
+      const bool dynamic =
+          args.x_scales.ptr == nullptr && args.static_x_scale == nullptr && args.static_activation_scale == nullptr;
+      if (!free || !plain || !dynamic || !BySlot::Pays(args)) return {};
       const Plan plan = PlanOf(args, workspace, FirstProduct::kSorted);
       QUILT_TRY(BySlot::Run(args, plan, stream, done));
       if (done) return AddUp(args, plan, nullptr, {stream, 0, /*overlaps=*/true});
@@ -214,7 +240,8 @@ class FusedMoe {
                                                  args.stride_out,
                                                  rows,
                                                  static_cast<const Element*>(args.w2.bias),
-                                                 plan.rescale.scales};
+                                                 plan.rescale.scales,
+                                                 args.counts != nullptr};
     Routing terms = args.summed ? args.routing : Unsummed(args.routing);
     if (args.weigh_inputs) terms.topk_weights = nullptr;
     return detail::Sum(terms, sum, launch);
@@ -237,24 +264,10 @@ class FusedMoe {
     return kRowBlocks && args.gated && !args.interleaved && args.intermediate % detail::kQuantizedBlock != 0;
   }
   static bool FusesGate(const FusedMoeArgs& args) {
-    return args.gated && (!HasPartialBlock(args) || args.w13_blocks != GateUpBlocks::kJoint);
+    return Products::kCanGate && args.gated && (!HasPartialBlock(args) || args.w13_blocks != GateUpBlocks::kJoint);
   }
   static Plan PlanOf(const FusedMoeArgs& args, std::uintptr_t workspace, FirstProduct gated = FirstProduct::kGathered) {
     return Plan(args, Lead(args), !kFourBit, FusesGate(args) ? gated : FirstProduct::kPlain, workspace);
-  }
-
-  static Status CheckSizes(const FusedMoeArgs& args) {
-    QUILT_TRY(detail::CheckSizes(args.routing));
-    QUILT_TRY(detail::CheckRange("hidden", args.hidden, 0, kMaxLayerWidth));
-    QUILT_TRY(detail::CheckRange("intermediate", args.intermediate, 0, kMaxLayerWidth));
-    QUILT_TRY(detail::CheckRange("shard_start", args.shard_start.value_or(0), 0, kMaxLayerWidth));
-    QUILT_TRY(detail::CheckRange("w13.order_length", args.w13.order_length, 0, kReorders ? kMaxLayerWidth : 0));
-    QUILT_TRY(detail::CheckRange("w2.order_length", args.w2.order_length, 0, kReorders ? kMaxLayerWidth : 0));
-    const std::int64_t width = detail::Max(args.hidden, 2 * args.intermediate);
-    QUILT_TRY(detail::CheckRange("top_k times the wider of hidden and 2 intermediate", args.routing.top_k * width, 0,
-                                 kMaxTokenElements));
-    return detail::CheckRange("tokens times top_k times the wider of hidden and 2 intermediate",
-                              args.routing.Slots() * width, 0, kMaxLayerElements);
   }
 
   // Refuses weights that have two readings.
@@ -270,34 +283,75 @@ class FusedMoe {
                              "kSeparate if gates and ups were quantized apart, or kJoint if as one matrix");
     if (kRowBlocks && args.gated && !args.interleaved && args.w13_blocks == GateUpBlocks::kJoint && Lead(args) != 0)
       return detail::Unsupported("a w13 that was quantized as one matrix cannot be a shard that starts inside a block");
-    if (!args.gated && Lead(args) != 0)
-      return detail::Unsupported("a layer with no gates cannot be a shard that starts inside a block");
-    if (!args.gated && (args.interleaved || args.activation == Activation::kClampedSilu ||
-                        args.parameters.up_offset != 0 || args.parameters.up_cap != 0))
-      return detail::Invalid("interleaved, kClampedSilu, up_offset and up_cap need ups, and gated is off");
-    if (detail::kIsPreshuffled<Weight> && Lead(args) != 0)
-      return detail::Unsupported("preshuffled weights cannot be a shard that starts inside a block");
+    if ((!FusesGate(args) || args.pre_activations != nullptr) && Lead(args) != 0)
+      return detail::Unsupported(
+          "a layer with no gates, with 8-bit activations over four-bit weights, or with pre_activations cannot be a "
+          "shard that starts inside a block");
+    QUILT_TRY(detail::CheckGates(args));
+    if (!std::is_same_v<Weight, Plain> && Lead(args) != 0)
+      return detail::Unsupported("preshuffled or transposed weights cannot be a shard that starts inside a block");
     if (args.w2.bias != nullptr && args.shard_start.value_or(0) != 0)
       return detail::Invalid("w2.bias would count once for each shard; give it only to the shard that starts at 0");
     return {};
   }
 
-  // These two check all that a later kernel would refuse, before the first one starts. This fills in the strides.
+  // These three check all that a later kernel would refuse, before the first one starts.
+  static Status CheckRouting(const FusedMoeArgs& args, typename T::Permit& permit) {
+    const Routing& routing = args.routing;
+    if (args.counts == nullptr) {
+      QUILT_TRY(detail::CheckIds(routing, permit));
+    } else if (routing.top_k != 1 || routing.topk_ids != nullptr || routing.expert_map != nullptr ||
+               args.shared_experts != 0 || routing.experts == 0 || routing.tokens % routing.experts != 0) {
+      return detail::Invalid(
+          "counts needs a top_k of 1, as many tokens for each expert, and no ids, expert_map or shared_experts");
+    } else {
+      QUILT_TRY(detail::CheckTable("counts", args.counts, routing.experts, permit));
+    }
+    if (args.shared_weights != nullptr)
+      QUILT_TRY(
+          detail::CheckTable("shared_weights", args.shared_weights, routing.tokens * args.shared_experts, permit));
+    if (routing.topk_weights == nullptr && !args.weigh_inputs && (!args.summed || args.counts != nullptr)) return {};
+    return detail::CheckTable("topk_weights", routing.topk_weights, routing.Slots(), permit);
+  }
+
+  // This fills in the strides.
   static Status CheckTokens(FusedMoeArgs& args, typename T::Permit& permit) {
     const Routing& routing = args.routing;
-    QUILT_TRY(detail::CheckIds(routing, permit));
-    if (args.summed || args.weigh_inputs || routing.topk_weights != nullptr)
-      QUILT_TRY(detail::CheckTable("topk_weights", routing.topk_weights, routing.Slots(), permit));
+    const TokenScales& scales = args.x_scales;
+    for (const auto& [name, scale] : {std::pair("x_scales", scales.ptr),
+                                      {"static_x_scale", args.static_x_scale},
+                                      {"static_activation_scale", args.static_activation_scale}}) {
+      if (scale == nullptr) continue;
+      if (Products::kQuant.a != QuantType::AQuantGrouped.a)
+        return detail::Unsupported(name, " needs activations of 8 bits with float32 scales");
+      QUILT_TRY(detail::CheckTable(name, scale, 1, permit));
+    }
+    if (args.pre_activations != nullptr)
+      QUILT_TRY(detail::CheckTable("pre_activations", static_cast<Intermediate*>(args.pre_activations),
+                                   routing.Slots() * (args.gated ? 2 : 1) * args.intermediate, permit));
     const auto* const x = static_cast<const Element*>(args.x);
     const auto* const out = static_cast<const Element*>(args.out);
     const std::int64_t rows = args.summed ? routing.tokens : routing.Slots();
     QUILT_TRY(detail::CheckRowGrid(detail::Max(rows, routing.tokens), args.hidden));
-    QUILT_TRY(detail::CheckRows("x", x, routing.tokens, args.hidden, args.stride_x, permit));
+    if (scales.ptr == nullptr) {
+      QUILT_TRY(detail::CheckRows("x", x, routing.tokens, args.hidden, args.stride_x, permit));
+    } else {
+      if (args.static_x_scale != nullptr) return detail::Invalid("x_scales and static_x_scale are both given");
+      QUILT_TRY(detail::CheckRange("x_scales.stride_token", scales.stride_token, 0, kMaxScaleStride));
+      QUILT_TRY(detail::CheckRange("x_scales.stride_block", scales.stride_block, 0, kMaxScaleStride));
+      const std::int64_t last = (routing.tokens - 1) * scales.stride_token +
+                                (args.hidden - 1) / detail::kQuantizedBlock * scales.stride_block;
+      permit.Add(scales.ptr, (last + 1) * sizeof(float));
+      QUILT_TRY(detail::CheckRows("x", static_cast<const std::byte*>(args.x), routing.tokens, args.hidden,
+                                  args.stride_x, permit));
+    }
     QUILT_TRY(detail::CheckRows("out", out, rows, args.hidden, args.stride_out, permit));
-    if (args.summed || rows == 0 || std::less{}(out + (rows - 1) * args.stride_out + args.hidden - 1, x) ||
-        std::less{}(x + (routing.tokens - 1) * args.stride_x + args.hidden - 1, out))
+    const detail::Footprint from{"",          "", args.x,       scales.ptr != nullptr ? 1 : 2, routing.tokens,
+                                 args.hidden, "", args.stride_x};
+    if ((args.summed && scales.ptr == nullptr) ||
+        !detail::Overlap(from, {"", "", out, 2, rows, args.hidden, "", args.stride_out}))
       return {};
-    return detail::Invalid("out overlaps x, and summed is off");
+    return detail::Invalid("out overlaps x, and ", args.summed ? "x has 8 bits" : "summed is off");
   }
 
   static Status ChooseProducts(const FusedMoeArgs& args, const Plan& plan, TuningOptions options,

@@ -1,6 +1,7 @@
 // Lays out a layer's workspace, and describes its two products.
 #pragma once
 
+#include "quilt/moe/arena.hpp"
 #include "quilt/moe/gate_rows.hpp"
 #include "quilt/moe/moe_args.hpp"
 #include "quilt/moe/prologue.hpp"
@@ -18,7 +19,7 @@ enum class FirstProduct : std::uint8_t {
 // `Input` is the products' A, which may be an Mx. Everything has a row for each slot, and nothing is padded for each
 // expert.
 template <class Element, class Input>
-class MoePlan {
+class MoePlan : public Arena {
   using Intermediate = LayerIntermediate<Element>;
   using Stored = typename StoredAs<Input>::Element;
   using Scale = typename StoredAs<Input>::Scale;
@@ -26,7 +27,6 @@ class MoePlan {
 
  public:
   static constexpr bool kRescales = std::is_same_v<Input, Fp16>;
-  static constexpr int kAlignment = 256;
   static constexpr std::int64_t kFewSlots = 128;  // SlotLayer takes no more
   using Activated = std::conditional_t<kRescales, float, Stored>;
   using GateOutput = std::conditional_t<kRescales, float, Input>;
@@ -34,7 +34,7 @@ class MoePlan {
   // A shard that starts `lead` into a scale block is computed as if zeros filled the block up to there.
   // Sizes must be within their limits. kGathered and kSorted take the same workspace.
   MoePlan(const FusedMoeArgs& args, std::int64_t lead, bool w2_lacks_lead, FirstProduct first, std::uintptr_t workspace)
-      : base_(workspace), slots_(args.routing.Slots()) {
+      : Arena(workspace), slots_(args.routing.Slots()) {
     const bool fuses_gate = first != FirstProduct::kPlain;
     const std::int64_t width = args.intermediate == 0 ? 0 : lead + args.intermediate;
     order = {Take<std::int32_t>(args.routing.experts), Take<std::int32_t>(slots_), Take<std::int32_t>(slots_)};
@@ -57,9 +57,20 @@ class MoePlan {
     }
     const float* const weights = args.weigh_inputs ? args.routing.topk_weights : nullptr;
     if (fuses_gate) {
-      up.gemm.fusion = {args.w13.bias, args.activation,     args.interleaved, 2 * absent,        weights,
-                        scales,        down.gemm.stride_AQ, args.parameters,  weights != nullptr};
-      if (weights != nullptr && first == FirstProduct::kSorted) up.gemm.ids = {order.sorted_ids, slots_};
+      up.gemm.fusion = {args.w13.bias,
+                        args.activation,
+                        args.interleaved,
+                        2 * absent,
+                        weights,
+                        scales,
+                        down.gemm.stride_AQ,
+                        args.parameters,
+                        weights != nullptr,
+                        args.pre_activations,
+                        0,
+                        args.static_activation_scale};
+      if ((weights != nullptr || args.pre_activations != nullptr) && first == FirstProduct::kSorted)
+        up.gemm.ids = {order.sorted_ids, slots_};
     } else {
       gate = {Take<Intermediate>(slots_ * Pitch(inputs)),
               static_cast<const Element*>(args.w13.bias),
@@ -72,7 +83,10 @@ class MoePlan {
               Pitch(inputs),
               InputPitch(width),
               args.activation,
-              args.parameters};
+              args.parameters,
+              args.interleaved,
+              args.static_activation_scale,
+              static_cast<Intermediate*>(args.pre_activations)};
     }
     up.gemm.e_ptr = fuses_gate ? static_cast<void*>(activated) : gate.from;
     up.gemm.stride_E = fuses_gate ? InputPitch(width) : Pitch(inputs);
@@ -82,9 +96,6 @@ class MoePlan {
     unquantized = Take<float>(kScaled ? Min(slots_, kFewSlots) * Pitch(width) : 0);
     reordered = Take<Stored>(slots_ * Max(args.w13.order_length, args.w2.order_length));
   }
-
-  // The products' own workspace starts after this many bytes.
-  std::size_t bytes() const { return bytes_; }
 
   // Returns a product as it runs, which is after ReorderA if its weights were sorted.
   StackedGemmHostArgs Reordered(StackedGemmHostArgs product, const ExpertWeights& weights) const {
@@ -96,7 +107,7 @@ class MoePlan {
   }
 
   ExpertOrder order;
-  QuantizeArgs<Element, Input> tokens;  // none of them if the first product reads x itself
+  TokenCopy<Element, Input> tokens;  // none of them if the first product reads x itself
   StackedGemmHostArgs up;
   StackedGemmHostArgs down;
   GateArgs<Intermediate, Element, GateOutput> gate{};
@@ -105,23 +116,18 @@ class MoePlan {
   RescaleArgs rescale{};
 
  private:
-  static std::int64_t Pitch(std::int64_t columns) { return RoundUp(columns, kChunkBytes); }
   static std::int64_t InputPitch(std::int64_t columns) { return Pitch(StoredLength(kDataTypeOf<Stored>, columns)); }
 
   // A product that gathers takes its rows from x if they are whole chunks within a buffer's reach, and else
   // from one copy of each token. Any other product needs a copy for each slot.
   void PlanTokens(const FusedMoeArgs& args, bool gathers) {
     Group& gemm = up.gemm;
-    tokens = {static_cast<const Element*>(args.x),
-              static_cast<Stored*>(const_cast<void*>(gemm.a_ptr)),
-              static_cast<Scale*>(const_cast<void*>(gemm.aq_ptr)),
-              slots_ != 0 ? args.routing.tokens : 0,
-              args.hidden,
-              args.stride_x,
-              gemm.stride_A,
-              gemm.stride_AQ,
-              gathers ? nullptr : order.rows,
-              gathers ? 1 : args.routing.top_k};
+    tokens = {{static_cast<const Element*>(args.x), static_cast<Stored*>(const_cast<void*>(gemm.a_ptr)),
+               static_cast<Scale*>(const_cast<void*>(gemm.aq_ptr)), slots_ != 0 ? args.routing.tokens : 0, args.hidden,
+               args.stride_x, gemm.stride_A, gemm.stride_AQ, gathers ? nullptr : order.rows,
+               gathers ? 1 : args.routing.top_k, args.static_x_scale},
+              args.x_scales,
+              args.counts != nullptr ? static_cast<const std::int32_t*>(args.routing.topk_ids) : nullptr};
     if (!gathers) return;
     gemm.ids = {order.sorted_ids, slots_, args.routing.top_k};
     const auto pitch = static_cast<std::uint64_t>(args.stride_x) * sizeof(Element);
@@ -131,12 +137,6 @@ class MoePlan {
     gemm.a_ptr = args.x;
     gemm.stride_A = args.stride_x;
     tokens.tokens = 0;
-  }
-
-  template <class Value>
-  Value* Take(std::int64_t count) {
-    const std::size_t offset = std::exchange(bytes_, bytes_ + RoundUp(count * sizeof(Value), kAlignment));
-    return reinterpret_cast<Value*>(base_ + offset);  // NOLINT(performance-no-int-to-ptr): it may only be sized
   }
 
   StackedGemmHostArgs Product(const FusedMoeArgs& args, const ExpertWeights& weights, const void* a, std::int64_t n,
@@ -155,16 +155,15 @@ class MoePlan {
                                                        .stride_BQ = weights.scale_stride,
                                                        .layout_BQ = weights.scale_layout,
                                                        .bz_ptr = weights.zero_points,
-                                                       .block_BQ = weights.block},
+                                                       .block_BQ = weights.block,
+                                                       .bg_ptr = weights.factors},
                               args.routing.experts, order.offsets};
     stack.group_stride_B = weights.expert_stride;
     stack.group_stride_BQ = weights.expert_scale_stride;
     return stack;
   }
 
-  std::uintptr_t base_;
   std::int64_t slots_;
-  std::size_t bytes_ = 0;
 };
 
 }  // namespace quilt::detail

@@ -9,7 +9,7 @@ namespace quilt::detail {
 // The sort takes the longest, so the first workgroups do that, and the tokens are dealt from the last.
 template <class T, class From, class To>
 QUILT_GLOBAL(kRowThreads)
-void PrologueKernel(const Routing routing, const ExpertOrder order, int sorters, const QuantizeArgs<From, To> tokens,
+void PrologueKernel(const Routing routing, const ExpertOrder order, int sorters, const TokenCopy<From, To> tokens,
                     Chunk* counters) {
   if constexpr (T::kCompiling) {
     T::ReleaseSuccessor();
@@ -24,7 +24,7 @@ void PrologueKernel(const Routing routing, const ExpertOrder order, int sorters,
 
 // The caller has checked the arguments.
 template <class T, class From, class To>
-Status Prologue(const Routing& routing, const ExpertOrder& order, const QuantizeArgs<From, To>& tokens, void* counters,
+Status Prologue(const Routing& routing, const ExpertOrder& order, const TokenCopy<From, To>& tokens, void* counters,
                 const SmallLaunch<T>& launch) {
   int sorters = 0;
   QUILT_TRY(SlotSorter<T>::CountWorkgroups(routing, launch.max_workgroups, sorters));

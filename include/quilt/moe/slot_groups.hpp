@@ -15,6 +15,7 @@ struct SlotStack {
   unsigned slots_per_row;
   int a_bytes;  // of an element
   int e_bytes;
+  int pre_bytes;
 };
 
 template <class T, class Maps>
@@ -32,6 +33,9 @@ class SlotGroups {
     view.e_ptr = static_cast<std::byte*>(view.e_ptr) + slot_ * view.stride_E * slots_.e_bytes;
     view.ids.ptr = nullptr;
     if (view.fusion.weights_ptr != nullptr) view.fusion.weights_ptr += slot_;
+    if (view.fusion.pre_ptr != nullptr)
+      view.fusion.pre_ptr =
+          static_cast<std::byte*>(view.fusion.pre_ptr) + slot_ * view.fusion.stride_pre * slots_.pre_bytes;
     return view;
   }
   QUILT_DEVICE static Counters* counters() { return nullptr; }

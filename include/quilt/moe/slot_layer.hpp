@@ -13,14 +13,14 @@ namespace quilt::detail {
 template <class T, class A, class Weight, QuantType kQuant, class From, class Element, class Stored, bool kGated,
           bool kDeep>
 struct SlotProduct {
-  static constexpr DataType kBType = kDataTypeOf<Unshuffled<Weight>>;
+  static constexpr DataType kBType = kDataTypeOf<Bare<Weight>>;
   static constexpr int kStep = SizeOf(kBType) == 2 ? 64 : 128;
   static constexpr int kColumns = T::kFamily == Family::kHopper || T::kFamily == Family::kCdna ? 32 : 16;  // a wave's
   static constexpr int kResident = T::kFamily != Family::kHopper ? 0 : BitsOf(kBType) == 8 ? 3 : 4;
   static constexpr TileShape kShape =
       kDeep ? TileShape{{16, kColumns, 4 * kStep}, {1, 1, 4}, TransposeC::kYes, kResident}
             : TileShape{{16, 4 * kColumns, kStep}, {1, 4, 1}, TransposeC::kYes, kResident};
-  using Problem = GemmProblem<T, A, Unshuffled<Weight>, LayerIntermediate<Element>, kShape,
+  using Problem = GemmProblem<T, A, Bare<Weight>, LayerIntermediate<Element>, kShape,
                               GemmOptions{.split_k = false, .preshuffled_b = kIsPreshuffled<Weight>, .gated = kGated}>;
   using Pipeline = GemvPipeline<Problem, From>;
   using Epilogue = std::conditional_t<kGated, FusedEpilogue<Problem, Stored, PassThrough, GroupActivation, Element>,
@@ -35,7 +35,8 @@ struct SlotProduct {
             static_cast<unsigned>(CeilDiv(product.gemm.N, Problem::kTileN)),
             static_cast<unsigned>(kGated ? routing.top_k : 1),
             sizeof(From),
-            SizeOf(Epilogue::kStoredType)};
+            SizeOf(Epilogue::kStoredType),
+            SizeOf(Problem::kCType)};
   }
   static Status Start(const Slots& slots, typename T::Stream stream) {
     const auto workgroups = static_cast<int>(slots.routing.Slots() * slots.tiles);
@@ -60,10 +61,10 @@ class SlotLayer {
  public:
   // Blocks of scales must be whole steps, unless the decoder applies them.
   static constexpr bool kExists = [] {
-    if constexpr (IsFourBit(kDataTypeOf<A>) || (kQuantizes && kQuant.a.k != kQuantizedBlock)) {
+    if constexpr (IsFourBit(kDataTypeOf<A>) || (kQuantizes && kQuant.a.k != kQuantizedBlock) || kIsTransposed<Weight>) {
       return false;
     } else {
-      using Layout = DirectLayout<Scaling<typename Product<false, false>::Problem, kQuant, true>>;
+      using Layout = DirectLayout<Scaling<typename Product<false, false>::Problem, kQuant, WayOfB::kByLane>>;
       return Layout::kBlock == Layout::kStep;
     }
   }();

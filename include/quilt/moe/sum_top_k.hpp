@@ -17,6 +17,7 @@ struct SumTopKArgs {
   const std::int32_t* rows = nullptr;  // ExpertOrder::rows, if `from` is in that order
   const Element* bias = nullptr;       // a packed row for each expert, which is added before the weight
   const float* scales = nullptr;       // one for each row of `from`, which multiplies it before the bias
+  bool keep_unrouted = false;          // a token whose slots are all skipped keeps its row of `to`
 };
 
 namespace detail {
@@ -35,6 +36,7 @@ void SumKernel(const Routing routing, const SumTopKArgs<Element, From> args) {
           const auto at = [&](int run) QUILT_LAMBDA { return column + run * kQuantizedBlock; };
           const auto count = [&](int run) QUILT_LAMBDA { return static_cast<int>(args.columns) - at(run); };
           Array<Floats, kRuns> totals{};
+          bool stores = !args.keep_unrouted;
           QUILT_NO_UNROLL
           for (int choice = 0; choice < top_k; choice += kAtOnce) {
             const auto slot = [&](int i) QUILT_LAMBDA { return token * top_k + Min(choice + i, top_k - 1); };
@@ -72,6 +74,7 @@ void SumKernel(const Routing routing, const SumTopKArgs<Element, From> args) {
               const int i = index / kRuns;
               const int run = index % kRuns;
               if (!counts(i)) continue;
+              stores = true;
               const Floats values = Source::Widen(loaded[i][run]);
               Floats bias{};
               if (args.bias != nullptr)
@@ -82,7 +85,7 @@ void SumKernel(const Routing routing, const SumTopKArgs<Element, From> args) {
           }
           QUILT_UNROLL
           for (int run = 0; run < kRuns; ++run)
-            Run::Store(args.to + token * args.stride_to + at(run), count(run), Run::Round(totals[run]));
+            Run::Store(args.to + token * args.stride_to + at(run), stores ? count(run) : 0, Run::Round(totals[run]));
         });
   }
 }

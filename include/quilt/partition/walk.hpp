@@ -102,7 +102,7 @@ class Walk {
   }
 
   QUILT_DEVICE static Work Locate(const GroupSpan& span, int id) {
-    Work work{.group = span.group, .depth = span.depth, .slices = Slices(span), .tile = id};
+    Work work{.group = span.group, .k = span.first_k, .depth = span.depth, .slices = Slices(span), .tile = id};
     if (work.slices > 1) {
       work.slice = (id - span.first_id) / Tiles(span);
       work.tile = id - work.slice * Tiles(span);

@@ -20,7 +20,7 @@ struct GemvPipeline {
   static constexpr bool kValid = true;
   static constexpr int kThreads = Problem::kWaves * T::kWaveSize;
   static constexpr int kWaveGroups = 1;
-  static constexpr bool kLoadsByLane = true;
+  static constexpr WayOfB kWayOfB = WayOfB::kByLane;
 
   static Status Accepts(const Group& group, const Footprints& operands, const GroupStrides& strides) {
     if (group.K % 32 != 0 || group.skip_K != 0) return Unsupported("K is not whole runs of 32");

@@ -22,12 +22,13 @@ struct PipelineBase {
   static constexpr bool kRefills = false;      // Run calls source.Refill() for every step but the first
   static constexpr int kThreads = Problem::kWaves * T::kWaveSize;
   static constexpr int kWaveGroups = 1;
+  static constexpr detail::WayOfB kWayOfB = detail::WayOfB::kWidenedForLds;
 
   template <class Numerics, class Self = Pipeline>
   using SourceFor = detail::StepSource<Numerics, Self::kStreams, Self::kMayGoDirect, Self::kRefills>;
   template <class Numerics, class Epilogue, class Self = Pipeline>
-  using Waves =
-      detail::WholeWorkgroup<Numerics, Epilogue, detail::Array<typename SourceFor<Numerics>::Lds, Self::kLdsBuffers>>;
+  using Waves = detail::WholeWorkgroup<Numerics, Epilogue,
+                                       detail::Array<typename SourceFor<Numerics, Self>::Lds, Self::kLdsBuffers>>;
 
   template <class Numerics, class Epilogue>
   class Roles : public Waves<Numerics, Epilogue> {

@@ -28,7 +28,7 @@ struct Footprint {
   }
 };
 
-enum Operand : std::uint8_t { kA, kB, kE, kAq, kBq, kBz, kEq, kBias, kIds, kWeights, kOperandCount };
+enum Operand : std::uint8_t { kA, kB, kE, kAq, kBq, kBz, kEq, kBias, kIds, kWeights, kBg, kPre, kFixed, kOperandCount };
 using Footprints = std::array<Footprint, kOperandCount>;
 using GroupStrides = Array<std::int64_t, kOperandCount>;
 
@@ -47,7 +47,7 @@ constexpr ScaleBlock BScaleBlock(const GemmFormat& format, const Group& group) {
 }
 
 constexpr bool SharesRows(const StackedGemmHostArgs& stack) {
-  return stack.offsets != nullptr || stack.blocks.groups != nullptr;
+  return (stack.offsets != nullptr && !stack.ragged_k) || stack.blocks.groups != nullptr;
 }
 
 // Returns how many rows a group's ids can name, with `per_row` ids to a row. With 0, it returns the group's own rows.
@@ -114,6 +114,10 @@ QUILT_LAMBDA constexpr Sides SidesOf(const GemmFormat& format, const Group& grou
       return scales(group.bz_ptr != nullptr ? BScaleBlock(format, group) : ScaleBlock{}, group.layout_BQ, group.N);
     case kEq: return {e_m, {ScalesAlongK(format.c_scales, e_n.size), "the number of scales along N"}};
     case kBias: return vector(group.fusion.bias_ptr, n.size);
+    case kBg: return vector(group.bg_ptr, n.size);
+    case kPre:
+      return {{group.fusion.pre_ptr == nullptr ? 0 : NamedRows(group, group.ids.ptr != nullptr ? 1 : 0), "M"}, n};
+    case kFixed: return vector(group.fusion.fixed_EQ, 1);
     case kIds: return vector(group.ids.ptr, group.M);
     default: return vector(group.fusion.weights_ptr, NamedRows(group, group.ids.ptr != nullptr ? 1 : 0));
   }
@@ -136,7 +140,10 @@ inline Footprints FootprintsOf(const GemmFormat& format, const Group& group) {
                            make(kEq, "fusion.eq_ptr", "EQ", fusion.eq_ptr, format.c_scales.type, fusion.stride_EQ),
                            make(kBias, "fusion.bias_ptr", "", fusion.bias_ptr, format.bias),
                            make(kIds, "ids.ptr", "", group.ids.ptr, DataType::kInt32),
-                           make(kWeights, "fusion.weights_ptr", "", fusion.weights_ptr, DataType::kFloat32)};
+                           make(kWeights, "fusion.weights_ptr", "", fusion.weights_ptr, DataType::kFloat32),
+                           make(kBg, "bg_ptr", "", group.bg_ptr, DataType::kFloat32),
+                           make(kPre, "fusion.pre_ptr", "pre", fusion.pre_ptr, format.staged, fusion.stride_pre),
+                           make(kFixed, "fusion.fixed_EQ", "", fusion.fixed_EQ, DataType::kFloat32)};
   if (format.options.sparse_a) footprints[kA].alignment = kChunkBytes;
   if (format.options.preshuffled_b) footprints[kB].alignment = kChunkBytes;
   return footprints;
@@ -154,11 +161,12 @@ inline GroupStrides GroupStridesOf(const GemmFormat& format, const StackedGemmHo
   const RowIds& ids = stack.gemm.ids;
   for (int operand = 0; operand < kOperandCount; ++operand) {
     const Footprint& footprint = footprints[operand];
-    const bool has_rows = operand != kB && operand != kBq && operand != kBz && operand != kBias;
+    const bool has_rows = operand != kB && operand != kBq && operand != kBz && operand != kBias && operand != kBg;
     const bool named = ((operand == kA || operand == kAq) && format.options.gather_a) ||
                        ((operand == kE || operand == kEq) && ids.per_row_E != 0) ||
-                       (operand == kWeights && ids.ptr != nullptr);
-    const bool shared = named || (has_rows && SharesRows(stack));
+                       ((operand == kWeights || operand == kPre) && ids.ptr != nullptr);
+    const bool along_k = operand == kA || operand == kB || operand == kAq || operand == kBq;
+    const bool shared = named || operand == kFixed || (has_rows && SharesRows(stack)) || (along_k && stack.ragged_k);
     if (footprint.Empty() || stack.group_count == 1) continue;
     strides[operand] = GivenGroupStrides(stack)[operand].value_or(shared ? 0 : footprint.lines * footprint.stride);
   }
@@ -176,6 +184,7 @@ QUILT_LAMBDA constexpr Group WithDefaultStrides(const GemmFormat& format, Group 
   fill(group.stride_AQ, kAq);
   fill(group.stride_BQ, kBq);
   fill(group.fusion.stride_EQ, kEq);
+  fill(group.fusion.stride_pre, kPre);
   group.block_BQ = BScaleBlock(format, group);
   return group;
 }

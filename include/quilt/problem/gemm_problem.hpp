@@ -29,6 +29,8 @@ struct GemmOptions {
   bool gated = false;     // B's columns are gates and ups, and a tile takes them in pairs, for FusedEpilogue
   // Without this WarpSpecializedPipeline takes rows of A and B that start on multiples of 8 bytes, and not just of 16.
   bool aligned = true;
+  // A stack's offsets divide K. If K is contiguous in A or B, or scales vary along it, they must be multiples of 128.
+  bool ragged_k = false;
 };
 
 // This says what a kernel computes, as a value. Every kernel has its own in kFormat.
@@ -45,12 +47,14 @@ struct GemmFormat {
   int operation_size = 0;
   bool needs_operation = false;  // it has members with no defaults
   ScaleBlock c_scales{};         // if the epilogue quantizes
+  bool column_factors = false;   // a group may bring bg_ptr
+  DataType staged = c;           // the problem's type for C, if the epilogue stores another
 };
 
 namespace detail {
 
 constexpr bool CanMultiply(DataType a, DataType b) {
-  if (SizeOf(a) == 2) return a == b || IsFloat8(b) || IsFourBit(b);
+  if (SizeOf(a) == 2) return a == b || IsFloat8(b) || b == DataType::kInt8 || IsFourBit(b);
   if (IsFloat8(a)) return a == b || IsFourBit(b);
   if (IsFourBit(a) && IsFloat8(b)) return true;
   return a == b && (a == DataType::kInt8 || a == DataType::kFp4);
@@ -95,7 +99,7 @@ struct GemmProblem {
              T::kLaunchable);
   QUILT_RULE(kTypesMatch,
              "A and B must have one type of 8 or 16 bits, or both be Fp4; or a float may meet a narrower type: "
-             "8-bit floats or four bits in B, or four bits in A with an 8-bit float in B",
+             "8 or 4 bits in B, or four bits in A with an 8-bit float in B",
              detail::CanMultiply(kAType, kBType));
   QUILT_RULE(kRightFlavour,
              "this target has the other flavour of FP8 (gfx942 has FNUZ, the others OCP); use quilt::Fp8<T>",
@@ -131,14 +135,15 @@ struct GemmProblem {
              !kPreshuffled || (kAType == kBType && !kFourBitB && kGemmOptions.b_layout == Layout::kColumnMajor));
   QUILT_RULE(kCanGather, "gather_a needs a row-major A that is not sparse",
              !kGemmOptions.gather_a || (kGemmOptions.a_layout == Layout::kRowMajor && !kSparse));
-  QUILT_RULE(kCanGate, "gated needs the default b_layout",
-             !kGemmOptions.gated || kGemmOptions.b_layout == Layout::kColumnMajor);
+  QUILT_RULE(kCanBeRagged, "ragged_k needs pad_k, no split_k, and operands that are neither packed, gathered nor gated",
+             !kGemmOptions.ragged_k || (kGemmOptions.pad_k && !kGemmOptions.split_k && !kSparse && !kPreshuffled &&
+                                        !kFourBitA && !kFourBitB && !kGemmOptions.gather_a && !kGemmOptions.gated));
 
  public:
   static constexpr bool kValid = kBuildable && kTypesMatch && kRightFlavour && kWideOutput && kWaveGrid &&
                                  kWholeFragments && kWholeHeights && kPowerOfTwoStep && kWholeShares &&
                                  kEnoughThreads && kPairsAlongK && kCanBeSparse && kCanBePreshuffled && kCanGather &&
-                                 kCanGate;
+                                 kCanBeRagged;
 };
 
 }  // namespace quilt

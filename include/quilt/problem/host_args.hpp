@@ -76,6 +76,11 @@ struct Fusion {
   std::int64_t stride_EQ = 0;
   ActivationParameters parameters{};
   bool weigh_first = false;  // the weight comes before the bias, as if it were on the row of A
+  // A gated kernel first keeps its product here, for a backward pass. It has the problem's type for C, and N columns in
+  // the order of B's, for each id or with no ids for each row.
+  void* pre_ptr = nullptr;
+  std::int64_t stride_pre = 0;
+  const float* fixed_EQ = nullptr;  // one float32 scale for all of E, in place of each block's own; values saturate
 };
 
 // A group is E = A B, in device memory. Strides count elements (bytes for four-bit types); 0 asks for the packed one.
@@ -112,6 +117,8 @@ struct QuantGroupedGemmHostArgs {
   RowIds ids{};
   Fusion fusion{};
   OperationState operation{};
+  const float* bg_ptr =
+      nullptr;  // for Nvfp4Weights: a further factor for each column, packed for each group of a stack
 };
 
 // Rows come in blocks, each of which belongs to one group and may end in padding. A block of no valid group is skipped.
@@ -143,6 +150,9 @@ struct StackedGemmHostArgs {
   std::optional<std::int64_t> group_stride_BQ{};
   RowBlocks blocks{};
   bool clear_unused_rows = false;  // with offsets: the rows after the last group are written as zeros
+  // The offsets divide gemm.K instead, for a kernel with ragged_k. Each group has its own stretch of A and of B, and
+  // its own E of gemm.M rows, as in the gradient of experts' weights.
+  bool ragged_k = false;
 };
 
 // This is one GEMM with no scales, or `batch_count` of equal size. It goes wherever StackedGemmHostArgs does.

@@ -9,16 +9,24 @@ namespace quilt {
 template <class Weight>
 struct Preshuffled {};
 
+// They take this for a B that is stored with N contiguous, as [experts, K, N].
+template <class Weight>
+struct Transposed {};
+
 namespace detail {
 
 template <class Weight>
-struct Unshuffle : std::type_identity<Weight> {};
+struct Unwrap : std::type_identity<Weight> {};
 template <class Weight>
-struct Unshuffle<Preshuffled<Weight>> : std::type_identity<Weight> {};
+struct Unwrap<Preshuffled<Weight>> : std::type_identity<Weight> {};
 template <class Weight>
-using Unshuffled = typename Unshuffle<Weight>::type;
+struct Unwrap<Transposed<Weight>> : std::type_identity<Weight> {};
 template <class Weight>
-inline constexpr bool kIsPreshuffled = !std::is_same_v<Weight, Unshuffled<Weight>>;
+using Bare = typename Unwrap<Weight>::type;
+template <class Weight>
+inline constexpr bool kIsPreshuffled = std::is_same_v<Weight, Preshuffled<Bare<Weight>>>;
+template <class Weight>
+inline constexpr bool kIsTransposed = std::is_same_v<Weight, Transposed<Bare<Weight>>>;
 
 // A preshuffled B has panels of 16 columns. A panel holds the first 16 bytes of each of its columns, then the next 16
 // of each, and so on, so a wave's fragment is one contiguous read. Zeros pad N to 16 columns and K to 16 bytes.

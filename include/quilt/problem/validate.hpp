@@ -158,7 +158,14 @@ inline Status CheckFusion(const GemmFormat& format, const Group& group) {
         std::tuple("fusion.parameters", fusion.parameters != ActivationParameters{}, options.gated, "a gated kernel"),
         std::tuple("fusion.weigh_first", fusion.weigh_first, fusion.weights_ptr != nullptr, "fusion.weights_ptr"),
         std::tuple("fusion.interleaved", fusion.interleaved, options.gated, "a gated kernel"),
-        std::tuple("fusion.skip_N", fusion.skip_N != 0, options.gated, "a gated kernel"),
+        std::tuple("fusion.skip_N", fusion.skip_N != 0, options.gated && options.b_layout == Layout::kColumnMajor,
+                   "a gated kernel, with the default b_layout"),
+        std::tuple("fusion.pre_ptr", fusion.pre_ptr != nullptr, options.gated && fusion.skip_N == 0,
+                   "a gated kernel, and no skip_N"),
+        std::tuple("fusion.fixed_EQ", fusion.fixed_EQ != nullptr,
+                   format.c_scales.Exists() && format.c_scales.type == DataType::kFloat32,
+                   "a FusedEpilogue that stores float32 scales"),
+        std::tuple("bg_ptr", group.bg_ptr != nullptr, format.column_factors, "Nvfp4Weights"),
         std::tuple("skip_K", group.skip_K != 0, plain_b, "a B of 8 or 16 bits, in the default layout")}) {
     if (given && !possible) return Unsupported(field, " needs ", need);
   }
@@ -191,6 +198,10 @@ inline Status CheckOperands(const GemmFormat& format, const Group& group, std::i
 
 inline Status CheckOperands(const GemmFormat& format, const StackedGemmHostArgs& stack) {
   if (stack.group_count == 0 || stack.gemm.M == 0 || stack.gemm.N == 0) return {};
+  if (stack.ragged_k != format.options.ragged_k)
+    return Unsupported("ragged_k is on in the ", stack.ragged_k ? "stack" : "kernel", " alone");
+  if (stack.ragged_k && (stack.offsets == nullptr || stack.clear_unused_rows))
+    return Invalid("ragged_k needs offsets, and no clear_unused_rows");
   if (stack.offsets != nullptr && stack.counts != nullptr) return Invalid("offsets and counts are both given");
   if (stack.blocks.groups != nullptr && (stack.offsets != nullptr || stack.counts != nullptr))
     return Invalid("blocks is given beside offsets or counts");

@@ -33,6 +33,7 @@ struct GroupSpan {
   int columns = 0;
   int depth = 0;
   int k_batch = 1;
+  int first_k = 0;  // of A and B, when groups share them along K
 };
 
 // In a layer, a product may start before the kernel ahead of it has ended. This says what that one is still writing.

@@ -50,7 +50,23 @@ class FinalScaling {
       }
       result.ForEach([&](int i, int j) QUILT_LAMBDA { result(i, j) *= scales.by_row[i] * scales.by_column[j]; });
     }
+    if constexpr (Scaling::kPairs) {
+      if (group.bg_ptr == nullptr) return result;
+      const TileLines<Problem, false> columns(group, work);
+      Array<float, Acc::Columns::kCount> factors;
+      QUILT_UNROLL
+      for (int j = 0; j < Acc::Columns::kCount; ++j)
+        factors[j] = T::LoadGlobal(group.bg_ptr + columns.base + columns(acc.columns[j]));
+      result.ForEach([&](int i, int j) QUILT_LAMBDA { result(i, j) *= factors[j]; });
+    }
     return result;
+  }
+
+  // One wave calls this well before the tile's end.
+  QUILT_DEVICE static void PrefetchFactors(const Group& group, const Work& work) {
+    const TileLines<Problem, false> columns(group, work);
+    if (Scaling::kPairs && group.bg_ptr != nullptr)
+      T::Touch(group.bg_ptr + columns.base + columns(T::LaneId() * Problem::kTileN / T::kWaveSize));
   }
 
  private:

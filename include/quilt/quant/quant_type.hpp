@@ -33,6 +33,7 @@ struct QuantType {
   static const QuantType ABQuantGrouped;  // 1 x 128 blocks of A and 128 x 128 blocks of B, as in DeepSeek-V3
   static const QuantType BQuantMx;        // an E8m0 for each 32 x 1 block of B, as in MXFP4 weights
   static const QuantType ABQuantMx;       // the same for both operands
+  static const QuantType BQuantNv;        // an OCP e4m3 for each 16 x 1 block of B, for Nvfp4Weights
   // NOLINTEND(readability-identifier-naming)
 
   friend constexpr bool operator==(const QuantType&, const QuantType&) = default;
@@ -46,6 +47,7 @@ inline constexpr QuantType QuantType::AQuantGrouped{{1, 128}, {}};
 inline constexpr QuantType QuantType::BQuantGrouped{{}, {1, 128}};
 inline constexpr QuantType QuantType::ABQuantGrouped{{1, 128}, {128, 128}};
 inline constexpr QuantType QuantType::BQuantMx{{}, {1, 32, DataType::kE8m0}};
+inline constexpr QuantType QuantType::BQuantNv{{}, {1, 16, DataType::kFp8Ocp}};
 inline constexpr QuantType QuantType::ABQuantMx{{1, 32, DataType::kE8m0}, {1, 32, DataType::kE8m0}};
 
 constexpr std::string_view NameOf(const QuantType& quant) {
@@ -55,6 +57,7 @@ constexpr std::string_view NameOf(const QuantType& quant) {
   if (quant == QuantType::AQuantGrouped) return "aquant";
   if (quant == QuantType::BQuantGrouped) return "bquant";
   if (quant == QuantType::BQuantMx) return "bmx";
+  if (quant == QuantType::BQuantNv) return "bnv";
   if (quant == QuantType::ABQuantMx) return "abmx";
   return quant == QuantType::ABQuantGrouped ? "abquant" : "custom";
 }
@@ -69,14 +72,15 @@ struct Mx {
 
 namespace detail {
 
-// Rows that a kernel quantizes into a plain 8-bit float have a float32 scale for this many elements.
+// Rows that a kernel quantizes into a plain 8-bit float or int8 have a float32 scale for this many elements.
 inline constexpr int kQuantizedBlock = 128;
 
 template <class Stored>
 struct StoredAs {
   using Element = Stored;
   using Scale = float;
-  static constexpr ScaleBlock kScales = IsFloat8(kDataTypeOf<Stored>) ? ScaleBlock{1, kQuantizedBlock} : ScaleBlock{};
+  static constexpr ScaleBlock kScales =
+      BitsOf(kDataTypeOf<Stored>) == 8 ? ScaleBlock{1, kQuantizedBlock} : ScaleBlock{};
 };
 template <class Narrow, int kBlock>
 struct StoredAs<Mx<Narrow, kBlock>> {

@@ -2,9 +2,8 @@
 // accumulator, unless the matrix instruction or the decoder applies it. final_scaling.hpp applies the others.
 #pragma once
 
-#include "quilt/quant/formats/fp8.hpp"
 #include "quilt/quant/formats/int4.hpp"
-#include "quilt/quant/formats/mxfp4.hpp"
+#include "quilt/quant/formats/nvfp4.hpp"
 #include "quilt/quant/scale_view.hpp"
 
 namespace quilt::detail {
@@ -22,13 +21,24 @@ constexpr bool SuitsMxInstruction(const ScaleBlock& block) {
   return requires { WeightFormatOf<Element>::kMxOperand; } && (!block.VariesAlongK() || block.type == DataType::kE8m0);
 }
 
-// B's format reads the scales itself if it has zero points.
+// B's format reads the scales itself if it has zero points, or if they come in pairs.
 template <class Problem, ScaleBlock kBlock, class Format = WeightFormatOf<typename Problem::BDataType>>
 struct BScalesOf : std::type_identity<ScaleView<Problem, kBlock, kBq>> {};
 template <class Problem, ScaleBlock kBlock, class Format>
   requires(Format::HasZeroPoints(Problem::kAType, kBlock))
 struct BScalesOf<Problem, kBlock, Format>
     : std::type_identity<typename Format::template ScaleView<Problem, SizeOf(kBlock.type)>> {};
+
+template <class Problem, ScaleBlock kBlock, class Format>
+  requires requires { typename Format::template PairedScaleView<Problem>; }
+struct BScalesOf<Problem, kBlock, Format> : std::type_identity<typename Format::template PairedScaleView<Problem>> {};
+
+// A pipeline's way with B decides where its scales can apply.
+enum class WayOfB : std::uint8_t {
+  kWidenedForLds,       // an 8-bit B is widened on its way to LDS
+  kWidenedInRegisters,  // it lies in LDS as it is stored
+  kByLane,              // each lane loads its own part, with its scales, and there is no table of them
+};
 
 // Reads a lane's scales along one axis of its accumulator, from a line of them in LDS.
 template <class T, class Axis, class Values>
@@ -42,14 +52,17 @@ QUILT_DEVICE void FetchAlong(const Axis& axis, const float* line, Values& values
   }
 }
 
-// To a pipeline this is an opaque parameter, `Numerics`, of the tile layer's classes. With kByLane each lane loads its
-// own scales, and there is no table.
-template <class GemmProblem, QuantType kQuant, bool kByLane = false>
+// To a pipeline this is an opaque parameter, `Numerics`, of the tile layer's classes.
+template <class GemmProblem, QuantType kQuant, WayOfB kWay = WayOfB::kWidenedForLds>
 struct Scaling {
   using Problem = GemmProblem;
   using T = typename Problem::Target;
   using AScales = ScaleView<Problem, kQuant.a, kAq>;
   using BScales = typename BScalesOf<Problem, kQuant.b>::type;
+  using BFormat = WeightFormatOf<typename Problem::BDataType>;
+  static constexpr bool kByLane = kWay == WayOfB::kByLane;
+  static constexpr bool kPairs = requires { typename BFormat::template PairedScaleView<Problem>; };
+
   // Every step needs the zero points, so their scales travel with them even if they cover all of K.
   static constexpr bool kZeroPoints = requires { &BScales::Addends; };
   static constexpr ScaleBlock kBScales = kQuant.b;
@@ -76,7 +89,7 @@ struct Scaling {
   static constexpr int kDepth = kInInstruction && T::kScalesByBlock
                                     ? 32
                                     : Min(kWaveDepth, Min(kABlocks ? kQuant.a.k : ScaleBlock::kWhole,
-                                                          kBBlocks ? kQuant.b.k : ScaleBlock::kWhole));
+                                                          kBBlocks ? Max(kQuant.b.k, 32) : ScaleBlock::kWhole));
   static constexpr int kSliceUnit =
       Max(Problem::kTileK, Max(kABlocks ? kQuant.a.k : 1, kQuant.b.VariesAlongK() ? kQuant.b.k : 1));
 
@@ -84,9 +97,11 @@ struct Scaling {
   // Scaling a block's weights costs less than scaling its products if a wave has many rows, and nothing on gfx950 or
   // with a multiply-add for bf16.
   static constexpr bool kInDecoder =
-      kMxColumns && Problem::kAType == DataType::kBf16 &&
-      (T::kWidensFp4 || T::kHasBf16Fma || kByLane || Problem::kTileM / Problem::kWavesM >= 64) &&
-      requires { typename WeightFormatOf<typename Problem::BDataType>::template ScalingDecoder<T>; };
+      kPairs || (kMxColumns && Problem::kAType == DataType::kBf16 &&
+                 (IsFloat8(Problem::kBType)
+                      ? kWay != WayOfB::kWidenedForLds
+                      : (T::kWidensFp4 || T::kHasBf16Fma || kByLane || Problem::kTileM / Problem::kWavesM >= 64) &&
+                            requires { typename BFormat::template ScalingDecoder<T, DataType::kBf16>; }));
   static constexpr bool kHasAddends = kZeroPoints || kInDecoder;
   static constexpr bool kPromotes = kBlocks && !kInInstruction && !kInDecoder;
   // A wave holds fragments for kPartDepth of K at once, so no instruction may span more. Decoded weights take four
@@ -104,7 +119,9 @@ struct Scaling {
   QUILT_RULE(kKnownBlocks,
              "scale blocks span 32, 64, 128 or all of K, 1 row of A, and 1 or 128 columns of B; "
              "scales are floats of 8, 16 or 32 bits, or E8m0",
-             IsSupportedScale(kQuant.a, kAq) && IsSupportedScale(kQuant.b, kBq));
+             IsSupportedScale(kQuant.a, kAq) && (kPairs || IsSupportedScale(kQuant.b, kBq)));
+  QUILT_RULE(kPairsFit, "Nvfp4Weights need their own kScales, and a 16-bit A whose scales do not vary along K",
+             !kPairs || (kQuant.b == QuantType::BQuantNv.b && SizeOf(Problem::kAType) == 2 && !kABlocks));
   QUILT_RULE(kWholeBlocks,
              "with scales for 128 columns of B, neither a block nor a wave's share may straddle them; "
              "give each wave 16, 32, 64 or 128 columns, and if gated at most half of the block's",
@@ -115,7 +132,7 @@ struct Scaling {
   QUILT_RULE(kFloatOutput, "scaled results are not integers; use a floating-point C",
              Problem::kCType != DataType::kInt32 || !(kQuant.a.Exists() || kQuant.b.Exists()));
 
-  static constexpr bool kValid = kKnownBlocks && kWholeBlocks && kFloatOutput;
+  static constexpr bool kValid = kKnownBlocks && kPairsFit && kWholeBlocks && kFloatOutput;
 
   // A Table holds the scales of kCount consecutive blocks in LDS. The padding spreads the blocks over the banks.
   template <int kCount, int kMultiple>

@@ -66,7 +66,7 @@ template <class T, class Format, DataType kTo>
   requires(SizeOf(kTo) == 2) && requires { typename Format::template Decoder<T, kTo>; }
 struct DecoderOf<T, Format, kTo, false> : Format::template Decoder<T, kTo> {};
 template <class T, class Format, DataType kTo>
-struct DecoderOf<T, Format, kTo, true> : Format::template ScalingDecoder<T> {};
+struct DecoderOf<T, Format, kTo, true> : Format::template ScalingDecoder<T, kTo> {};
 
 // This widens four-bit weights into fragments. Values stay exact: only with kScales do their scales multiply them.
 template <class T, class Element, DataType kTo, bool kScales,
@@ -76,6 +76,12 @@ struct FourBitDecoder : Base {
   static constexpr int Divisor() {
     if constexpr (requires { Base::kDivisor; }) return Base::kDivisor;
     return 1;
+  }
+
+  // Returns the addends for element `k`. Those of blocks of 16 come in pairs.
+  QUILT_DEVICE static std::uint32_t AddendsAt(std::uint32_t addends, unsigned k) {
+    if constexpr (kScales && WeightFormatOf<Element>::kScales.k == 16) return addends << (~k & 16);
+    return addends;
   }
 
   // Decodes a whole run, whose one column has one zero point.
@@ -114,7 +120,7 @@ struct FourBitDecoder : Base {
       const int first = (2 * deep + source.run) * kRunWords;
       if constexpr (requires { &Base::Pairs; }) {
         const std::uint32_t nibbles = T::PickBytes(chunk[2 * deep], chunk[2 * deep + 1], lane % 4 * 0x11 + 0x40);
-        fragment[word] = this->Pairs(nibbles, addends[source.row / 8])[source.run];
+        fragment[word] = this->Pairs(nibbles, AddendsAt(addends[source.row / 8], 16 * deep))[source.run];
       } else {
         fragment[word] = Base::Word(chunk[first], chunk[first + kRunWords - 1], lane % 4, addends[source.row / 8]);
       }

@@ -86,7 +86,7 @@ class DirectCopy {
 
   QUILT_DEVICE Columns Ready(const Staged& staged) const {
     Columns columns{staged.runs, {}, {}};
-    if constexpr (IsFourBit(Problem::kBType)) {
+    if constexpr (IsFourBit(Problem::kBType) || Scaling::kInDecoder) {
       QUILT_UNROLL
       for (int i = 0; i < Layout::kRuns * kLines; ++i)
         columns.addends[i / kLines][i % kLines] = Addends(staged, i / kLines, i % kLines);

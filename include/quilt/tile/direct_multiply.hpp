@@ -58,9 +58,13 @@ class DirectMultiply {
     if constexpr (IsFourBit(Problem::kBType)) {
       Array<Packed<8 * SizeOf(Problem::kWideType)>, Layout::kUnit / 8> eights;
       QUILT_UNROLL
-      for (unsigned i = 0; i < eights.size(); ++i)
-        eights[i] = decoder_.Eight(stored[i], b.addends[unit / kInRun][line]);
+      for (unsigned i = 0; i < eights.size(); ++i) {
+        const unsigned k = unit % kInRun * Layout::kUnit + 8 * i;
+        eights[i] = decoder_.Eight(stored[i], Layout::Decoder::AddendsAt(b.addends[unit / kInRun][line], k));
+      }
       return Decode<T, Problem::kWideType, Layout::kType>(std::bit_cast<Packed<sizeof(eights)>>(eights));
+    } else if constexpr (Scaling::kInDecoder) {
+      return TimesPower<T>(Decode<T, Problem::kBType, Layout::kType>(stored), b.addends[unit / kInRun][line]);
     } else {
       return Decode<T, Problem::kBType, Layout::kType>(stored);
     }

@@ -92,7 +92,10 @@ class FourBitReader {
     } else {
       Array<Packed<Wave::kRunBytes>, kRuns> runs;
       QUILT_UNROLL
-      for (int i = 0; i < kRuns; ++i) runs[i] = Decoder::Run(load(deep * kRuns + i, 0), addends[0]);
+      for (int i = 0; i < kRuns; ++i) {
+        const int byte = Wave::Byte(deep, Atom::Source(Axis::kSlot, lane_).run, i * Wave::kRunBytes);
+        runs[i] = Decoder::Run(load(deep * kRuns + i, 0), Decoder::AddendsAt(addends[0], byte / 2));
+      }
       return std::bit_cast<typename Wave::Fragment>(runs);
     }
   }

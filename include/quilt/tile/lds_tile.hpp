@@ -1,7 +1,7 @@
 // These are the layouts of one operand's tile in LDS.
 #pragma once
 
-#include "quilt/quant/formats/fp8.hpp"
+#include "quilt/quant/widen.hpp"
 
 namespace quilt::detail {
 

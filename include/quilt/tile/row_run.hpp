@@ -95,9 +95,16 @@ struct RowRun {
   }
 
   QUILT_DEVICE static std::uint32_t TwoBytes(float low, float high) {
-    if constexpr (T::kHasFp8 && IsFnuz(kDataTypeOf<Element>) == T::kFnuz)
+    QUILT_ORDERED_MATH
+    if constexpr (std::is_same_v<Element, std::int8_t>) {
+      constexpr float kRounder = 0x1.8p23F;  // a sum with this has the nearest integer in its low bits
+      return T::template PermuteBytes<0, 4, 0, 4>(std::bit_cast<std::uint32_t>(low + kRounder),
+                                                  std::bit_cast<std::uint32_t>(high + kRounder));
+    } else if constexpr (T::kHasFp8 && IsFnuz(kDataTypeOf<Element>) == T::kFnuz) {
       return T::template NarrowToBytes<Element>(low, high);
-    return Element(low).bits | std::uint32_t{Element(high).bits} << 8;
+    } else {
+      return Element(low).bits | std::uint32_t{Element(high).bits} << 8;
+    }
   }
 };
 

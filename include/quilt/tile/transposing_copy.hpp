@@ -16,6 +16,7 @@ class TransposingCopy {
   using T = typename Problem::Target;
   using Global = GlobalTile<Problem, kOperand>;
   static constexpr bool kAsItIs = T::kReadsTransposed;
+  static constexpr bool kGated = kMapsLines<Problem, kOperand == kA>;
   static constexpr int kSpan = Global::kChunkElements;
   static constexpr unsigned kPatchesAcross = Global::kRows / kSpan;
   static constexpr unsigned kChunksEach = kPatchesAcross * Problem::kTileK / Wave::kThreads;
@@ -36,7 +37,7 @@ class TransposingCopy {
       : global_(group, work), thread_(wave.thread) {}
 
   QUILT_DEVICE bool CanStream() const {
-    return IsAligned<T, kChunkBytes>(Corner(), global_.stride_bytes) && Rows() % kSpan == 0;
+    return IsAligned<T, kChunkBytes>(Corner(), global_.stride_bytes) && global_.rows.ComeInRunsOf(kSpan);
   }
 
   QUILT_DEVICE Staged Load(const Step& step) const {
@@ -45,7 +46,8 @@ class TransposingCopy {
     for (int i = 0; i < kLoads; ++i) {
       const int k = K(i / kDepth) + i % kDepth;
       if (step.depth != Problem::kTileK && k >= step.depth) continue;
-      patches[i / kDepth][i % kDepth] = T::LoadGlobal(reinterpret_cast<const Chunk*>(Address(i / kDepth, step.k + k)));
+      patches[i / kDepth][i % kDepth] =
+          T::LoadGlobal(reinterpret_cast<const Chunk*>(Address(SourceRow(i / kDepth, kSpan), step.k + k)));
     }
     return patches;
   }
@@ -62,7 +64,8 @@ class TransposingCopy {
       QUILT_UNROLL
       for (int i = 0; i < kDepth; ++i) {
         const int k = first_k + K(pass) + i;
-        patch[i] = Global::LoadCarefully(Address(pass, k), k < global_.end_k ? Rows() - SourceRow(pass) : 0);
+        const int row = SourceRow(pass, 1);
+        patch[i] = Global::LoadCarefully(Address(row, k), k < global_.end_k ? Rows() - row : 0);
       }
       Put(pass, patch, tile);
     }
@@ -82,15 +85,17 @@ class TransposingCopy {
     }
   }
 
-  // Chunks past the tile's last row repeat the last; their results are never stored.
-  QUILT_DEVICE int SourceRow(int pass) const { return Min(Row(pass), (Rows() - 1) / kSpan * kSpan); }
-  QUILT_DEVICE const std::byte* Address(int pass, int k) const {
-    return Corner() + k * global_.stride_bytes + SourceRow(pass) * Global::kSize;
+  // A `run` that is past the tile's last row repeats the last; its results are never stored.
+  QUILT_DEVICE int SourceRow(int pass, int run) const {
+    return Global::kPadded || kGated ? global_.rows(Row(pass), run) : Min(Row(pass), Global::kRows - run);
+  }
+  QUILT_DEVICE const std::byte* Address(int row, int k) const {
+    return Corner() + k * global_.stride_bytes + row * Global::kSize;
   }
   QUILT_DEVICE const std::byte* Corner() const {
     return global_.data + std::int64_t{global_.rows.base} * Global::kSize;
   }
-  QUILT_DEVICE int Rows() const { return Global::kPadded ? global_.rows.span : Global::kRows; }
+  QUILT_DEVICE int Rows() const { return Global::kPadded || kGated ? global_.rows.span : Global::kRows; }
   QUILT_DEVICE int Patch(int pass) const { return thread_ + pass * Wave::kThreads; }
   QUILT_DEVICE int Row(int pass) const {
     return static_cast<int>(kAsItIs ? Patch(pass) % kPatchesAcross : Patch(pass) / kPatchesDeep) * kSpan;

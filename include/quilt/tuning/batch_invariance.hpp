@@ -29,7 +29,9 @@ inline bool HasAlignedRows(const void* data, DataType type, std::uint64_t stride
 // An A whose alignment changed with the batch would change the order too, so it is refused.
 inline Status CheckInvariance(const GemmFormat& format, const Group& group, bool& unaligned_b,
                               std::uint64_t group_stride_a = 0, std::uint64_t group_stride_b = 0) {
-  unaligned_b = unaligned_b || !HasAlignedRows(group.b_ptr, format.b, group.stride_B, group.K) ||
+  unaligned_b = unaligned_b ||
+                !HasAlignedRows(group.b_ptr, format.b, group.stride_B,
+                                format.options.b_layout == Layout::kRowMajor ? group.N : group.K) ||
                 (group_stride_b | group.skip_K) * SizeOf(format.b) % kChunkBytes != 0;
   if (group.M == 0 || (HasAlignedRows(group.a_ptr, format.a, group.stride_A, group.K) &&
                        group_stride_a * SizeOf(format.a) % kChunkBytes == 0))

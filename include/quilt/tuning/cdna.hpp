@@ -23,6 +23,19 @@ constexpr Presets PreshuffledPresets(const GemmFormat& format, bool blocks) {
            {"decode", "mem", {{16, 128, k}, {1, 4, 1}}}}};
 }
 
+// Ragged groups have all their rows, and so need one height. A gated tile has half the rows, and twice the columns.
+template <class T>
+constexpr Presets TransposingPresets(const GemmFormat& format, bool blocks) {
+  const int k = SizeOf(format.a) == 1 && T::kHasFp8 ? 128 : 64;
+  if (format.options.ragged_k)
+    return {{{"prefill", "compv3", {{blocks || format.a != format.b ? 128 : 256, 128, k}, {2, 2, 1}}, false}}};
+  if (format.options.gated)
+    return {{{"prefill", "compv3", WithHeights({64, 256, k}, {2, 4, 1}, 32, 32), false},
+             {"decode", "mem", {{16, 256, k}, {1, 8, 1}}}}};
+  return {{{"prefill", "compv3", WithHeights({192, 128, k}, {2, 2, 1}, 64, 32), false},
+           {"decode", "compv3", WithHeights({32, 128, k}, {1, 4, 1}, 16, 16)}}};
+}
+
 // A lane has 512 registers if its wave is alone on a SIMD. The tiles of 256 rows lack their lower heights,
 // because few groups are so low in a launch that takes them.
 template <class T>
@@ -31,6 +44,7 @@ constexpr Presets PresetsFor(const GemmFormat& format) {
   const bool blocks = format.quant.a.VariesAlongK() || format.quant.b.VariesAlongK();
   if (format.options.preshuffled_b && (T::kHasFp8 || SizeOf(format.a) == 2))
     return PreshuffledPresets<T>(format, blocks);
+  if (HasTransposedOperands(format) || format.options.ragged_k) return TransposingPresets<T>(format, blocks);
   const TileShape side_by_side = WithHeights({128, 128, T::kHasMx ? 128 : 64}, {1, 4, 1}, 32, 32);
   const Preset deep{"decode", "mem", {{16, 64, 256}, {1, 2, 2}}};
   if (T::kHasMx && HasMxOperands(format) && !format.options.gated)

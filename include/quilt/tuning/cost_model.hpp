@@ -24,6 +24,7 @@ struct Workload {
 inline Workload WorkloadOf(const StackedGemmHostArgs& stack, std::int64_t expected_rows) {
   const auto real = [](std::int64_t value) { return static_cast<double>(Max<std::int64_t>(value, 1)); };
   const double groups = real(stack.group_count);
+  if (stack.ragged_k) return {groups, real(stack.gemm.M), real(stack.gemm.N), real(stack.gemm.K) / groups, 1};
   const bool known = stack.counts == nullptr && (!SharesRows(stack) || stack.group_count == 1);
   double rows = real(stack.gemm.M) / (SharesRows(stack) ? groups : 1);
   if (expected_rows > 0) rows = Min(rows, real(expected_rows));
@@ -59,9 +60,9 @@ inline bool TicketsPay(const GemmFormat& format, const Workload& work) {
 // half of the chip can already take most of what memory delivers.
 template <class T>
 bool StreamKPays(const GemmFormat& format, const Workload& work, int compute_units) {
-  if (T::kFamily != Family::kHopper || !IsFourBit(format.b) || work.rows > 40) return true;
+  if (T::kFamily != Family::kHopper || format.a == format.b || work.rows > 40) return true;
   const double rounds = work.Tiles(64, 128) / compute_units;
-  return rounds <= 0.55 && (1 - rounds) * work.depth >= 3000;
+  return rounds <= 0.55 && (1 - rounds) * work.depth * BitsOf(format.b) / 4 >= 3000;
 }
 
 // The cost is in cycles. Tiles go round the compute units, and each step's arithmetic and loads mostly hide each other.

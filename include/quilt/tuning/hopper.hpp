@@ -21,6 +21,31 @@ constexpr Presets HopperFourBitPresets(const GemmFormat& format) {
   return {{prefill, {"decode", "specialized", {{32, 128, 128}, {1, 8, 1}}}, {"general", "compv4", kThin}}};
 }
 
+// WGMMA reads 16-bit operands along either dimension, and others only along K.
+constexpr Presets HopperBackwardPresets(const GemmFormat& format) {
+  const GemmOptions& options = format.options;
+  const int k = 128 / SizeOf(format.a);
+  const Preset general{
+      "general", "compv3", {{32, options.gated ? 256 : 128, k / 2}, {1, options.gated ? 8 : 4, 1}}, !options.gated};
+  if (HasTransposedOperands(format) &&
+      (SizeOf(format.b) != 2 || (options.a_layout == Layout::kColumnMajor && !options.ragged_k)))
+    return {
+        {{"prefill",
+          "compv3",
+          {{options.gated ? 64 : 128, options.gated ? 256 : 128, k}, {options.gated ? 1 : 4, options.gated ? 8 : 2, 1}},
+          false},
+         general}};
+  if (options.gated) {
+    return {{{"prefill", "specialized", {{128, 256, k}, {4, 2, 1}}, false},
+             {"sorted", "specialized", {{128, 256, k}, {4, 2, 1}}, false, true, false},
+             general}};
+  }
+  const TransposeC slots = options.ragged_k ? TransposeC::kNo : TransposeC::kAuto;
+  const Preset batch{"batch", "specialized", {{128, 128, k}, {4, 2, 1}, slots}, false};
+  if (format.quant.b.VariesAlongK()) return {{batch, general}};
+  return {{{"prefill", "specialized", {{256, 128, k}, {4, 2, 1}, slots}, false}, batch, general}};
+}
+
 // A warp-specialised tile is only as high as its rows, so one serves most groups. The general one takes what those
 // refuse; it cannot stream that, so several small workgroups hide each other's waits.
 template <class T>
@@ -30,6 +55,12 @@ constexpr Presets PresetsFor(const GemmFormat& format) {
   const int k = 128 / SizeOf(format.a);
   if (const int n = format.options.gated ? 256 : 128; format.options.preshuffled_b)  // TMA cannot read that
     return {{{"prefill", "compv3", {{64, n, k}, {1, 8, 1}}}, {"decode", "mem", {{16, n, k}, {1, 8, 1}}}}};
+  if (HasTransposedOperands(format) || format.options.ragged_k || format.fused) return HopperBackwardPresets(format);
+  if (format.a != format.b) {  // as for four bits
+    return {{{"prefill", "specialized", {{128, 128, 128}, {2, 4, 1}}, true, true, false},
+             {"decode", "specialized", {{64, 128, 128}, {1, 8, 1}}},
+             {"general", "compv3", {{32, 128, k}, {1, 4, 1}}}}};
+  }
   if (format.options.gated) {
     const bool bytes = SizeOf(format.a) == 1;  // then a tile makes the 128 results that share a scale
     const TileShape low = {{64, bytes ? 256 : 128, k}, {4, 2, 1}};
@@ -40,10 +71,6 @@ constexpr Presets PresetsFor(const GemmFormat& format) {
     if (!bytes) presets[4] = {"decode", "specialized", low, false};
     return presets;
   }
-  if (format.a != format.b)
-    return {{{"prefill", "compv4", {{128, 128, k}, {4, 2, 1}}},
-             {"decode", "mem", {{16, 64, 2 * k}, {1, 4, 1}}},
-             {"general", "compv3", {{128, 128, k}, {4, 2, 1}}}}};
   Presets presets = {{{"prefill", "specialized", {{256, 128, k}, {4, 2, 1}}, false},
                       {"batch", "specialized", {{128, 128, k}, {4, 2, 1}}, false},
                       {"decode", "specialized", {{256, 64, k}, {4, 2, 1}}, false},
@@ -71,6 +98,12 @@ inline std::string_view HopperChoice(const GemmFormat& format, const Workload& w
   if (IsFourBit(format.a) || IsFourBit(format.b))
     return work.rows < (format.b == DataType::kInt4 ? 25 : 17) ? "decode" : "prefill";
   if (format.options.preshuffled_b) return work.rows < 17 ? "decode" : "prefill";
+  if (const GemmOptions& options = format.options; HasTransposedOperands(format) || options.ragged_k || format.fused) {
+    if (HasTransposedOperands(format) && SizeOf(format.b) != 2) return work.rows <= 32 ? "general" : "prefill";
+    if (options.gated) return work.rows >= 192 && work.columns >= 4096 ? "sorted" : "prefill";
+    return rounds_of(128, 128) < 6 || work.Steps(format) <= 2 || format.quant.b.VariesAlongK() ? "batch" : "prefill";
+  }
+  if (format.a != format.b) return work.rows <= 40 ? "decode" : "prefill";
   // One compute unit reads about a fiftieth of what memory can deliver, so a quarter of the chip leaves a third unused.
   if (const bool bytes = SizeOf(format.a) == 1; format.options.gated) {
     // Gathering costs a tenth of the matrix unit's time, which with this many columns is more than a copy takes.

@@ -4,12 +4,12 @@
 #include <iterator>
 #include <sstream>
 
-#include "quilt/tuning/cost_model.hpp"
+#include "quilt/tuning/preset_parts.hpp"
 
 namespace quilt {
 namespace detail {
 
-template <Target T, class A, class B, class C, QuantType kQuant, bool kGated>
+template <Target T, class A, class B, class C, QuantType kQuant, detail::Use kUse>
 class PresetGemm;
 
 }  // namespace detail
@@ -41,7 +41,7 @@ class MeasuredChoices {
   }
 
  private:
-  template <Target T, class A, class B, class C, QuantType kQuant, bool kGated>
+  template <Target T, class A, class B, class C, QuantType kQuant, detail::Use kUse>
   friend class detail::PresetGemm;
 
   // Returns the preset of the nearest measurement with this N and K, if its groups and rows are within a factor of two.
@@ -86,6 +86,7 @@ class MeasuredChoices {
     const char* const plain = SizeOf(format.a) == 2 ? "bf16" : format.quant.a.VariesAlongK() ? "blocks" : "rowcol";
     const char* const kind = format.b == DataType::kInt4 ? "int4" : format.b == DataType::kFp4 ? "mxfp4" : plain;
     return detail::Concat(kind, format.options.preshuffled_b ? "_preshuffled" : "",
+                          format.options.b_layout == Layout::kRowMajor || format.options.ragged_k ? "_transposed" : "",
                           format.options.gated ? "_gated" : "");
   }
 

@@ -34,6 +34,11 @@ constexpr bool HasMxOperands(const GemmFormat& format) {
          (format.quant.a.VariesAlongK() || format.quant.b.VariesAlongK());
 }
 
+// An operand whose M or N is contiguous needs registers or another layout in LDS, so it has presets of its own.
+constexpr bool HasTransposedOperands(const GemmFormat& format) {
+  return format.options.b_layout == Layout::kRowMajor || format.options.a_layout == Layout::kColumnMajor;
+}
+
 constexpr TileShape WithHeights(Extent block, Extent waves, int least, int step) {
   return {.block = block, .waves = waves, .heights = {least, step}};
 }

@@ -3,6 +3,7 @@
 
 #include "quilt/epilogue/cshuffle.hpp"
 #include "quilt/epilogue/fused.hpp"
+#include "quilt/epilogue/gate_gradient.hpp"
 #include "quilt/kernel/grouped_gemm_kernel.hpp"
 #include "quilt/partition/tile_schedulers.hpp"
 #include "quilt/pipeline/comp_v4.hpp"
@@ -16,16 +17,33 @@
 
 namespace quilt::detail {
 
-template <class A, class B, class C, QuantType kQuant, bool kGated>
-inline constexpr GemmFormat kPresetFormat = {kDataTypeOf<A>,
-                                             kDataTypeOf<Unshuffled<B>>,
-                                             kDataTypeOf<C>,
-                                             kQuant,
-                                             {.preshuffled_b = kIsPreshuffled<B>, .gated = kGated}};
+// This says what a set of presets is for.
+enum class Use : std::uint8_t {
+  kPlain,
+  kGated,         // a layer's first product
+  kGateGradient,  // the first of its backward pass
+  kRagged,
+  kRaggedAdd,
+};
 
-template <class T, class A, class B, QuantType kQuant, bool kGated>
+template <class A, class B, class C, QuantType kQuant, Use kUse>
+inline constexpr GemmFormat kPresetFormat = {
+    kDataTypeOf<Bare<A>>,
+    kDataTypeOf<Bare<B>>,
+    kDataTypeOf<C>,
+    kQuant,
+    {.a_layout = kIsTransposed<A> ? Layout::kColumnMajor : Layout::kRowMajor,
+     .b_layout = kIsTransposed<B> ? Layout::kRowMajor : Layout::kColumnMajor,
+     .preshuffled_b = kIsPreshuffled<B>,
+     .store = kUse == Use::kRaggedAdd ? StoreMode::kAtomicAdd : StoreMode::kSet,
+     .gated = kUse == Use::kGated,
+     .ragged_k = kUse >= Use::kRagged},
+    {},
+    /*fused=*/kUse == Use::kGateGradient};
+
+template <class T, class A, class B, QuantType kQuant, Use kUse>
 constexpr auto NamedPresets() {
-  constexpr Presets kAll = PresetsFor<T>(kPresetFormat<A, B, float, kQuant, kGated>);
+  constexpr Presets kAll = PresetsFor<T>(kPresetFormat<A, B, float, kQuant, kUse>);
   std::array<Preset, CountNamed(kAll)> named;
   for (std::size_t i = 0; i < named.size(); ++i) named[i] = kAll[i];
   return named;
@@ -46,8 +64,11 @@ struct PresetPartitioner {
   static constexpr int kMaxWorkgroups = kAlone                          ? 144
                                         : Pipeline::kName == "stepwise" ? 144 * Problem::kShape.resident
                                                                         : kDefaultStreamWorkgroups<Problem>;
-  // Hopper's four-bit presets have stream-K and tickets, and a launch takes whichever pay.
-  static constexpr bool kTickets = kHopper && (!Problem::kOptions.split_k || (kAlone && IsFourBit(Problem::kBType)));
+  // Hopper's presets that decode have stream-K and tickets, and a launch takes whichever pay.
+  // Ragged groups draw them on every chip, since their tiles differ most.
+  static constexpr bool kTickets =
+      Problem::kOptions.ragged_k ||
+      (kHopper && (!Problem::kOptions.split_k || (kAlone && Problem::kAType != Problem::kBType)));
   using Drawn = std::conditional_t<kTickets, TicketTilePartitioner<Problem, Order>, Order>;
   using Type = std::conditional_t<Problem::kOptions.split_k,
                                   StreamKTilePartitioner<Problem, Drawn, kDefaultStreamDepth, kMaxWorkgroups>, Drawn>;
@@ -59,15 +80,21 @@ using LayerIntermediate = std::conditional_t<std::is_same_v<Element, Fp16>, floa
 
 // Outside templates nvcc 13 spells Kernel out as it was first written, and cannot spell a QuantType that was passed on.
 // So Kernel takes a copy of kQuant, and none of this class's constants, and TunedGemm names it without inheriting it.
-template <class T, class A, class B, class C, QuantType kQuant, bool kGated, int kIndex>
+template <class T, class A, class B, class C, QuantType kQuant, Use kUse, int kIndex>
 struct PresetParts {
-  static constexpr Preset kPreset = NamedPresets<T, A, B, kQuant, kGated>()[kIndex];
-  using Problem = GemmProblem<T, A, Unshuffled<B>, std::conditional_t<kGated, LayerIntermediate<C>, C>, kPreset.shape,
-                              GemmOptions{.split_k = kPreset.split_k,
-                                          .preshuffled_b = kIsPreshuffled<B>,
-                                          .gather_a = kGated && kPreset.gathers,
-                                          .gated = kGated,
-                                          .aligned = kPreset.aligned}>;
+  static constexpr Preset kPreset = NamedPresets<T, A, B, kQuant, kUse>()[kIndex];
+  static constexpr GemmOptions kGiven = kPresetFormat<A, B, C, kQuant, kUse>.options;
+  static constexpr bool kInLayer = kUse == Use::kGated || kUse == Use::kGateGradient;
+  using Problem = GemmProblem<T, Bare<A>, Bare<B>, std::conditional_t<kInLayer, LayerIntermediate<C>, C>, kPreset.shape,
+                              GemmOptions{.a_layout = kGiven.a_layout,
+                                          .b_layout = kGiven.b_layout,
+                                          .split_k = kPreset.split_k && !kGiven.ragged_k,
+                                          .preshuffled_b = kGiven.preshuffled_b,
+                                          .store = kGiven.store,
+                                          .gather_a = kGiven.gated && kPreset.gathers,
+                                          .gated = kGiven.gated,
+                                          .aligned = kPreset.aligned,
+                                          .ragged_k = kGiven.ragged_k}>;
 
   static constexpr int PipelineIndex() {
     constexpr std::array<std::string_view, 6> kNames = {"mem",      "compv3",      "compv4",
@@ -82,8 +109,9 @@ struct PresetParts {
                                                        WarpSpecializedPipeline<Problem>, StepwisePipeline<Problem>>>;
   // A gated product gathers tokens. Its C is the layer's type, as its bias is, and it stores the next product's A.
   using Stored = std::conditional_t<kQuant.a.type == DataType::kE8m0, Mx<A, kQuant.a.k>, LayerIntermediate<A>>;
-  using Epilogue = std::conditional_t<kGated, FusedEpilogue<Problem, Stored, PassThrough, GroupActivation, C>,
-                                      CShuffleEpilogue<Problem>>;
+  using Epilogue =
+      std::conditional_t<kUse == Use::kGated, FusedEpilogue<Problem, Stored, PassThrough, GroupActivation, C>,
+                         std::conditional_t<kInLayer, GateGradientEpilogue<Problem, C>, CShuffleEpilogue<Problem>>>;
   using Kernel = QuantGroupedGemmKernel<typename PresetPartitioner<Pipeline>::Type, Pipeline, Epilogue,
                                         QuantType{kQuant.a, kQuant.b}>;
 };

@@ -19,6 +19,10 @@ constexpr Presets PresetsFor(const GemmFormat& format) {
   const bool blocks = format.quant.a.VariesAlongK() || format.quant.b.VariesAlongK();
   // Short steps would fetch and apply each scale many times, so with blocks the waves' shares shrink instead.
   const int k = SizeOf(format.a) == 2 || (decodes && !blocks) ? 32 : 64;
+  if (format.options.ragged_k) return {{{"prefill", "compv3", {{128, 128, k}, {4, blocks ? 4 : 2, 1}}, false}}};
+  if (HasTransposedOperands(format))
+    return {{{"prefill", "compv3", {{128, 128, k}, {4, blocks ? 4 : 2, 1}}, false},
+             {"decode", "compv3", {{32, 128, k}, {2, 4, 1}}}}};
   return {{{"prefill", "compv3", {{128, 128, k}, {4, decodes && blocks ? 4 : 2, 1}}, false},
            {"batch", "compv3", WithHeights({64, 128, k}, {2, 4, 1}, 32, 32)},
            {"decode", "mem", {{16, 128, decodes ? 64 : 2 * k}, {1, 8, 1}}}}};

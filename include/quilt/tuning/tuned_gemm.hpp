@@ -47,14 +47,14 @@ Status StartPreset(int index, const Groups& groups, Workspace workspace, Stream 
   });
 }
 
-template <Target T, class A, class B, class C, QuantType kQuant, bool kGated>
+template <Target T, class A, class B, class C, QuantType kQuant, Use kUse>
 class PresetGemm {
-  static constexpr GemmFormat kFormat = kPresetFormat<A, B, C, kQuant, kGated>;
+  static constexpr GemmFormat kFormat = kPresetFormat<A, B, C, kQuant, kUse>;
 
   // A layer offers rows to gather. For a preset that does not, it will copy them to a place that is as well aligned.
   template <class Each, class Groups>
   static Status Accepts(const Groups& groups) {
-    if constexpr (kGated && !Each::kFormat.options.gather_a) {
+    if constexpr (kUse == Use::kGated && !Each::kFormat.options.gather_a) {
       StackedGemmHostArgs sorted = groups;
       sorted.gemm.ids = {};
       return Each::IsSupportedArgument(sorted);
@@ -64,9 +64,9 @@ class PresetGemm {
   }
 
  public:
-  static constexpr auto kPresets = NamedPresets<T, A, B, kQuant, kGated>();
+  static constexpr auto kPresets = NamedPresets<T, A, B, kQuant, kUse>();
   template <int kIndex>
-  using Kernel = typename PresetParts<T, A, B, C, kQuant, kGated, kIndex>::Kernel;
+  using Kernel = typename PresetParts<T, A, B, C, kQuant, kUse, kIndex>::Kernel;
 
   // The size is enough for whichever preset is picked.
   template <class Groups>
@@ -89,6 +89,11 @@ class PresetGemm {
     if (options.batch_invariant) {
       workload.k_batch = Max(workload.k_batch, 1.0);
       QUILT_TRY(CheckInvariance(kFormat, groups, alone));
+      for (const Preset& preset : kPresets) {
+        if (preset.name == options.preset && preset.pipeline == "specialized" && preset.shape.block.k == 256)
+          return Unsupported("preset (", preset.name,
+                             ") adds in an order that follows the rows, and batch_invariant is on");
+      }
     }
     const Preset& model = InvariantPreset(kPresets, alone);
     std::array<std::pair<double, int>, kPresets.size()> ranked;
@@ -123,13 +128,14 @@ class PresetGemm {
 
 }  // namespace detail
 
-// K is contiguous in A and B, and C is row-major. Groups are a list or a stack, as for quilt::Launch.
+// K is contiguous in A, and in B unless that is Transposed. C is row-major. Groups are a list or a stack, as for
+// quilt::Launch.
 template <Target T, class A, class B, class C, QuantType kQuant>
-class TunedGemm : public detail::PresetGemm<T, A, B, C, kQuant, false> {
+class TunedGemm : public detail::PresetGemm<T, A, B, C, kQuant, detail::Use::kPlain> {
  public:
   // This is the kernel of kPresets[kIndex].
   template <int kIndex>
-  using Kernel = typename detail::PresetParts<T, A, B, C, kQuant, false, kIndex>::Kernel;
+  using Kernel = typename detail::PresetParts<T, A, B, C, kQuant, detail::Use::kPlain, kIndex>::Kernel;
   // Returns the index of the preset with this name, or the number of presets if there is none.
   static constexpr int IndexOf(std::string_view name) {
     int index = 0;
@@ -137,5 +143,12 @@ class TunedGemm : public detail::PresetGemm<T, A, B, C, kQuant, false> {
     return index;
   }
 };
+
+// This takes stacks with ragged_k, as the gradient of experts' weights is. Each operand has K contiguous, unless it is
+// Transposed. With StoreMode::kAtomicAdd every result is added once to E, so bits still repeat.
+template <Target T, class A, class B, class C, QuantType kQuant, StoreMode kStore = StoreMode::kSet>
+class RaggedGemm
+    : public detail::PresetGemm<T, A, B, C, kQuant,
+                                kStore == StoreMode::kSet ? detail::Use::kRagged : detail::Use::kRaggedAdd> {};
 
 }  // namespace quilt

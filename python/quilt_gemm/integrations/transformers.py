@@ -16,7 +16,7 @@ def experts_forward(module: Any, hidden: Tensor, top_k_index: Tensor, top_k_weig
     first = "gate_up_proj" if module.has_gate else "up_proj"
     w13, w2 = getattr(module, first), module.down_proj
     if module.is_transposed:
-        w13, w2 = _with_k_contiguous(w13), _with_k_contiguous(w2)
+        w13, w2 = w13.mT, w2.mT
     more: dict[str, Any] = {"activation": activation_of(module)}
     if module.has_gate:
         more["interleaved"] = not module.is_concatenated
@@ -30,14 +30,6 @@ def experts_forward(module: Any, hidden: Tensor, top_k_index: Tensor, top_k_weig
     here = (top_k_index >= 0) & (top_k_index < len(w2))  # under expert parallelism the others are on other ranks
     normed: Tensor = module._apply_post_expert_norm(results.flatten(0, 1), (top_k_index * here).flatten())
     return (normed.view_as(results).float() * (top_k_weights * here)[..., None]).sum(1).to(results.dtype)
-
-
-def _with_k_contiguous(weights: Tensor) -> Tensor:
-    """The first eager call changes the strides of [experts, K, N] weights, so that no later one copies them."""
-    if not torch.compiler.is_compiling() and type(weights) is torch.nn.Parameter and not weights.mT.is_contiguous():
-        with torch.inference_mode(weights.is_inference()), torch.no_grad():
-            weights.data = weights.data.mT.contiguous().mT
-    return weights.mT
 
 
 def _fp8_arguments(module: Any, first: str) -> dict[str, Any]:

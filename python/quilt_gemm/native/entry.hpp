@@ -1,4 +1,4 @@
-// What the libraries of grouped_gemm and fused_moe share. quilt_gemm/_library.py mirrors these structs.
+// All the libraries share this. quilt_gemm/_library.py mirrors these structs.
 #pragma once
 
 #include <quilt/kernel/reorder_a.hpp>
@@ -74,6 +74,17 @@ std::string DescribePresets() {
   }
   return lines;
 }
+
+// A library with no presets and no workspace starts from this.
+struct SmallEntry {
+  template <int kFile, int kFiles>
+  static void Compile() {}
+  static std::string Presets() { return {}; }
+  template <class Call, class Addresses>
+  static std::size_t WorkspaceBytes(const Call& /*call*/, const Addresses& /*at*/) {
+    return 0;
+  }
+};
 
 // Returns a StatusCode, and leaves its message for quilt_message.
 template <class Entry>

@@ -22,6 +22,7 @@ struct GroupedGemm {
     const std::int32_t *offsets, *counts;
     const void *b, *b_scale, *zero_points;
     const std::int32_t* order;
+    const float* factors;
   };
 
   template <int kFile, int kFiles>
@@ -37,7 +38,7 @@ struct GroupedGemm {
 
   static quilt::Status Launch(const Call& call, const Addresses& at) {
     const quilt::Workspace whole = at.context.workspace;
-    if constexpr (std::is_same_v<B, quilt::Int4>) {
+    if constexpr (std::is_same_v<B, quilt::Int4> && sizeof(A) == 2) {
       if (call.order_length != 0)
         QUILT_TRY(quilt::ReorderA<T>(ArgsOf(call, at), at.order, call.order_length, whole.data, at.context.stream));
     }
@@ -81,7 +82,8 @@ struct GroupedGemm {
                      .layout_AQ = call.a_scale.transposed != 0 ? Layout::kColumnMajor : Layout::kRowMajor,
                      .layout_BQ = call.b_scale.transposed != 0 ? Layout::kRowMajor : Layout::kColumnMajor,
                      .bz_ptr = at.zero_points,
-                     .block_BQ = BlockOf(call.scale_block, call.scale_type)},
+                     .block_BQ = BlockOf(call.scale_block, call.scale_type),
+                     .bg_ptr = at.factors},
             .group_count = call.groups,
             .offsets = at.offsets,
             .counts = at.counts,

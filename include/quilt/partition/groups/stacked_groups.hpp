@@ -39,6 +39,8 @@ QUILT_DEVICE Group ViewOf(const Stack<Maps>& stack, int group) {
   advance(view.fusion.bias_ptr, stack.group_bytes[kBias]);
   advance(view.ids.ptr, stack.group_bytes[kIds]);
   advance(view.fusion.weights_ptr, stack.group_bytes[kWeights]);
+  advance(view.bg_ptr, stack.group_bytes[kBg]);
+  advance(view.fusion.pre_ptr, stack.group_bytes[kPre]);
   QUILT_UNROLL
   for (ExtraTensor& extra : view.extras) advance(extra.ptr, extra.stride_group);
   return view;
@@ -69,9 +71,14 @@ class StackedGroups {
 
   // Returns the last offset, or M if there are none; or -1 if offsets fall or leave A's rows. A whole wave calls it.
   QUILT_DEVICE int UsedRows() const {
-    constexpr int kEach = 8;
     const int rows = static_cast<int>(stack_.first.M);
-    if (stack_.offsets == nullptr) return rows;
+    return stack_.offsets != nullptr ? LastOffset<1>(rows) : rows;
+  }
+
+  // Returns -1 if offsets fall, pass `limit` or are not multiples of kMultiple.
+  template <int kMultiple>
+  QUILT_DEVICE int LastOffset(int limit) const {
+    constexpr int kEach = 8;
     const auto end_of = [&](int group)
                             QUILT_LAMBDA { return T::LoadGlobal(stack_.offsets + Min(group, stack_.count - 1)); };
     const int used = end_of(stack_.count);
@@ -82,9 +89,9 @@ class StackedGroups {
       QUILT_UNROLL
       for (int i = 0; i <= kEach; ++i) ends[i] = end_of(first + i);
       QUILT_UNROLL
-      for (int i = 0; i < kEach; ++i) falls |= ends[i] < 0 || ends[i + 1] < ends[i];
+      for (int i = 0; i < kEach; ++i) falls |= ends[i] < 0 || ends[i + 1] < ends[i] || ends[i] % kMultiple != 0;
     }
-    return T::CountLanes(falls || used > rows) != 0 ? -1 : T::Uniform(used);
+    return T::CountLanes(falls || used > limit) != 0 ? -1 : T::Uniform(used);
   }
 
   QUILT_DEVICE Counters* counters() const { return static_cast<Counters*>(workspace_); }

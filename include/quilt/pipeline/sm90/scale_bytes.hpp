@@ -1,5 +1,5 @@
-// Four-bit floats have a byte of scale for every 32 weights or fewer. One wave could not widen so many in time, so they
-// go to LDS as they are, and the consumers widen those that they use.
+// MX and NVFP4 weights have a byte of scale for every 32 weights or fewer. One wave could not widen so many in time, so
+// they go to LDS as they are, and the consumers widen those that they use.
 #pragma once
 
 #include "quilt/quant/scaling.hpp"

@@ -21,7 +21,7 @@ class ScaleLoader {
   static constexpr bool kEachStep = Scaling::kBlocks;
   // If no scale varies along K, a tile has one batch, for its end, so that no consumer waits there for memory.
   static constexpr bool kAtEnd = !kEachStep && (Scaling::kFinishesA || Scaling::kFinishesB);
-  static constexpr bool kAsBytes = Scaling::kMxColumns && IsFourBit(Problem::kBType);
+  static constexpr bool kAsBytes = Scaling::kInDecoder || (Scaling::kMxColumns && IsFourBit(Problem::kBType));
   using Batch = std::conditional_t<kAtEnd, typename FinalScaling<Scaling>::Staged,
                                    std::conditional_t<kAsBytes, ScaleBytes<Scaling>, typename Copy::Table>>;
   static constexpr int kSteps =
@@ -29,7 +29,12 @@ class ScaleLoader {
 
   // These give a consumer what it needs for the block at element `k` of a batch.
   QUILT_DEVICE static std::uint32_t Addends(const Batch& batch, unsigned k, int column) {
-    if constexpr (Scaling::kInDecoder) {
+    if constexpr (Scaling::kPairs) {
+      const std::uint8_t* const pair = batch.Column(column) + k / 32 * 2;
+      return std::bit_cast<std::uint32_t>(Scaling::BScales::Value({T::LoadLds(pair), T::LoadLds(pair + 1)}));
+    } else if constexpr (Scaling::kInDecoder && !IsFourBit(Problem::kBType)) {
+      return std::bit_cast<std::uint32_t>(static_cast<float>(E8m0{T::LoadLds(batch.Column(column) + k / 32)}));
+    } else if constexpr (Scaling::kInDecoder) {
       // The decoder makes NaN of the greatest exponent by itself.
       return Max(T::AsItIs(std::uint32_t{T::LoadLds(batch.Column(column) + k / 32)} << 23), 1U << 22);
     } else if constexpr (Scaling::kZeroPoints) {
@@ -58,13 +63,10 @@ class ScaleLoader {
       publish();
     } else if constexpr (kAsBytes) {
       const ScaleView<Problem, Scaling::kBScales, kBq> b(group, work);
+      FinalScaling<Scaling>::PrefetchFactors(group, work);
       QUILT_NO_UNROLL
       for (int k = work.k; k < work.k + work.depth; k += Batch::kDepth) {
-#ifdef NOSCALE
-        reserve();
-#else
         reserve().Start(b, k, work.k + work.depth);
-#endif
         publish();
       }
     } else if constexpr (kEachStep) {
@@ -82,9 +84,6 @@ class ScaleLoader {
         publish();
       }
     };
-#ifdef NOSCALE
-    return for_each_batch([&](int) { reserve(); });
-#endif
     if constexpr (Scaling::kFloatPerRow) {
       const typename Scaling::AScales a(group, work);
       const typename Scaling::BScales b(group, work);

@@ -12,7 +12,7 @@ namespace quilt::detail {
 template <class Scaling>
 inline constexpr bool kMultipliesThin =
     IsFourBit(Scaling::Problem::kBType) && Scaling::Problem::kTileK == 256 && Scaling::Problem::kWavesK == 1 &&
-    SizeOf(Scaling::Problem::kAType) == 2 && (Scaling::kInDecoder || Scaling::kDepth == 128);
+    SizeOf(Scaling::Problem::kAType) == 2 && !Scaling::kByRow && (Scaling::kInDecoder || Scaling::kDepth == 128);
 
 // It multiplies the first kRows, 8 or 16, of a stage that has 16.
 template <class Scaling, int kRows, class Acc>
@@ -54,6 +54,10 @@ class ThinMultiply {
       const int k =
           step * Problem::kTileK + (Scaling::kInDecoder ? Layout::RunStart(acc_.columns.lane, run) : run * 128);
       b.addends[run][line] = ScaleLoader<Scaling>::Addends(batch, k, acc_.columns[line]);
+      if constexpr (Scaling::kPairs) {
+        const std::uint32_t picks = Layout::Sharer(acc_.columns.lane) < 2 ? 0x3210 : 0x1032;
+        b.addends[run][line] = T::PickBytes(b.addends[run][line], 0, picks);
+      }
       if constexpr (Layout::kPromotes) b.scales[run][line] = T::LoadLds(&batch.by_column[k / 128][acc_.columns[line]]);
     }
     meanwhile();

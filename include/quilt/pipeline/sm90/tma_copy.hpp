@@ -24,12 +24,15 @@ struct TensorMaps {
   static constexpr bool kLoadsA = Problem::kOptions.aligned && !Problem::kOptions.gather_a;
   static constexpr bool kLoadsB = Problem::kOptions.aligned;
   static constexpr int kAlignment = Problem::kOptions.aligned ? kChunkBytes : 8;
+  static constexpr bool kAInPanels = Problem::kOptions.a_layout == Layout::kColumnMajor;
+  static constexpr bool kBInPanels = Problem::kOptions.b_layout == Layout::kRowMajor;
   // Rows of A are loaded in units. WGMMA takes 64 rows in its first slot, and any multiple of 16 in its second.
-  static constexpr int kUnit = Problem::kShape.transpose_c == TransposeC::kNo ? 64 : 16;
-  static constexpr int kHeights = std::bit_width(static_cast<unsigned>(Problem::kTileM / kUnit));
+  static constexpr int kUnit = Problem::kShape.transpose_c == TransposeC::kNo || kAInPanels ? 64 : 16;
+  static constexpr int kHeights = kAInPanels ? 1 : std::bit_width(static_cast<unsigned>(Problem::kTileM / kUnit));
   static constexpr int kStoreRows = 16;
+  static constexpr bool kAdds = Problem::kOptions.store == StoreMode::kAtomicAdd;
   static constexpr bool kCanStore =
-      Problem::kOptions.c_layout == Layout::kRowMajor && Problem::kOptions.store == StoreMode::kSet;
+      Problem::kOptions.c_layout == Layout::kRowMajor && (!kAdds || Problem::kCType == DataType::kFloat32);
   static constexpr int kBTileRows = Problem::kTileN / (Problem::kOptions.gated ? 2 : 1);
   static constexpr int kBRowBytes = BytesOf(Problem::kBType, Problem::kTileK);
 
@@ -42,6 +45,8 @@ struct TensorMaps {
   static Status Accepts(const Footprints& operands, const GroupStrides& strides, std::int64_t skip_k) {
     if (skip_k * operands[kB].element_bytes % kAlignment != 0)
       return Unsupported("skip_K (", skip_k, ") is not a multiple of ", kAlignment, " bytes");
+    if (kBInPanels && Problem::kOptions.gated && operands[kB].length % 16 != 0)
+      return Unsupported("N (", operands[kB].length, ") is not a multiple of 16, as TMA needs to find the ups");
     if (Problem::kOptions.gather_a && operands[kA].Bytes(1, 0) / kAlignment >> 32 != 0)
       return Unsupported("a gathered A spans more than 2^32 times ", kAlignment, " bytes");
     QUILT_TRY(CheckDescribable(operands[kA], strides[kA], kAlignment));
@@ -54,10 +59,20 @@ struct TensorMaps {
       if (operand.Empty()) return Status();
       const int size = operand.element_bytes;
       const bool layered = strides[index] != 0;
-      return T::Encode(
-          {operand.data, operand.length * size, operand.lines, layered ? groups : 1, operand.stride * size,
-           (layered ? strides[index] : operand.stride) * size, tile_rows, index == kB ? kBRowBytes : kSwizzleBytes},
-          map);
+      TmaSource source{operand.data,
+                       operand.length * size,
+                       operand.lines,
+                       layered ? groups : 1,
+                       operand.stride * size,
+                       (layered ? strides[index] : operand.stride) * size,
+                       tile_rows,
+                       index == kB ? kBRowBytes : kSwizzleBytes,
+                       index == kE && kAdds};
+      if ((index == kA && kAInPanels) || (index == kB && kBInPanels)) {
+        source.tile_rows = Problem::kTileK;
+        if (Problem::kOptions.ragged_k) source = Sliding(source);
+      }
+      return T::Encode(source, map);
     };
     if (operands[kE].Empty()) return {};
     for (std::size_t span = 0; const Operand index : {kA, kAq, kBq}) {
@@ -70,6 +85,18 @@ struct TensorMaps {
     has_e = kCanStore && whole_chunks && CheckDescribable(operands[kE], strides[kE]) ? 1 : 0;
     if (has_e != 0) QUILT_TRY(encode(kE, kStoreRows, e));
     return kLoadsB ? encode(kB, kBTileRows, b) : Status();
+  }
+
+  // A group's last step must have zeros in place of the next group's rows. So here each layer is one tile high, and
+  // layer i ends before row i. A copy that starts inside a layer runs past its end, which gives zeros.
+  static TmaSource Sliding(TmaSource source) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the rows before the first are never read
+    source.data = reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(source.data) -
+                                                source.tile_rows * source.row_stride);
+    source.layers = source.rows + 1;
+    source.rows = source.tile_rows;
+    source.layer_stride = source.row_stride;
+    return source;
   }
 };
 
@@ -110,10 +137,12 @@ class TmaCopy {
       : maps_(groups.MapsOf(work.group)),
         a_{work.k * kSize, work.row, groups.LayerOf(kA, work.group)},
         b_{BytesOf(Problem::kBType, work.k), work.column, groups.LayerOf(kB, work.group)},
+        k_(work.k),
+        end_k_(work.k + work.depth),
         rows_(RoundUp(work.rows, kUnit)),
         b_used_once_(work.only_tile != 0) {
     const Group group = groups.View(work.group);
-    if constexpr (!IsFourBit(Problem::kBType)) b_.byte -= static_cast<int>(group.skip_K) * kSize;
+    if constexpr (!IsFourBit(Problem::kBType)) b_.byte -= static_cast<int>(group.skip_K) * SizeOf(Problem::kBType);
     if constexpr (Problem::kOptions.gated) {
       const TileLines<Problem, false> columns(group, work);
       b_.row = columns.first;
@@ -122,7 +151,7 @@ class TmaCopy {
     if constexpr (Groups::kMapsInGlobalMemory && Maps::kLoadsB) {
       T::AcquireMap(&maps_.b);
       for (int height = 0; height < Maps::kHeights && Maps::kLoadsA; ++height) {
-        if (Uses(height)) T::AcquireMap(&maps_.a[height]);
+        if (Uses(height) || Maps::kAInPanels) T::AcquireMap(&maps_.a[height]);
       }
     }
     while (!Uses(smallest_)) ++smallest_;
@@ -132,23 +161,37 @@ class TmaCopy {
   QUILT_DEVICE void PrefetchB(int steps) const {
     constexpr int kMostSteps = 128 * 1024 / kBBytes;
     QUILT_NO_UNROLL
-    for (int step = 0; step < Min(steps, kMostSteps) && Maps::kLoadsB; ++step)
+    for (int step = 0; step < Min(steps, kMostSteps) && Maps::kLoadsB && !Maps::kBInPanels; ++step)
       T::TmaPrefetch(&maps_.b, {b_.byte + step * Maps::kBRowBytes, b_.row, b_.layer});
   }
 
   // One thread calls this for each step in turn. `landed` gets one arrival.
   QUILT_DEVICE void CopyNext(std::byte* stage, LdsBarrier* landed) {
-    if constexpr (Maps::kLoadsB) {
+    if constexpr (Maps::kBInPanels) {
+      QUILT_UNROLL
+      for (int column = 0; column < Problem::kTileN; column += 64) {
+        const int first = column < Maps::kBTileRows ? b_.row + column : second_half_ + column - Maps::kBTileRows;
+        T::TmaLoad(&maps_.b, PanelAt(first, b_.layer), stage + column * kSwizzleBytes, landed, b_used_once_);
+      }
+    } else if constexpr (Maps::kLoadsB) {
       T::TmaLoad(&maps_.b, b_, stage, landed, b_used_once_);
       if constexpr (Problem::kOptions.gated)
         T::TmaLoad(&maps_.b, {b_.byte, second_half_, b_.layer}, stage + kBBytes / 2, landed, b_used_once_);
     }
-    if constexpr (Maps::kLoadsA) {
+    if constexpr (Maps::kAInPanels) {
+      QUILT_UNROLL
+      for (int row = 0; row < Problem::kTileM; row += 64) {
+        if (row < rows_)
+          T::TmaLoad(maps_.a.data(), PanelAt(a_.row + row, a_.layer), stage + kBBytes + row * kSwizzleBytes, landed,
+                     false);
+      }
+    } else if constexpr (Maps::kLoadsA) {
       QUILT_UNROLL
       for (int byte = 0; byte < kARowBytes; byte += kSwizzleBytes) CopyA(stage + kBBytes + rows_ * byte, landed);
     }
     T::ArriveExpecting(landed, (Maps::kLoadsB ? kBBytes : 0) + (Maps::kLoadsA ? rows_ * kARowBytes : 0));
     b_.byte += Maps::kBRowBytes;
+    k_ += Problem::kTileK;
   }
 
   // One wave moves a staged result out, and returns once it has been read. Whole tiles of 16 rows go by TMA. A last,
@@ -167,9 +210,11 @@ class TmaCopy {
         QUILT_NO_UNROLL
         for (int line = 0; line < by_tma; line += Maps::kStoreRows) {
           QUILT_UNROLL
-          for (int byte = 0; byte < Staged::kPitch; byte += kSwizzleBytes)
-            T::TmaStore(&maps.e, {corner.byte + byte, corner.row + line, corner.layer},
-                        lds + line * Staged::kPitch + Staged::Offset(0, byte));
+          for (int byte = 0; byte < Staged::kPitch; byte += kSwizzleBytes) {
+            const TmaCorner to{corner.byte + byte, corner.row + line, corner.layer};
+            const std::byte* const from = lds + line * Staged::kPitch + Staged::Offset(0, byte);
+            Maps::kAdds ? T::TmaAdd(&maps.e, to, from) : T::TmaStore(&maps.e, to, from);
+          }
         }
       }
     }
@@ -178,6 +223,13 @@ class TmaCopy {
   }
 
  private:
+  // `first` is a row of A, or a column of B.
+  QUILT_DEVICE TmaCorner PanelAt(int first, int layer) const {
+    if constexpr (!Problem::kOptions.ragged_k) return {first * kSize, k_, layer};
+    const int depth = Min(end_k_ - k_, Problem::kTileK);
+    return {first * kSize, Problem::kTileK - depth, k_ + depth};
+  }
+
   QUILT_DEVICE void CopyA(std::byte* to, LdsBarrier* landed) {
     T::TmaLoad(maps_.a.data() + smallest_, a_, to, landed, false);
     if (rows_ != kUnit << smallest_) {
@@ -197,6 +249,8 @@ class TmaCopy {
   TmaCorner a_;
   TmaCorner b_;
   int second_half_ = 0;  // of a gated tile's columns
+  int k_;
+  int end_k_;
   int rows_;
   int smallest_ = 0;  // the smallest height in use is loaded first
   bool b_used_once_;

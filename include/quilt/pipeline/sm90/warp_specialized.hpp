@@ -28,35 +28,41 @@ struct WarpSpecializedPipeline {
   using Shares = detail::WarpgroupShares<Problem>;
   static constexpr std::string_view kName = "specialized";
   using Maps = detail::TensorMaps<Problem>;
+  static constexpr detail::WayOfB kWayOfB = detail::WayOfB::kWidenedInRegisters;
   static constexpr int kWaveGroups = Problem::kWaves / 4;
   static constexpr int kThreads = (Problem::kWaves + (Maps::kLoadsA ? 4 : 8)) * T::kWaveSize;
 
   QUILT_RULE(kHasUnits, "WarpSpecializedPipeline needs TMA and WGMMA, which only Sm90 has; use CompV3Pipeline",
              (T::kHasTma && T::kHasWgmma));
-  QUILT_RULE(kPlainOperands,
-             "WarpSpecializedPipeline multiplies A as it lies in memory, so B must have A's type or four bits in the "
-             "first slot, and both need K contiguous and no packing; use CompV3Pipeline",
-             !detail::IsFourBit(Problem::kAType) &&
-                 (Problem::kAType == Problem::kBType ||
-                  (detail::IsFourBit(Problem::kBType) && Problem::kShape.transpose_c != TransposeC::kNo)) &&
-                 Problem::kOptions.a_layout == Layout::kRowMajor &&
-                 Problem::kOptions.b_layout == Layout::kColumnMajor && !Problem::kOptions.sparse_a &&
-                 !Problem::kOptions.preshuffled_b);
-  static constexpr bool kDecodes = detail::IsFourBit(Problem::kBType);
+  static constexpr bool kDecodes = Problem::kAType != Problem::kBType;
+  QUILT_RULE(
+      kPlainOperands,
+      "WarpSpecializedPipeline multiplies A as it lies in memory, so a narrower B must be in the first slot, and "
+      "neither may be packed; use CompV3Pipeline",
+      !detail::IsFourBit(Problem::kAType) && (!kDecodes || Problem::kShape.transpose_c != TransposeC::kNo) &&
+          !Problem::kOptions.sparse_a && !Problem::kOptions.preshuffled_b);
+  QUILT_RULE(
+      kKnownLayouts,
+      "WarpSpecializedPipeline takes a row-major B, or with ragged_k a column-major A, only if both operands have "
+      "16 bits and are `aligned`; use CompV3Pipeline",
+      !(Maps::kAInPanels || Maps::kBInPanels) || (SizeOf(Problem::kBType) == 2 && Problem::kOptions.aligned &&
+                                                  (!Maps::kAInPanels || Problem::kOptions.ragged_k)));
   QUILT_RULE(kKnownShape,
-             "WarpSpecializedPipeline needs 4 or 8 waves, 128 bytes of A along K (or with a four-bit B a K of 128 or "
+             "WarpSpecializedPipeline needs 4 or 8 waves, 128 bytes of A along K (or with a narrower B a K of 128, or "
+             "for four bits "
              "256), and for each four waves 64 or 128 rows "
-             "and columns; they divide K if waves says so, or else a wide, gated or four-bit B, or else the rows",
+             "and columns; they divide K if waves says so, or else a wide, gated or narrower B, or else the rows",
              (Problem::kWaves == 4 || Problem::kWaves == 8) && Shares::kAlongK <= kWaveGroups &&
                  (Shares::kRows == 64 || Shares::kRows == 128 || (kDecodes && Shares::kRows == 32)) &&
                  (Shares::kColumns == 64 || Shares::kColumns == 128) &&
                  (Problem::kTileK * SizeOf(Problem::kAType) == detail::kSwizzleBytes ||
-                  (kDecodes && (Problem::kTileK == 128 || Problem::kTileK == 256))));
-  QUILT_RULE(kWholeChunks, "WarpSpecializedPipeline loads a four-bit B only by TMA; leave `aligned` on",
+                  (kDecodes && (Problem::kTileK == 128 || Maps::kBRowBytes == detail::kSwizzleBytes))));
+  QUILT_RULE(kWholeChunks, "WarpSpecializedPipeline loads a narrower B only by TMA; leave `aligned` on",
              Problem::kOptions.aligned || !kDecodes);
   QUILT_RULE(kTwoHalves, "a gated WarpSpecializedPipeline needs 8 waves, none of them along K",
              !Problem::kOptions.gated || Shares::kAcross == 2);
-  static constexpr bool kValid = kHasUnits && kPlainOperands && kKnownShape && kWholeChunks && kTwoHalves;
+  static constexpr bool kValid =
+      kHasUnits && kPlainOperands && kKnownLayouts && kKnownShape && kWholeChunks && kTwoHalves;
 
   static Status Accepts(const detail::Group& group, const detail::Footprints& operands,
                         const detail::GroupStrides& strides) {

@@ -7,15 +7,16 @@
 
 namespace quilt::detail {
 
-// They divide K if `waves` says so. Otherwise they divide B if it is too wide for one, is gated, or has four bits (so
+// They divide K if `waves` says so. Otherwise they divide B if it is too wide for one, is gated, or is decoded (so
 // that each value is decoded once). Otherwise they divide the rows.
 template <class Problem>
 struct WarpgroupShares {
   static constexpr int kWarpgroups = CeilDiv(Problem::kWaves, 4);
   static constexpr int kAlongK = Problem::kWavesK;
   static constexpr int kAcross =
-      kAlongK == 1 && (IsFourBit(Problem::kBType) || Problem::kTileN > 128 || Problem::kOptions.gated) ? kWarpgroups
-                                                                                                       : 1;
+      kAlongK == 1 && (Problem::kAType != Problem::kBType || Problem::kTileN > 128 || Problem::kOptions.gated)
+          ? kWarpgroups
+          : 1;
   static constexpr int kDown = Max(kWarpgroups / kAlongK / kAcross, 1);
   static constexpr int kRows = Problem::kTileM / kDown;
   static constexpr int kColumns = Problem::kTileN / kAcross;
@@ -33,7 +34,9 @@ class WarpgroupMultiply {
   using Loader = ScaleLoader<Scaling>;
   using Batch = typename Loader::Batch;
   using Decoder = FourBitDecoder<T, typename Problem::BDataType, Problem::kAType, Scaling::kInDecoder>;
-  static constexpr bool kDecodes = IsFourBit(Problem::kBType);
+  static constexpr bool kDecodes = Problem::kAType != Problem::kBType;
+  static constexpr bool kAInPanels = TensorMaps<Problem>::kAInPanels;
+  static constexpr bool kBInPanels = TensorMaps<Problem>::kBInPanels;
   static constexpr int kSlab = 64;
   static constexpr int kBRowBytes = TensorMaps<Problem>::kBRowBytes;
   static constexpr int kRowChunks = kSwizzleBytes / kChunkBytes;
@@ -77,13 +80,14 @@ class WarpgroupMultiply {
       const int slab = product % kSlabs;
       const bool last = product == kParts * kSlabs - 1;
       const int block = step * kParts * Shares::kAlongK + first_part_ + part;
-      const int start = stage + (first_part_ + part) * (kPartBytes / kChunkBytes);
-      const int a = start + a_offset_;
+      const int along = (first_part_ + part) * (kPartBytes / kChunkBytes);
+      const int a = stage + along * (kAInPanels ? 64 : 1) + a_offset_;
       if constexpr (kDecodes) {
         DecodeAndStart(bytes, a, batch, block, part, slab, Results(product));
       } else {
-        const int b = start + b_offset_;
-        T::template StartMultiply<Problem::kAType, kPartBytes, !kPromotes>(
+        const int b = stage + along * (kBInPanels ? 64 : 1) + b_offset_;
+        T::template StartMultiply<Problem::kAType, kPartBytes, !kPromotes, kTransposed ? kBInPanels : kAInPanels,
+                                  kTransposed ? kAInPanels : kBInPanels>(
             (kTransposed ? b : a) + slab * kSlab * kRowChunks, kTransposed ? a : b, Results(product));
       }
       if (slab == 0 || last) T::SyncWave();  // or ptxas would put the reads below before the last instruction
@@ -127,25 +131,51 @@ class WarpgroupMultiply {
       addends[i] = {Loader::Addends(batch, k, column + lane / 4), Loader::Addends(batch, k, column + lane / 4 + 8)};
     }
     const auto* const line = reinterpret_cast<const Chunk*>(bytes + (column + lane / 4) * kBRowBytes);
-    Array<Array<Chunk, 2>, kChunks> chunks;
+    const auto chunk = [&](int index, int row) QUILT_LAMBDA {
+      return line + (kBRowBytes == kSwizzleBytes ? index ^ (lane / 4) : index) + row * kBRowBytes / kChunkBytes;
+    };
+    Array<Array<Chunk, 2>, kChunks> chunks;  // of the lane's two columns
     QUILT_UNROLL
-    for (int i = 0; i < kChunks; ++i) {
-      const Chunk* const at = line + (kBRowBytes == kSwizzleBytes ? (first + i) ^ (lane / 4) : first + i);
-      chunks[i] = {T::LoadLds(at), T::LoadLds(at + 8 * kBRowBytes / kChunkBytes)};
+    for (int i = 0; i < 2 * kChunks; ++i) {
+      if constexpr (IsFourBit(Problem::kBType)) {
+        chunks[i / 2][i % 2] = T::LoadLds(chunk(first + i / 2, i % 2 * 8));
+      } else {  // these are the words that hold the lane's bytes
+        QUILT_UNROLL
+        for (int word = 0; word < 4; ++word)
+          chunks[i / 2][i % 2][word] =
+              T::LoadLds(chunk(2 * (first + i / 2) + word / 2, i % 2 * 8)->data() + word % 2 * 2 + lane % 4 / 2);
+      }
     }
     QUILT_UNROLL
     for (int i = 0; i < kChunks; ++i) {
       Array<Chunk, kServed> fragments;
       QUILT_UNROLL
-      for (int deep = 0; deep < kServed; ++deep)
-        fragments[deep] =
-            decoder_.template Matrices<Atom, Slot::kFirst>(chunks[i], deep, lane, addends[i % addends.size()]);
+      for (int deep = 0; deep < kServed; ++deep) fragments[deep] = Widen(chunks[i], deep, addends[i % addends.size()]);
       const int second = a + i * 2 * kServed + (first + i) * 2 * kServed / kRowChunks * (kRows - 1) * kRowChunks;
       if (i == 0) {
         T::template StartMultiply<Problem::kAType, !kPromotes>(fragments, second, results);
       } else {
         T::template StartMultiply<Problem::kAType, true>(fragments, second, results);
       }
+    }
+  }
+
+  QUILT_DEVICE Chunk Widen(const Array<Chunk, 2>& chunks, int deep, const Array<std::uint32_t, 2>& addends) const {
+    const int lane = acc_.columns.lane;
+    if constexpr (IsFourBit(Problem::kBType)) {
+      return decoder_.template Matrices<Atom, Slot::kFirst>(chunks, deep, lane, addends);
+    } else {
+      Chunk fragment;
+      QUILT_UNROLL
+      for (int line = 0; line < 2; ++line) {
+        const std::uint32_t bytes =
+            T::PickBytes(chunks[line][2 * deep], chunks[line][2 * deep + 1], lane % 2 * 0x2222 + 0x5410);
+        Packed<8> pairs = DecodeWord<T, Problem::kBType, Problem::kAType>(bytes);
+        if constexpr (Scaling::kInDecoder) pairs = TimesPower<T>(pairs, addends[line]);
+        fragment[line] = pairs[0];
+        fragment[line + 2] = pairs[1];
+      }
+      return fragment;
     }
   }
 
@@ -174,7 +204,7 @@ class WarpgroupMultiply {
   int first_part_;
   int a_offset_;
   int b_offset_;
-  std::conditional_t<kDecodes, Decoder, std::false_type> decoder_;
+  std::conditional_t<IsFourBit(Problem::kBType), Decoder, std::false_type> decoder_;
 };
 
 }  // namespace quilt::detail

@@ -7,18 +7,18 @@
 namespace quilt {
 namespace detail {
 
-// If kScales, the addends are the bits of the block's scale, and it multiplies the values. bf16 has float32's range,
-// so that is exact for every weight that float32 can hold.
+// If kScales, the high half of the addends is the block's scale, in the type kTo, and it multiplies the values. For
+// MXFP4 that is bf16, which has float32's range, so it is exact for every weight that float32 can hold.
 template <class T, class Format, DataType kTo, bool kScales = false>
 class Fp4Decoder : public TableDecoder<T, Format, kTo> {
   using Table = TableDecoder<T, Format, kTo>;
   using Wide = ElementOf<kTo>;
   static constexpr bool kFp16 = kTo == DataType::kFp16;
-  static constexpr bool kFolds = kScales && T::kHasBf16Fma;
+  static constexpr bool kFolds = kScales && (kFp16 || T::kHasBf16Fma);
 
  public:
   // With this divisor Pairs is exact, and none of its terms overflows, for every scale.
-  static constexpr int kDivisor = kFolds ? 32 : 1;
+  static constexpr int kDivisor = kFolds && !kFp16 ? 32 : 1;
 
   // The whole wave constructs it. An instruction holds only one constant, and ptxas would remake the others each time.
   QUILT_DEVICE Fp4Decoder() {
@@ -29,8 +29,10 @@ class Fp4Decoder : public TableDecoder<T, Format, kTo> {
   }
   QUILT_DEVICE static std::uint32_t Word(std::uint32_t low, std::uint32_t /*high*/, unsigned index,
                                          std::uint32_t addends) {
-    if constexpr (T::kWidensFp4) {
+    if constexpr (T::kWidensFp4 && Format::kScales.type == DataType::kE8m0) {
       return T::template WidenFp4<Wide>(low, index, kScales ? std::bit_cast<float>(addends) : 1);
+    } else if constexpr (T::kWidensFp4) {
+      return Scaled(T::template WidenFp4<Wide>(low, index, 1), addends);
     } else {
       return Scaled(Words(Table::FourCodes(low, 0, index / 2))[index % 2], addends);
     }
@@ -82,8 +84,8 @@ struct Mxfp4Weights {
   static constexpr bool kMxOperand = true;  // a matrix instruction for MX operands reads it as it is stored
   template <class T, DataType kTo>
   using Decoder = detail::Fp4Decoder<T, Mxfp4Weights, kTo>;
-  template <class T>
-  using ScalingDecoder = detail::Fp4Decoder<T, Mxfp4Weights, DataType::kBf16, true>;
+  template <class T, DataType kTo>
+  using ScalingDecoder = detail::Fp4Decoder<T, Mxfp4Weights, kTo, true>;
 };
 
 template <>

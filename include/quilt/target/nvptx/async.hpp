@@ -16,6 +16,8 @@ struct LdsBarrier {
 };
 
 inline constexpr int kSwizzleBytes = 128;
+// A 16-bit operand whose M or N is contiguous lies in LDS in panels, each 64 of those wide and 64 of K deep.
+inline constexpr int kPanelBytes = 64 * kSwizzleBytes;
 
 // TMA copies tiles from this stack of matrices, with zeros past the edges. Tiles of kSwizzleBytes are swizzled.
 struct TmaSource {
@@ -27,6 +29,7 @@ struct TmaSource {
   std::int64_t layer_stride;
   int tile_rows;
   int tile_bytes = kSwizzleBytes;
+  bool adds = false;  // it has floats, and is for TmaAdd
 };
 
 // The hardware reads a TmaSource in this form.
@@ -51,14 +54,18 @@ struct PtxTma {
       return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(function);
     }();
     if (kEncode == nullptr) return {StatusCode::kRuntimeError, "the driver does not offer cuTensorMapEncodeTiled"};
-    const auto sizes = std::bit_cast<Array<cuuint64_t, 3>>(std::array{source.row_bytes, source.rows, source.layers});
+    const int size = source.adds ? 4 : 1;
+    const auto sizes =
+        std::bit_cast<Array<cuuint64_t, 3>>(std::array{source.row_bytes / size, source.rows, source.layers});
     const auto strides = std::bit_cast<Array<cuuint64_t, 2>>(std::array{source.row_stride, source.layer_stride});
-    const Array<cuuint32_t, 3> tile = {static_cast<cuuint32_t>(source.tile_bytes),
+    const Array<cuuint32_t, 3> tile = {static_cast<cuuint32_t>(source.tile_bytes / size),
                                        static_cast<cuuint32_t>(source.tile_rows), 1};
     const Array<cuuint32_t, 3> dense = {1, 1, 1};
     const CUresult result =
-        kEncode(reinterpret_cast<CUtensorMap*>(&map), CU_TENSOR_MAP_DATA_TYPE_UINT8, 3, const_cast<void*>(source.data),
-                sizes.data(), strides.data(), tile.data(), dense.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+        kEncode(reinterpret_cast<CUtensorMap*>(&map),
+                source.adds ? CU_TENSOR_MAP_DATA_TYPE_FLOAT32 : CU_TENSOR_MAP_DATA_TYPE_UINT8, 3,
+                const_cast<void*>(source.data), sizes.data(), strides.data(), tile.data(), dense.data(),
+                CU_TENSOR_MAP_INTERLEAVE_NONE,
                 source.tile_bytes == kSwizzleBytes ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_NONE,
                 CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     if (result == CUDA_SUCCESS) return {};
@@ -147,6 +154,13 @@ struct PtxTma {
     asm volatile(
         "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group.L2::cache_hint [%0, {%1, %2, %3}], [%4], %5;" ::"l"(map),
         "r"(corner.byte), "r"(corner.row), "r"(corner.layer), "r"(LdsAddress(from)), "l"(kEvictFirst)
+        : "memory");
+  }
+  // This adds floats to those that are there.
+  QUILT_DEVICE static void TmaAdd(const TensorMap* map, TmaCorner corner, const std::byte* from) {
+    asm volatile(
+        "cp.reduce.async.bulk.tensor.3d.global.shared::cta.add.tile.bulk_group [%0, {%1, %2, %3}], [%4];" ::"l"(map),
+        "r"(corner.byte / 4), "r"(corner.row), "r"(corner.layer), "r"(LdsAddress(from))
         : "memory");
   }
   // Waits until this thread's stores have read their LDS.

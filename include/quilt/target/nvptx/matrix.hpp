@@ -3,17 +3,18 @@
 
 #if defined(__CUDACC__)
 
+#include "quilt/target/nvptx/async.hpp"
 #include "quilt/target/nvptx/atoms.hpp"
 #include "quilt/target/nvptx/device.hpp"
 
 // Inline assembly takes only literal text and literal operand lists, hence these macros. X(depth and types, the
-// constraint of an accumulator, WGMMA's immediates for signs, and the one for each layout in LDS)
-#define QUILT_FOR_TYPE(X)                                                                        \
-  if constexpr (kType == DataType::kFp16) X(16, "f32.f16.f16", ".f32", "+f", ", 1, 1", ", 0");   \
-  if constexpr (kType == DataType::kBf16) X(16, "f32.bf16.bf16", ".f32", "+f", ", 1, 1", ", 0"); \
-  if constexpr (kType == DataType::kFp8Ocp) X(32, "f32.e4m3.e4m3", ".f32", "+f", ", 1, 1", "");  \
-  if constexpr (kType == DataType::kBf8Ocp) X(32, "f32.e5m2.e5m2", ".f32", "+f", ", 1, 1", "");  \
-  if constexpr (kType == DataType::kInt8) X(32, "s32.s8.s8", ".s32", "+r", "", "")
+// constraint of an accumulator, WGMMA's immediates for signs, and the types' bits)
+#define QUILT_FOR_TYPE(X)                                                                      \
+  if constexpr (kType == DataType::kFp16) X(16, "f32.f16.f16", ".f32", "+f", ", 1, 1", 16);    \
+  if constexpr (kType == DataType::kBf16) X(16, "f32.bf16.bf16", ".f32", "+f", ", 1, 1", 16);  \
+  if constexpr (kType == DataType::kFp8Ocp) X(32, "f32.e4m3.e4m3", ".f32", "+f", ", 1, 1", 8); \
+  if constexpr (kType == DataType::kBf8Ocp) X(32, "f32.e5m2.e5m2", ".f32", "+f", ", 1, 1", 8); \
+  if constexpr (kType == DataType::kInt8) X(32, "s32.s8.s8", ".s32", "+r", "", 8)
 
 #define QUILT_MMA(depth, types, sum_type, c, ...)                                          \
   asm("mma.sync.aligned.m16n8k" #depth ".row.col." types sum_type                          \
@@ -41,16 +42,21 @@
 #define QUILT_NAMES_128 QUILT_NAMES_112 ", %56, %57, %58, %59, %60, %61, %62, %63"
 #define QUILT_OPCODE(width, depth, types) \
   "wgmma.mma_async.sync.aligned.m64n" #width "k" #depth "." types " {" QUILT_NAMES_##width "}, "
+// Only 16-bit operands in LDS have a choice of layouts.
+#define QUILT_LAYOUTS_16(first, second) ", %" #first ", %" #second
+#define QUILT_LAYOUTS_8(first, second)
+#define QUILT_LAYOUT_16 ", 0"
+#define QUILT_LAYOUT_8
 // i0 to i5 number the inputs, which follow the accumulator.
-#define QUILT_WIDTH(width, i0, i1, i2, i3, i4, i5, depth, types, unused, c, signs, layout)             \
-  if constexpr (kFragments * 16 == (width) && std::is_integral_v<First>)                               \
-    asm volatile(QUILT_OPCODE(width, depth, types) "%" #i0 ", %" #i1 ", %" #i2 signs layout layout ";" \
-                 : QUILT_ACC_##width(c)                                                                \
-                 : "l"(first), "l"(second), "n"(kAdd ? 1 : 0));                                        \
-  else if constexpr (kFragments * 16 == (width))                                                       \
-  asm volatile(QUILT_OPCODE(width, depth, types) "{%" #i0 ", %" #i1 ", %" #i2 ", %" #i3 "}, %" #i4     \
-                                                 ", %" #i5 signs layout ";"                            \
-               : QUILT_ACC_##width(c)                                                                  \
+#define QUILT_WIDTH(width, i0, i1, i2, i3, i4, i5, depth, types, unused, c, signs, bits)                              \
+  if constexpr (kFragments * 16 == (width) && std::is_integral_v<First>)                                              \
+    asm volatile(QUILT_OPCODE(width, depth, types) "%" #i0 ", %" #i1 ", %" #i2 signs QUILT_LAYOUTS_##bits(i3, i4) ";" \
+                 : QUILT_ACC_##width(c)                                                                               \
+                 : "l"(first), "l"(second), "n"(kAdd ? 1 : 0), "n"(kFirstInPanels), "n"(kSecondInPanels));            \
+  else if constexpr (kFragments * 16 == (width))                                                                      \
+  asm volatile(QUILT_OPCODE(width, depth, types) "{%" #i0 ", %" #i1 ", %" #i2 ", %" #i3 "}, %" #i4                    \
+                                                 ", %" #i5 signs QUILT_LAYOUT_##bits ";"                              \
+               : QUILT_ACC_##width(c)                                                                                 \
                : "r"(first[0]), "r"(first[1]), "r"(first[2]), "r"(first[3]), "l"(second), "n"(kAdd ? 1 : 0))
 #define QUILT_WGMMA(...)                                   \
   {                                                        \
@@ -81,15 +87,18 @@ struct PtxMatrixUnit {
   }
 
   // A warpgroup starts acc (+)= first * second: 64 rows by 16 kFragments, kBytes deep. Both operands are in LDS, as
-  // swizzled rows of 128 bytes.
-  template <DataType kType, int kBytes, bool kAdd, class Acc, std::size_t kFragments>
+  // swizzled rows of 128 bytes, or in panels.
+  template <DataType kType, int kBytes, bool kAdd, bool kFirstInPanels, bool kSecondInPanels, class Acc,
+            std::size_t kFragments>
   QUILT_DEVICE static void StartMultiply(int first, int second, Array<Acc, kFragments>& acc) {
     Pin(acc);
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-    Issue<kType, kAdd>(Describe(first), Describe(second), acc);
+    Issue<kType, kAdd, kFirstInPanels, kSecondInPanels>(Describe<kFirstInPanels>(first),
+                                                        Describe<kSecondInPanels>(second), acc);
     QUILT_UNROLL
     for (int chunk = 2; chunk < kBytes / kChunkBytes; chunk += 2)
-      Issue<kType, true>(Describe(first + chunk), Describe(second + chunk), acc);
+      Issue<kType, true, kFirstInPanels, kSecondInPanels>(Describe<kFirstInPanels>(first, chunk),
+                                                          Describe<kSecondInPanels>(second, chunk), acc);
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
   }
 
@@ -127,13 +136,18 @@ struct PtxMatrixUnit {
   }
 
  private:
-  QUILT_DEVICE static std::uint64_t Describe(int address) {
+  // The operand starts this many `chunks` further along K.
+  template <bool kInPanels = false>
+  QUILT_DEVICE static std::uint64_t Describe(int address, int chunks = 0) {
     constexpr std::uint64_t kSwizzle128 = std::uint64_t{1} << 62;
     constexpr std::uint64_t kEightRowPitch = std::uint64_t{8 * 128 / kChunkBytes} << 32;
-    return kSwizzle128 | kEightRowPitch | static_cast<std::uint32_t>(address);
+    constexpr int kPanelPitch = kInPanels ? kPanelBytes / kChunkBytes << 16 : 0;
+    return kSwizzle128 | kEightRowPitch |
+           static_cast<std::uint32_t>(address + kPanelPitch + chunks * (kInPanels ? 64 : 1));
   }
 
-  template <DataType kType, bool kAdd, class First, class Acc, std::size_t kFragments>
+  template <DataType kType, bool kAdd, int kFirstInPanels = 0, int kSecondInPanels = 0, class First, class Acc,
+            std::size_t kFragments>
   QUILT_DEVICE static void Issue(const First& first, std::uint64_t second, Array<Acc, kFragments>& acc) {
     QUILT_FOR_TYPE(QUILT_WGMMA);
   }

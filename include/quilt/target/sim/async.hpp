@@ -90,8 +90,13 @@ class AsyncUnit {
     for (auto [store, end] = stores_.equal_range(agent.thread); store != end; ++store) {
       const Copy& copy = store->second;
       lds_.Read(agent, copy.offset, copy.source.tile_rows * kSwizzleBytes, copy.place);
-      ForEachChunk(copy, /*writes=*/true, [](std::byte* global, const std::byte* lds, std::int64_t bytes) {
-        std::copy_n(lds, bytes, global);
+      ForEachChunk(copy, /*writes=*/true, [&](std::byte* global, const std::byte* lds, std::int64_t bytes) {
+        if (copy.source.adds) {
+          for (int i = 0; i < bytes / 4; ++i)
+            reinterpret_cast<float*>(global)[i] += reinterpret_cast<const float*>(lds)[i];
+        } else {
+          std::copy_n(lds, bytes, global);
+        }
         Simulator::counts.global_bytes_written += bytes;
       });
     }

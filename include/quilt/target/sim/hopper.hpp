@@ -108,16 +108,24 @@ struct HopperDevice : Device<Traits> {
                              Describe(written), ", with no fence between"));
         });
   }
+  static void TmaAdd(const TensorMap* map, TmaCorner corner, const std::byte* from, Place place = Place::current()) {
+    TmaStore(map, corner, from, place);  // the map says that it adds
+  }
   static void AwaitStores() { Here().async.AwaitStores(Here().Current()); }
 
   static int MatrixAddress(const void* lds) {
     return static_cast<int>(static_cast<const std::byte*>(lds) - Here().lds.At(0)) / kChunkBytes;
   }
   // The operands are read both now and at the wait, and the accumulator is poison in between.
-  template <DataType kType, int kBytes, bool kAdd, class Acc>
+  template <DataType kType, int kBytes, bool kAdd, bool kFirstInPanels, bool kSecondInPanels, class Acc>
   static void StartMultiply(int first, int second, Acc& acc, Place place = Place::current()) {
     PendingMultiply& pending = Here().multiplies[ThreadId()][&acc];
-    pending = {kType, kBytes, first * kChunkBytes + ThreadId() / 32 % 4 * 16 * kSwizzleBytes, second * kChunkBytes};
+    pending = {kType,
+               kBytes,
+               first * kChunkBytes + ThreadId() / 32 % 4 * 16 * (kFirstInPanels ? 2 : kSwizzleBytes),
+               second * kChunkBytes,
+               kFirstInPanels,
+               kSecondInPanels};
     pending.acc.resize(sizeof(Acc) / 4);
     if (kAdd) std::memcpy(pending.acc.data(), &acc, sizeof(Acc));
     std::fill_n(reinterpret_cast<std::byte*>(&acc), sizeof(acc), kPoison);
@@ -126,7 +134,7 @@ struct HopperDevice : Device<Traits> {
   template <DataType kType, bool kAdd, std::size_t kCount, class Acc>
   static void StartMultiply(const Array<Chunk, kCount>& first, int second, Acc& acc, Place place = Place::current()) {
     if (Here().multiplies[ThreadId()].contains(&acc)) AwaitMultiply(acc, place);
-    StartMultiply<kType, 32 * kCount, kAdd>(kInRegisters, second, acc, place);
+    StartMultiply<kType, 32 * kCount, kAdd, false, false>(kInRegisters, second, acc, place);
     Here().multiplies[ThreadId()][&acc].registers.assign(first.begin(), first.end());
   }
   template <class Acc>
@@ -153,12 +161,15 @@ struct HopperDevice : Device<Traits> {
   [[gnu::noinline]] static void ReadOperands(const PendingMultiply& pending, const Place& place) {
     if (LaneId() != 0) return;
     sim::Lds& lds = Here().lds;
-    for (const auto& [offset, rows] :
-         {std::pair(pending.first, 16), std::pair(pending.second, 16 * Fragments(pending))}) {
-      if (offset < 0) continue;
-      const int start =
-          lds.OffsetOf(lds.At(offset - offset % kSwizzleBytes), rows * kSwizzleBytes, 8 * kSwizzleBytes, place);
-      lds.Read(Here().Current(), start, rows * kSwizzleBytes, place);
+    for (const auto& [offset, rows, in_panels] :
+         {std::tuple(pending.first, 16, pending.first_in_panels),
+          std::tuple(pending.second, 16 * Fragments(pending), pending.second_in_panels)}) {
+      const int bytes = (in_panels ? pending.bytes / 2 : rows) * kSwizzleBytes;
+      for (int panel = 0; offset >= 0 && panel < (in_panels ? CeilDiv(rows, 64) : 1); ++panel) {
+        const int start = lds.OffsetOf(lds.At(offset - offset % kSwizzleBytes + panel * kPanelBytes), bytes,
+                                       8 * kSwizzleBytes, place);
+        lds.Read(Here().Current(), start, bytes, place);
+      }
     }
   }
 
@@ -174,17 +185,21 @@ struct HopperDevice : Device<Traits> {
       const MatrixInstruction& instruction = InstructionFor(pending.type);
       const int size = SizeOf(pending.type);
       const int depth = pending.bytes / size;
-      const auto element = [&](int start, int row, int k) {
-        return instruction.Decode(Here().lds.At(Swizzle128(start + row * kSwizzleBytes + k * size)));
+      const auto element = [&](int start, bool in_panels, int row, int k) {
+        const int offset =
+            in_panels ? row / 64 * kPanelBytes + k * kSwizzleBytes + row % 64 * size : row * kSwizzleBytes + k * size;
+        return instruction.Decode(Here().lds.At(Swizzle128(start + offset)));
       };
       MatrixInstruction::Operand first;
       MatrixInstruction::Operand second;
       if (pending.first < 0) instruction.ReadFirst(lanes, depth, first);
       for (int row = 0; row < 16 && pending.first >= 0; ++row) {
-        for (int k = 0; k < depth; ++k) first[row * depth + k] = element(pending.first, row, k);
+        for (int k = 0; k < depth; ++k)
+          first[row * depth + k] = element(pending.first, pending.first_in_panels, row, k);
       }
       for (int fragment = 0; fragment < Fragments(pending); ++fragment) {
-        for (int i = 0; i < 16 * depth; ++i) second[i] = element(pending.second, fragment * 16 + i % 16, i / 16);
+        for (int i = 0; i < 16 * depth; ++i)
+          second[i] = element(pending.second, pending.second_in_panels, fragment * 16 + i % 16, i / 16);
         instruction.Accumulate(first, second, depth, lanes, fragment * 8 * 4);
       }
     });

@@ -27,6 +27,8 @@ struct PendingMultiply {
   int bytes = 0;
   int first = 0;  // offsets in LDS
   int second = 0;
+  bool first_in_panels = false;
+  bool second_in_panels = false;
   std::vector<std::uint32_t> acc{};
   std::vector<Chunk> registers{};  // the first operand, if it is not in LDS
 };
