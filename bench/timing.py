@@ -24,10 +24,10 @@ def measure(problem: Problem, contenders: list[Contender], rounds: int) -> dict[
     for contender in contenders:
         try:
             check(problem, contender)
-        except RuntimeError as error:
+        except (RuntimeError, ArithmeticError) as error:
             if contender is contenders[0]:
                 raise
-            print(f"{contender.name} does not run here: {str(error).splitlines()[0]}")
+            print(f"{contender.name} is left out: {str(error).splitlines()[0]}")
             continue
         graphs[contender.name] = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graphs[contender.name]):

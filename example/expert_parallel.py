@@ -1,4 +1,4 @@
-"""One layer whose experts are spread over several processes, checked against the same layer in one.
+"""One layer whose experts are spread over several processes. Its result and gradients are checked against one's.
 
     torchrun --nproc-per-node 2 example/expert_parallel.py
 
@@ -7,6 +7,7 @@ With a GPU for each process they talk by RCCL or NCCL. Otherwise they run on the
 
 import os
 import sys
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -17,10 +18,23 @@ import quilt_gemm
 EXPERTS, TOP_K, HIDDEN, INTERMEDIATE = 8, 2, 128, 64
 
 
+class Exchange(torch.autograd.Function):
+    """Rows go to other processes, and their gradients come back the same way."""
+
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, sent: list[int], received: list[int]) -> Tensor:
+        ctx.back = received, sent
+        result = rows.new_empty(sum(received), *rows.shape[1:])
+        dist.all_to_all_single(result, rows.contiguous(), received, sent)
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return exchange(gradient, *ctx.back), None, None
+
+
 def exchange(rows: Tensor, sent: list[int], received: list[int]) -> Tensor:
-    result = rows.new_empty(sum(received), *rows.shape[1:])
-    dist.all_to_all_single(result, rows, received, sent)
-    return result
+    return Exchange.apply(rows, sent, received)  # type: ignore[no-any-return]
 
 
 def expert_parallel_moe(x: Tensor, w13: Tensor, w2: Tensor, weights: Tensor, ids: Tensor, owners: Tensor) -> Tensor:
@@ -59,15 +73,20 @@ def main() -> None:
     weights, ids = torch.randn(len(x), EXPERTS, device=device).softmax(1).topk(TOP_K)
 
     owners = torch.arange(EXPERTS, device=device) % dist.get_world_size()
-    result = expert_parallel_moe(x, w13[owners == rank], w2[owners == rank], weights, ids, owners).float()
-
-    # Each process rounds its part of a token's sum, and nothing else differs.
-    alone = quilt_gemm.fused_moe(x, w13, w2, weights, ids).float()
-    error = ((result - alone).norm(dim=1) / alone.norm(dim=1)).nan_to_num(1).max()
+    inputs, gradient = [tensor.requires_grad_() for tensor in (x, weights, w13, w2)], torch.randn_like(x)
+    spread = expert_parallel_moe(x, w13[owners == rank], w2[owners == rank], weights, ids, owners)
+    alone = quilt_gemm.fused_moe(x, w13, w2, weights, ids)
+    errors = []
+    ours, wanted = ([each.float() for each in (y, *torch.autograd.grad(y, inputs, gradient))] for y in (spread, alone))
+    for total in (*ours[3:], *wanted[3:]):  # the experts' gradients come from every process's tokens
+        dist.all_reduce(total)
+    for result, expected in zip(ours, wanted, strict=True):  # each process rounds its part of a sum
+        errors.append(((result - expected).flatten(1).norm(dim=1) / expected.flatten(1).norm(dim=1).clamp(1e-30)).max())
+    error = torch.stack(errors).detach().nan_to_num(1).max()
     dist.all_reduce(error, dist.ReduceOp.MAX)
     dist.destroy_process_group()
     if not error < 2**-7:
-        sys.exit(f"a token differs by {error:.1e}")
+        sys.exit(f"a token or an expert differs by {error:.1e}")
     if rank == 0:
         print("verified")
 

@@ -6,6 +6,7 @@ from quilt_gemm._convert import ocp_to_fnuz
 from quilt_gemm._fused_moe import fused_moe
 from quilt_gemm._grouped_gemm import grouped_gemm
 from quilt_gemm._listing import backends, presets
+from quilt_gemm._loader import Checkpoint
 from quilt_gemm._packed import PackedWeights, preshuffle
 from quilt_gemm._weight_gradient import weight_gradient
 
@@ -13,6 +14,7 @@ __version__ = "0.2.0"
 
 __all__ = [
     "Activation",
+    "Checkpoint",
     "PackedWeights",
     "backends",
     "from_awq",

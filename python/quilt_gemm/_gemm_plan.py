@@ -33,6 +33,7 @@ from quilt_gemm._widen import widen
 
 NAMES = ("a", "a_scale", "offsets", "counts", *(f"b{part}" for part in PARTS))  # a call's tensors, before `out`
 A, A_SCALE, OFFSETS, COUNTS, B, B_SCALE, ZERO_POINTS, ORDER, FACTORS = range(len(NAMES))
+_FEW_ROWS = 16  # up to here Hopper has a cheaper way to decode four bits, for 16-bit activations
 
 
 class Options(NamedTuple):
@@ -192,7 +193,9 @@ def _read_operands(
     if packing.format:
         a_scales = read_activations(a, a_scale) if dtype in FP8 else read_scales(a, a, a_scale, None)[0]
         b_scales, narrow = Reading(), packing.under_fp8(inputs[B:]) if dtype in FP8 else None
-        widens = narrow is None or (is_hopper(a) and (narrow == MXFP4 or a_scales.scales == MX))
+        rows = options.expected_rows or math.prod(a.shape[:-1]) / max(len(b), 1)
+        few = rows <= _FEW_ROWS and not (options.batch_invariant or options.preset or a_scales.scales.vary)
+        widens = narrow is None or (is_hopper(a) and (few or narrow == MXFP4 or a_scales.scales == MX))
         right = packing.operand(b_scale) if widens or narrow is None else narrow
         if right == NVFP4 and a_scales.scales == RUNS:
             raise ValueError("a_scale has floats for blocks, but over nvfp4 it must be for each row, or MX's")

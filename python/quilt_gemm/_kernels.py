@@ -90,7 +90,7 @@ class Kernel:
             f'#include "{self.function.removesuffix("_added")}.hpp"',
             "using namespace quilt;",
             f"using Chip = {target};",
-            f"constexpr QuantType kQuant = {{{scales}}};",
+            f"[[maybe_unused]] constexpr QuantType kQuant = {{{scales}}};",
             f"using Entry = quilt_python::{entry};",
             *(["QUILT_EXPORT(Entry)"] if file == 0 else []),
             f"static const bool kCompiled = (Entry::Compile<{file}, {files}>(), true);",

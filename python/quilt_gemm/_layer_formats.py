@@ -11,7 +11,7 @@ from quilt_gemm._weights import INT4_BY_32, MXFP4, SCALE, VALUES, Packing
 
 ACTIVATION_FORMATS = (None, "mxfp8", "mxfp4", "fp8", "int8", "unquantized")
 _NEEDS = {
-    "mxfp8": "mxfp4 or MXFP8 weights",
+    "mxfp8": "MXFP8 or mxfp4 weights",
     "mxfp4": "mxfp4 weights",
     "fp8": "FP8 or mxfp4 weights, or int4 with equal groups up to 128, no zero points and no act-order",
     "int8": "int8 weights with float scales",

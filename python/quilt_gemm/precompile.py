@@ -1,7 +1,6 @@
 """Compile a model's kernels into the cache, for machines or images that have no compiler."""
 
 import argparse
-import json
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -12,14 +11,30 @@ import torch
 
 from quilt_gemm._cache import cache_folder, store
 from quilt_gemm._checks import FP8
-from quilt_gemm._kernels import FLAVOURS, GPUS, QUANTS, SIMULATED, Kernel, chip_of
-from quilt_gemm._layer_plan import ACTIVATION_FORMATS
+from quilt_gemm._kernels import (
+    FLAVOURS,
+    GPUS,
+    MX,
+    PER_LINE,
+    PER_TENSOR,
+    RUNS,
+    SIMULATED,
+    SQUARES,
+    TYPES,
+    Kernel,
+    Operand,
+    Scales,
+    chip_of,
+)
+from quilt_gemm._quantization_config import Scheme, read_config, schemes_of
+from quilt_gemm._weights import INT4_BY_32, INT4_BY_128, MXFP4, NVFP4
 
 _DTYPES = {"bfloat16": torch.bfloat16, "float16": torch.float16}
-_INT4 = ["int4_by_128", "int4_by_32"]  # act-order and the scales' dtype decide between them
+# Act-order and the scales' dtype decide between the two of int4.
+_FOUR_BITS = {"int4": [INT4_BY_128, INT4_BY_32], "mxfp4": [MXFP4], "nvfp4": [NVFP4]}
 
 
-def read_config(model: str) -> dict[str, Any]:
+def config_of(model: str) -> dict[str, Any]:
     path = Path(model) / "config.json" if Path(model).is_dir() else Path(model)
     if not Path(model).exists():
         if model.endswith(".json") or model.startswith(("/", ".")):
@@ -27,51 +42,46 @@ def read_config(model: str) -> dict[str, Any]:
         from huggingface_hub import hf_hub_download
 
         path = Path(hf_hub_download(model, "config.json"))
-    config = json.loads(path.read_bytes())
-    if not isinstance(config, dict):
-        raise ValueError(f"{path} holds no configuration")
-    return dict(config.get("text_config") or {}) | {key: value for key, value in config.items() if value is not None}
+    return read_config(path)
 
 
-def quants_of(config: dict[str, Any]) -> list[str]:
-    """Return the keys in QUANTS that the model's weights may need."""
-    settings = config.get("quantization_config") or {}
-    method = settings.get("quant_method")
-    if not settings:
-        return ["none"]
-    if method == "fp8":
-        blocks = ["blocks", "blocks_e8m0"] if settings.get("scale_fmt") == "ue8m0" else ["blocks"]
-        return blocks if settings.get("weight_block_size") else ["rowcol", "tensor"]
-    if method == "mxfp4" or (method in ("gptq", "awq") and settings.get("bits", 4) == 4):
-        return ["mxfp4"] if method == "mxfp4" else _INT4
-    if method != "compressed-tensors" or not settings.get("config_groups"):
-        raise ValueError(f"quilt_gemm has no kernels for this quantization_config, whose quant_method is {method!r}")
-    quants: list[str] = []
-    for group in settings["config_groups"].values():
-        weights = group.get("weights") or {}
-        kind = weights.get("type"), weights.get("num_bits")
-        if kind == ("float", 8):
-            quants += ["blocks"] if weights.get("strategy") == "block" else ["rowcol", "tensor"]
-        elif kind == ("int", 4) or (kind == ("float", 4) and weights.get("group_size") == 32):
-            quants += _INT4 if kind[0] == "int" else ["mxfp4"]
-        else:
-            raise ValueError(f"quilt_gemm has no kernels for {kind[0]} weights of {kind[1]} bits in these groups")
-    return list(dict.fromkeys(quants))
+def operands_of(scheme: Scheme, dtype: torch.dtype, chip: str) -> Iterator[tuple[Operand, Operand]]:
+    """Yield each pair that a product of the model may have."""
+    wide = Operand(TYPES[dtype])
+    if scheme.weights == "plain" or scheme.weights in _FOUR_BITS:
+        yield from ((wide, b) for b in _FOUR_BITS.get(scheme.weights, [wide]))
+    elif scheme.activations in (None, "unquantized"):
+        scales = {"": MX, "lines": PER_LINE, "blocks": SQUARES, "groups": Scales(1, scheme.group_size or 0)}
+        yield wide, Operand(TYPES[torch.int8 if scheme.weights == "int8" else FP8[0]], scales[scheme.scales])
+    else:
+        narrow = TYPES[torch.int8 if scheme.weights == "int8" else FLAVOURS.get(chip, FP8[0])]
+        pairs = [(RUNS, SQUARES)] if scheme.scales == "blocks" else [(PER_LINE, PER_LINE), (PER_TENSOR, PER_TENSOR)]
+        if scheme.e8m0 and scheme.scales == "blocks" and chip != "sm_90a":
+            pairs.append((RUNS._replace(type="E8m0"), SQUARES._replace(type="E8m0")))
+        yield from ((Operand(narrow, a), Operand(narrow, b)) for a, b in pairs)
 
 
-def kernels_of(
-    quant: str, dtype: torch.dtype, chip: str, activation_formats: list[str], preshuffled: bool
-) -> Iterator[Kernel]:
+def kernels_of(scheme: Scheme, dtype: torch.dtype, chip: str, args: argparse.Namespace) -> Iterator[Kernel]:
     target = (SIMULATED[0], True) if chip == "cpu" else (chip, False)
-    if quant == "blocks_e8m0" and chip == "sm_90a":
-        return
-    inputs = FLAVOURS.get(target[0], FP8[0]) if quant in ("blocks", "blocks_e8m0", "rowcol", "tensor") else dtype
-    preshuffled = preshuffled and QUANTS[quant][0] is None
-    yield Kernel("grouped_gemm", *target, inputs, quant, torch.bfloat16 if inputs in FP8 else dtype, preshuffled)
-    if quant != "tensor":  # the layer takes those as scales of channels
-        yield Kernel("fused_moe", *target, inputs, quant, dtype, preshuffled)
-    if quant == "mxfp4":
-        yield from (Kernel("fused_moe", *target, inputs, f"{narrow}_by_mxfp4", dtype) for narrow in activation_formats)
+    narrow = {"mxfp8": f"Mx<{TYPES[FLAVOURS.get(target[0], FP8[0])]}>", "mxfp4": "Mx<Fp4>"}
+    for a, plain in operands_of(scheme, dtype, target[0]):
+        layout = "Preshuffled" if args.preshuffled and a.type == plain.type else ""
+        b = plain._replace(layout="Transposed" if args.transposed and scheme.weights not in _FOUR_BITS else layout)
+        yield Kernel("grouped_gemm", *target, a, b, torch.bfloat16 if a.scales.rows else dtype)
+        if b.scales != PER_TENSOR:  # the layer takes those as scales of channels
+            yield Kernel("fused_moe", *target, Operand(a.type), b, dtype)
+        for name in args.activation_formats if b == MXFP4 else ():
+            yield Kernel("fused_moe", *target, Operand(narrow[name]), b, dtype)
+        if args.training:
+            wide = Operand(TYPES[dtype])
+            yield Kernel(
+                "fused_moe_backward",
+                *target,
+                wide,
+                b if b.type == wide.type and b.layout == "Transposed" else wide,
+                dtype,
+            )
+            yield from [Kernel("widen", *target, wide, wide, dtype)] * (b.type != wide.type)
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -80,21 +90,24 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--chips", nargs="+", choices=[*GPUS, "cpu"], help="by default this machine's GPU")
     parser.add_argument("--dtypes", nargs="+", choices=_DTYPES, help="of the activations; by default the model's")
     parser.add_argument(
-        "--activation-formats", nargs="+", choices=ACTIVATION_FORMATS[1:], default=[], help="for MXFP4 weights"
+        "--activation-formats", nargs="+", choices=["mxfp8", "mxfp4"], default=[], help="for MXFP4 weights"
     )
-    parser.add_argument("--preshuffled", action="store_true", help="for weights of 8 or 16 bits from preshuffle")
+    layouts = parser.add_mutually_exclusive_group()
+    layouts.add_argument("--preshuffled", action="store_true", help="for weights of 8 or 16 bits from preshuffle")
+    layouts.add_argument("--transposed", action="store_true", help="for such weights stored as [experts, K, N]")
+    parser.add_argument("--training", action="store_true", help="also the layer's backward pass")
     args = parser.parse_args(arguments)
     if not args.chips and not (torch.cuda.is_available() and chip_of(torch.device("cuda")) in GPUS):
         parser.error("this machine has no GPU that Quilt knows, so give --chips")
     try:
-        config = read_config(args.model)
+        config = config_of(args.model)
         names = args.dtypes or [config.get("dtype") or config.get("torch_dtype")]
         if names[0] not in _DTYPES:
             raise ValueError(f"the model's dtype is {names[0]}, so give --dtypes")
         chips = args.chips or [chip_of(torch.device("cuda"))]
         kernels = [
-            kernels_of(quant, _DTYPES[name], chip, args.activation_formats, args.preshuffled)
-            for quant in quants_of(config)
+            kernels_of(scheme, _DTYPES[name], chip, args)
+            for scheme in schemes_of(config)
             for name in names
             for chip in chips
         ]

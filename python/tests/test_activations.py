@@ -40,7 +40,7 @@ def test_a_layer_with_no_gates_is_refused_what_needs_them(device):
     with pytest.raises(ValueError, match="need ups, and gated is off"):
         Layer(device, activation=RELU2).run(interleaved=True)
     shard = Layer(device, "blocks", shape=(2, 2, 128, 192), activation=RELU2, shard_start=192)
-    with pytest.raises(ValueError, match="no gates cannot be a shard that starts inside a block"):
+    with pytest.raises(ValueError, match=r"no gates.* cannot be a shard that starts inside a block"):
         shard.run()
     with pytest.raises(ValueError, match="give shard_start"):
         shard.run(shard_start=None)

@@ -12,10 +12,10 @@ import torch
 
 import quilt_gemm
 from quilt_gemm import _cache, _compiler, precompile
-from quilt_gemm._kernels import Kernel
+from quilt_gemm._kernels import plain_kernel
 
 pytestmark = pytest.mark.skipif("cpu" not in quilt_gemm.backends(), reason="this machine cannot build the simulator")
-KERNEL = Kernel("grouped_gemm", "gfx1201", True, torch.bfloat16, "none", torch.bfloat16)
+KERNEL = plain_kernel("grouped_gemm", torch.device("cpu"), torch.bfloat16)
 PROGRAM = """
 import torch, quilt_gemm
 ones = torch.ones(1, 8, 24, dtype=torch.bfloat16)
@@ -108,13 +108,13 @@ def test_a_compiler_that_fails_is_quoted(monkeypatch, tmp_path):
 @pytest.mark.parametrize(
     ("config", "names"),
     [
-        ({"torch_dtype": "float16"}, ["fp16-none-fp16"] * 2),
+        ({"torch_dtype": "float16"}, ["fp16-fp16-fp16"] * 2),
         (
             {"quantization_config": {"quant_method": "fp8", "weight_block_size": [128, 128]}},
-            ["fp8fnuz-blocks-bf16"] * 2,
+            ["fp8fnuz_1x128-fp8fnuz_128x128-bf16", "fp8fnuz-fp8fnuz_128x128-bf16"],
         ),
-        ({"quantization_config": {"quant_method": "mxfp4"}}, ["bf16-mxfp4-bf16"] * 2),
-        ({"quantization_config": {"quant_method": "awq"}}, ["bf16-int4_by_128-bf16", "bf16-int4_by_32-bf16"] * 2),
+        ({"quantization_config": {"quant_method": "mxfp4"}}, ["bf16-fp4_1x32_e8m0-bf16"] * 2),
+        ({"quantization_config": {"quant_method": "awq"}}, ["bf16-int4_1x128_fp16-bf16", "bf16-int4_1x32-bf16"] * 2),
     ],
 )
 def test_precompile_builds_both_calls_for_a_model(builds, monkeypatch, tmp_path, config, names):
@@ -136,12 +136,14 @@ def test_precompile_builds_the_kernels_that_are_asked_for(builds, monkeypatch, t
     ):
         (tmp_path / "config.json").write_text(json.dumps({"dtype": "bfloat16", "quantization_config": settings}))
         precompile.main([str(tmp_path), "--chips", "gfx950", "--preshuffled", "--activation-formats", "mxfp8"])
-    assert {kernel.name.split("-")[3] for kernel in stored if kernel.function == "fused_moe"} == {
-        "mxfp4",
-        "mxfp8_by_mxfp4",
-        "blocks_preshuffled",
-        "blocks_e8m0_preshuffled",
+    assert {(kernel.a.name, kernel.b.name) for kernel in stored if kernel.function == "fused_moe"} == {
+        ("Bf16", "Fp4_1x32_E8m0"),
+        ("Mx_Fp8Ocp", "Fp4_1x32_E8m0"),
+        ("Fp8Ocp", "Preshuffled_Fp8Ocp_128x128"),
+        ("Fp8Ocp", "Preshuffled_Fp8Ocp_128x128_E8m0"),
     }
+    precompile.main([str(tmp_path), "--chips", "gfx950", "--training"])
+    assert {"fused_moe_backward", "widen"} < {kernel.function for kernel in stored}
 
 
 def test_what_precompile_builds_is_what_a_call_needs(builds, tmp_path):

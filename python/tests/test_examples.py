@@ -41,7 +41,15 @@ def test_a_model_of_transformers_takes_the_layer(capsys, monkeypatch, tmp_path):
     assert capsys.readouterr().out.endswith("verified\n")
 
 
-def test_two_gloo_processes_give_the_one_process_result():
+def test_fine_tuning_follows_pytorchs_loss(capsys, monkeypatch, tmp_path):
+    sizes = ["--steps=4", "--batch=2", "--length=16", "--width=32"]
+    monkeypatch.setattr(sys, "argv", ["fine_tune.py", *sizes, f"--plot={tmp_path}/loss.svg"])
+    runpy.run_path(str(ROOT / "example/fine_tune.py"), run_name="__main__")
+    assert capsys.readouterr().out.endswith("verified\n")
+    assert "Quilt" in (tmp_path / "loss.svg").read_text()
+
+
+def test_two_gloo_processes_give_the_one_process_result_and_gradients():
     if "cpu" not in quilt_gemm.backends():
         pytest.skip("Gloo takes CPU tensors, and this machine cannot build the simulator")
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]

@@ -229,7 +229,7 @@ def test_other_bad_tensors_are_named(device):
         (lambda: from_compressed_tensors(words(0, 2, 8), column(1, 1, n=2), words(0, 2, 2)), "weight_zero_point has"),
         (lambda: from_mxfp4(torch.ones(2, 3, 16).byte(), torch.ones(2, 4).byte()), "blocks has shape"),
         (lambda: grouped_gemm(a[:, :319], packed), r"\[2, 319\] and \[1, 20, 320\]"),
-        (lambda: grouped_gemm(a.to(torch.float8_e4m3fn), packed), "a has dtype"),
+        (lambda: grouped_gemm(a.to(torch.int8), packed), "a has dtype"),
         (lambda: grouped_gemm(a, packed, b_scale=torch.ones(1)), "b_scale"),
         (lambda: grouped_gemm(a, packed.to("meta")), "b is on meta"),
         (lambda: presets(torch.float8_e4m3fn, device, weights=packed), "weights must be PackedWeights, and dtype"),

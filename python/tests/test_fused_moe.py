@@ -210,9 +210,9 @@ def test_mxfp4_activations_are_rounded_in_blocks_of_32(device):
     gate, up = (rounded(layer.args["x"].float()) @ layer.w13.dense(0).T).bfloat16().float().chunk(2, 1)
     expected = rounded(functional.silu(gate) * up) @ layer.w2.dense(0).T
     assert (layer.run(activation_format="mxfp4") - expected).norm() / expected.norm() < 0.01
-    with pytest.raises(ValueError, match=r"goes with mxfp4 weights, but w13 is torch\.bfloat16"):
+    with pytest.raises(ValueError, match=r"or mxfp4 weights, but w13 is torch\.bfloat16"):
         Layer(device).run(activation_format="mxfp8")
-    with pytest.raises(ValueError, match="must be 'mxfp8' or 'mxfp4'"):
+    with pytest.raises(ValueError, match=r"activation_format \('nvfp4'\) must be one of"):
         layer.run(activation_format="nvfp4")
 
 

@@ -267,7 +267,7 @@ BAD = [
     (lambda c: {"a_scale": c.a_scale[:, :2]}, r"a_scale has shape \[45, 2\]"),
     (lambda c: {"b_scale": c.b_scale[:, 0, 0]}, r"b_scale has shape \[3\], but must have \[3, 2, 3\]"),
     (lambda c: {"b_scale": c.b_scale.double()}, "b_scale has dtype torch.float64"),
-    (lambda c: {"a": c.a.half(), "b": c.b.half()}, "a_scale and b_scale go with FP8"),
+    (lambda c: {"a": c.a.half(), "b": c.b.half()}, "_scale goes with FP8 or int8"),
     (lambda c: {"k_batch": 0}, r"k_batch \(0\)"),
     (lambda c: {"out_dtype": torch.int8}, "out_dtype"),
     (lambda c: {"out_dtype": torch.float16}, "out has dtype torch.float32"),

@@ -16,10 +16,16 @@ ROOT = Path(__file__).resolve().parents[2]
 # Add to these; never change what they already say.
 PROMISED = {
     "backends": "",
-    "grouped_gemm": "a b offsets * counts a_scale b_scale out out_dtype k_batch expected_rows preset batch_invariant",
+    "grouped_gemm": "a b offsets * counts a_scale b_scale out out_dtype k_batch expected_rows preset batch_invariant "
+    "recipe",
     "fused_moe": "x w13 w2 topk_weights topk_ids * w13_scale w2_scale activation interleaved w13_bias w2_bias "
     "expert_map shard_start max_workgroups expected_rows w13_blocks max_workspace_bytes batch_invariant "
-    "activation_format weigh_inputs summed out",
+    "activation_format weigh_inputs summed out x_scale activation_scale shared_experts shared_weights counts "
+    "out_dtype workspace recipe",
+    "weight_gradient": "gradient a offsets * out_dtype add_to recipe",
+    "Checkpoint": "folder",
+    "Checkpoint.load": "self layer device * experts activation",
+    "from_nvfp4": "weight_packed weight_scale weight_global_scale",
     "Activation": "function * gated alpha limit limit_after up_offset gate_cap up_cap",
     "presets": "dtype device * weights",
     "from_gptq": "qweight qzeros scales g_idx * version group_size",

@@ -29,6 +29,9 @@ KINDS = {
     "pre_bf16": "Bf16, Preshuffled<Bf16>, Bf16, QuantType::NoQuant",
     "mx4": "Fp4, Fp4, Bf16, QuantType::ABQuantMx",
     "e8m0": "Fp8<T>, Fp8<T>, Bf16, QuantType{{1, 128, DataType::kE8m0}, {128, 128, DataType::kE8m0}}",
+    "dx": "Bf16, Transposed<Bf16>, Bf16, QuantType::NoQuant",
+    "dw": "Transposed<Bf16>, Transposed<Bf16>, Bf16, QuantType::NoQuant",
+    "dw_fp8": "Fp8<T>, Fp8<T>, float, QuantType{{1, 128}, {1, 128}}, StoreMode::kAtomicAdd",
 }
 LAYERS = {
     "layer_blocks": "Bf16, Fp8<T>, ScaleBlock{128, 128}",
@@ -37,6 +40,12 @@ LAYERS = {
     "layer_pre": "Bf16, Preshuffled<Fp8<T>>, ScaleBlock{128, 128}",
     "layer_int4": "Fp16, Int4, ScaleBlock{1, 128, DataType::kFp16}",
     "layer_mxfp4": "Bf16, Fp4, QuantType::BQuantMx.b",
+    "layer_nvfp4": "Bf16, Nvfp4Weights",
+    "layer_w8a8": "Bf16, Int8Weights, Int8Weights::kScales, std::int8_t",
+    "layer_w8a16": "Bf16, Mxfp8Weights<Fp8Ocp>, QuantType::BQuantMx.b, Bf16",
+    "layer_w4a8": "Bf16, Int4, Int4Weights::kScales, Fp8<T>",
+    "layer_transposed": "Bf16, Transposed<Bf16>",
+    "layer_backward": "Bf16",
 }
 GFX950_LAYERS = {
     "layer_mx": "Bf16, Fp4, QuantType::BQuantMx.b, Mx<Fp8<T>>",
@@ -69,11 +78,13 @@ def units() -> Iterator[Unit]:
         for kind, types in KINDS.items():
             row = budgets.get((chip, kind), {})
             for index, regime in enumerate(filter(row.get, REGIMES)):
-                macros = {"TYPES": types, "INDEX": index, "NAME": f'"{regime}"'}
+                gemm = "RaggedGemm" if kind.startswith("dw") else "TunedGemm"
+                macros = {"GEMM": gemm, "TYPES": types, "INDEX": index, "NAME": f'"{regime}"'}
                 yield Unit(chip, f"{kind}_{regime}", "preset.cpp", macros, float(row[regime]))
     for chip in CHIPS:
         for name, types in (LAYERS | GFX950_LAYERS if chip == "gfx950" else LAYERS).items():
-            yield Unit(chip, name, "layer.cpp", {"TYPES": types})
+            layer = "FusedMoeBackward" if name == "layer_backward" else "FusedMoe"
+            yield Unit(chip, name, "layer.cpp", {"LAYER": layer, "TYPES": types})
 
 
 def describe(unit: Unit, path: Path, listing: str) -> tuple[str, list[str]]:

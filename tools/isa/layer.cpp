@@ -4,6 +4,6 @@
 namespace quilt {
 
 using T = QUILT_ISA_TARGET;
-template class FusedMoe<T, QUILT_ISA_TYPES>;
+template class QUILT_ISA_LAYER<T, QUILT_ISA_TYPES>;
 
 }  // namespace quilt

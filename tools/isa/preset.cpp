@@ -5,7 +5,7 @@
 namespace quilt {
 
 using T = QUILT_ISA_TARGET;
-using Tuned = TunedGemm<T, QUILT_ISA_TYPES>;
+using Tuned = QUILT_ISA_GEMM<T, QUILT_ISA_TYPES>;
 using Kernel = Tuned::Kernel<QUILT_ISA_INDEX>;
 static_assert(Tuned::kPresets[QUILT_ISA_INDEX].name == QUILT_ISA_NAME);
 

@@ -62,6 +62,7 @@ class Activate {
   // itself these are as just inside it.
   QUILT_DEVICE Floats Differentiate(Array<Floats, 2>& sides, bool gated) const {
     QUILT_ORDERED_MATH
+    if (gated && function_ == Activation::kSilu && with_ == ActivationParameters{}) return DifferentiateSilu(sides);
     const bool before = with_.limit != 0 && !with_.limit_after;
     Floats gates = sides[0];
     if (before) gates = Map(gates, [&](float gate) QUILT_LAMBDA { return Min(gate, with_.limit); });
@@ -98,6 +99,21 @@ class Activate {
     QUILT_UNROLL
     for (float& value : values) value = function(value);
     return values;
+  }
+
+  // Most models have this, which takes a third of the general case's instructions.
+  QUILT_DEVICE static Floats DifferentiateSilu(Array<Floats, 2>& sides) {
+    QUILT_ORDERED_MATH
+    Floats results;
+    QUILT_UNROLL
+    for (int i = 0; i < kRunLength; ++i) {
+      const float factor = Sigmoid(1, sides[0][i]);
+      const float function = sides[0][i] * factor;
+      results[i] = function * sides[1][i];
+      sides[0][i] = sides[1][i] * (factor + function * (1 - factor));
+      sides[1][i] = function;
+    }
+    return results;
   }
 
   QUILT_DEVICE Floats Factors(const Floats& gates) const {

@@ -20,6 +20,22 @@ struct GateGradientRows : StagedLines<Problem, kOwnRows> {
   int first_row = 0;  // of the whole matrix
   int rows = 0;
 
+  // Each thread asks for one row of the tile's pre-activations, so that only the first loads wait for memory.
+  QUILT_DEVICE static void Prefetch(const Group& group, const Work& work) {
+    if (T::ThreadId() >= work.rows) return;
+    const ExtraTensor& saved = std::get<kPreActivations>(group.extras);
+    const Input* const row =
+        static_cast<const Input*>(saved.ptr) + T::LoadGlobal(group.ids.ptr + work.row + T::ThreadId()) * saved.stride_m;
+    const bool paired = group.fusion.interleaved;
+    QUILT_NO_UNROLL
+    for (int at = 0; at < work.columns; at += 128 / sizeof(Input)) {
+      const int column = work.column + at;
+      T::Touch(row + (paired ? 2 * column : column));
+      if (saved.stride_n == 2)
+        T::Touch(row + (paired ? 2 * column + Min<int>(128 / sizeof(Input), work.columns - at) : column + group.N));
+    }
+  }
+
   // Sixteen lanes take 128 columns of a row. A lane loads for several rows before it waits.
   template <int kThreads>
   QUILT_DEVICE void Drain(const Group& group, const Work& work, const std::byte* scratch, unsigned thread) const {
@@ -151,6 +167,7 @@ struct GateGradientEpilogue : EpilogueBase<Problem> {
   template <class Accumulator, class WaveGroup>
   QUILT_DEVICE static void Store(const Group& group, const Work& work, Accumulator acc, WaveGroup& waves) {
     using Rows = Staged<WaveGroup::kRows>;
+    Rows::Prefetch(group, work);
     Rows::Fill(acc, work.rows, waves,
                [&](int first, int rows) QUILT_LAMBDA { waves.Flush(group, work, Rows{{}, work.row + first, rows}); });
   }

@@ -11,6 +11,8 @@ namespace quilt {
 namespace detail {
 
 struct FromHost {};
+template <class Groups>
+struct Over {};  // a kind of groups that only the library makes
 
 template <class Kernel>
 QUILT_GLOBAL_RESIDENT(Kernel::kBlockSize, Kernel::Target::kWaveSize, Kernel::Problem::kShape.resident)
@@ -82,7 +84,13 @@ class QuantGroupedGemmKernel
                            detail::StackedGroups<T, Maps>>>(karg, workspace);
   }
 
-  // This is the one body of all these entries, and of the library's others. It makes its Groups from the arguments.
+  template <class Groups, class Argument>
+  QUILT_DEVICE void operator()(detail::Over<Groups> /*kind*/, const Argument& argument) const {
+    Run<Groups>(argument);
+  }
+
+ private:
+  // This is the one body of all the entries. It makes its Groups from the arguments.
   template <class Groups, class... Arguments>
   QUILT_DEVICE static void Run(const Arguments&... arguments) {
     if constexpr (T::kCompiling && Parts::kValid && kFitsLds) {

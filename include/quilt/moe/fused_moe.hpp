@@ -322,9 +322,9 @@ class FusedMoe {
                                       {"static_x_scale", args.static_x_scale},
                                       {"static_activation_scale", args.static_activation_scale}}) {
       if (scale == nullptr) continue;
-      if (Products::kQuant.a != QuantType::AQuantGrouped.a)
-        return detail::Unsupported(name, " needs activations of 8 bits with float32 scales");
-      QUILT_TRY(detail::CheckTable(name, scale, 1, permit));
+      QUILT_TRY(Products::kQuant.a == QuantType::AQuantGrouped.a
+                    ? detail::CheckTable(name, scale, 1, permit)
+                    : detail::Unsupported(name, " needs activations of 8 bits with float32 scales"));
     }
     if (args.pre_activations != nullptr)
       QUILT_TRY(detail::CheckTable("pre_activations", static_cast<Intermediate*>(args.pre_activations),

@@ -68,7 +68,7 @@ QUILT_DEVICE auto Begin(Composition /*parts*/, const SlotGroups<T, Maps>& /*grou
 template <class Kernel>
 QUILT_GLOBAL_RESIDENT(Kernel::kBlockSize, Kernel::Target::kWaveSize, Kernel::Problem::kShape.resident)
 void SlotEntry(QUILT_GRID_CONSTANT const SlotStack<typename Kernel::Pipeline::Maps> slots) {
-  Kernel::template Run<SlotGroups<typename Kernel::Target, typename Kernel::Pipeline::Maps>>(slots);
+  Kernel{}(Over<SlotGroups<typename Kernel::Target, typename Kernel::Pipeline::Maps>>{}, slots);
 }
 
 }  // namespace quilt::detail

@@ -62,9 +62,9 @@ class ScaleView {
     return k_bytes_ == sizeof(Scale) &&
            (reinterpret_cast<std::uintptr_t>(data_) | row_bytes_ | bytes(k) | bytes(depth)) % kBytes == 0;
   }
-  // Returns whether scales run along K, and the tile's first starts an aligned word.
-  QUILT_DEVICE bool LiesInWords() const {
-    return k_bytes_ == sizeof(Scale) && reinterpret_cast<std::uintptr_t>(data_) % 4 == 0;
+  // Returns whether scales run along K, and the tile's first starts an aligned chunk.
+  QUILT_DEVICE bool StartsOnChunk() const {
+    return k_bytes_ == sizeof(Scale) && reinterpret_cast<std::uintptr_t>(data_) % kChunkBytes == 0;
   }
 
  private:

@@ -6,7 +6,7 @@
 
 namespace quilt::detail {
 
-// It has kCount scales of each of a tile's columns, in the aligned words that they lie in. A column may start at any
+// It has kCount scales of each of a tile's columns, in the aligned chunks that they lie in. A column may start at any
 // byte: gpt-oss's have 90.
 template <class Scaling>
 class alignas(16) ScaleBytes {
@@ -14,7 +14,7 @@ class alignas(16) ScaleBytes {
   using T = typename Problem::Target;
   using View = ScaleView<Problem, Scaling::kBScales, kBq>;
   static constexpr int kCount = 32;
-  static constexpr int kWords = kCount / 4 + 1;
+  static constexpr int kChunks = kCount / kChunkBytes + 1;
 
  public:
   static constexpr int kDepth = kCount * Scaling::kBScales.k;
@@ -23,26 +23,23 @@ class alignas(16) ScaleBytes {
   QUILT_DEVICE void Start(const View& view, int k, int end) {
     const std::byte* const at = view.At(k);
     const int count = Min(CeilDiv(end - k, Scaling::kBScales.k), kCount);
-    const unsigned lane = T::LaneId();
-    if (!view.LiesInWords()) [[unlikely]]
+    if (!view.StartsOnChunk()) [[unlikely]]
       return CopyCarefully(view, k, count);
-    const auto copy = [&](int column, int word) QUILT_LAMBDA {
+    QUILT_UNROLL
+    for (int pass = 0; pass < Problem::kTileN / T::kWaveSize; ++pass) {
+      const int column = pass * T::kWaveSize + T::LaneId();
       const std::byte* const first = view.template Address<std::byte>(at, view.LineOf(column));
-      const int lead = static_cast<int>(reinterpret_cast<std::uintptr_t>(first) % 4);
-      T::CopyToLds(reinterpret_cast<const std::uint32_t*>(first - lead) + word, Min(Max(lead + count - 4 * word, 0), 4),
-                   &words_[column][word]);
-      return lead;
-    };
-    QUILT_NO_UNROLL
-    for (int first = 0; first < Problem::kTileN; first += T::kWaveSize) {
+      const int lead = static_cast<int>(reinterpret_cast<std::uintptr_t>(first) % kChunkBytes);
       QUILT_UNROLL
-      for (int pass = 0; pass < 8; ++pass) copy(first + pass * 4 + lane / 8, lane % 8);
-      T::StoreLds(&leads_[first + lane], copy(first + lane, kWords - 1));
+      for (int i = 0; i < kChunks; ++i)
+        T::CopyToLds(reinterpret_cast<const Chunk*>(first - lead) + i,
+                     Min(Max(lead + count - i * kChunkBytes, 0), kChunkBytes), &chunks_[column][i]);
+      T::StoreLds(&leads_[column], lead);
     }
   }
 
   QUILT_DEVICE const std::uint8_t* Column(int column) const {
-    return reinterpret_cast<const std::uint8_t*>(words_[column].data()) + T::LoadLds(&leads_[column]);
+    return reinterpret_cast<const std::uint8_t*>(chunks_[column].data()) + T::LoadLds(&leads_[column]);
   }
 
  private:
@@ -51,12 +48,12 @@ class alignas(16) ScaleBytes {
     const std::byte* const at = view.At(k + Min(lane, count - 1) * Scaling::kBScales.k);
     QUILT_NO_UNROLL
     for (int column = 0; column < Problem::kTileN; ++column) {
-      T::StoreLds(reinterpret_cast<std::uint8_t*>(words_[column].data()) + lane, view.Load(at, column).bits);
+      T::StoreLds(reinterpret_cast<std::uint8_t*>(chunks_[column].data()) + lane, view.Load(at, column).bits);
       if (lane == 0) T::StoreLds(&leads_[column], 0);
     }
   }
 
-  Array<Array<std::uint32_t, kWords>, Problem::kTileN> words_;
+  Array<Array<Chunk, kChunks>, Problem::kTileN> chunks_;
   Array<int, Problem::kTileN> leads_;  // the bytes before each column's first
 };
 

@@ -30,6 +30,8 @@ struct TensorMaps {
   static constexpr int kUnit = Problem::kShape.transpose_c == TransposeC::kNo || kAInPanels ? 64 : 16;
   static constexpr int kHeights = kAInPanels ? 1 : std::bit_width(static_cast<unsigned>(Problem::kTileM / kUnit));
   static constexpr int kStoreRows = 16;
+  // NVIDIA reports that some drivers' maps fault if their layers overlap in a smaller tensor.
+  static constexpr std::size_t kLeastOverlappingBytes = 128 * 1024;
   static constexpr bool kAdds = Problem::kOptions.store == StoreMode::kAtomicAdd;
   static constexpr bool kCanStore =
       Problem::kOptions.c_layout == Layout::kRowMajor && (!kAdds || Problem::kCType == DataType::kFloat32);
@@ -49,6 +51,11 @@ struct TensorMaps {
       return Unsupported("N (", operands[kB].length, ") is not a multiple of 16, as TMA needs to find the ups");
     if (Problem::kOptions.gather_a && operands[kA].Bytes(1, 0) / kAlignment >> 32 != 0)
       return Unsupported("a gathered A spans more than 2^32 times ", kAlignment, " bytes");
+    for (const auto& [operand, in_panels] : {std::pair(operands[kA], kAInPanels), {operands[kB], kBInPanels}}) {
+      if (Problem::kOptions.ragged_k && in_panels &&
+          (operand.lines < 2 * Problem::kTileK || operand.Bytes(1, 0) < kLeastOverlappingBytes))
+        return Unsupported(operand.name, " is ragged, and has under two steps or 128 KiB, which TMA cannot take");
+    }
     QUILT_TRY(CheckDescribable(operands[kA], strides[kA], kAlignment));
     return CheckDescribable(operands[kB], strides[kB], kAlignment);
   }
@@ -87,13 +94,11 @@ struct TensorMaps {
     return kLoadsB ? encode(kB, kBTileRows, b) : Status();
   }
 
-  // A group's last step must have zeros in place of the next group's rows. So here each layer is one tile high, and
-  // layer i ends before row i. A copy that starts inside a layer runs past its end, which gives zeros.
+  // A group's last step must have zeros in place of other groups' rows. So here each layer is one tile high, and layer
+  // i starts at row i. A copy that runs past either end of its layer gets zeros. Every layer lies inside the operand,
+  // because TMA may fault on a map that does not, even if no copy leaves it.
   static TmaSource Sliding(TmaSource source) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the rows before the first are never read
-    source.data = reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(source.data) -
-                                                source.tile_rows * source.row_stride);
-    source.layers = source.rows + 1;
+    source.layers = source.rows - source.tile_rows + 1;
     source.rows = source.tile_rows;
     source.layer_stride = source.row_stride;
     return source;
@@ -227,7 +232,8 @@ class TmaCopy {
   QUILT_DEVICE TmaCorner PanelAt(int first, int layer) const {
     if constexpr (!Problem::kOptions.ragged_k) return {first * kSize, k_, layer};
     const int depth = Min(end_k_ - k_, Problem::kTileK);
-    return {first * kSize, Problem::kTileK - depth, k_ + depth};
+    const int missing = Problem::kTileK - depth;
+    return k_ >= missing ? TmaCorner{first * kSize, missing, k_ - missing} : TmaCorner{first * kSize, -missing, k_};
   }
 
   QUILT_DEVICE void CopyA(std::byte* to, LdsBarrier* landed) {
