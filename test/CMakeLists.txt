@@ -26,10 +26,12 @@ set(sources
     problem/arguments_test.cpp
     quant/formats_test.cpp
     quant/four_bit_test.cpp
+    support/backward_case.cpp
     support/fused_case.cpp
     support/layer_case.cpp
     target/atoms_test.cpp
     tile/transpose_test.cpp
+    train/backward_test.cpp
     tuning/batch_invariance_test.cpp
     tuning/presets_test.cpp)
 set(support support/experiment.cpp support/random_case.cpp)

@@ -67,8 +67,8 @@ def fused_moe(
             block [experts, blocks of 128 rows, ceil(H/128)]; or [experts, 2 I, H/G] for groups of 32, 64 or 128.
             Scales are floats or e8m0, and e8m0 for groups of 32 is MXFP8.
         w2_scale: likewise. Blocks go only with blocks, and groups with groups of the same size.
-        x_scale: those of an 8-bit `x`: [], [tokens], [tokens, 1] or [tokens, ceil(H/128)]. For a 16-bit `x` it is one
-            static scale to quantize by, in place of each block's own.
+        x_scale: those of an 8-bit `x`: [], [tokens], [tokens, 1] or [tokens, ceil(H/128)], where with `counts` "tokens"
+            stands for "experts, capacity" or "experts, 1". For a 16-bit `x` it is one static scale to quantize by.
         activation_scale: the same static scale, for the input of `w2`.
         activation: an `Activation`; or the gated "silu", "gelu", "gelu_tanh", "relu2" or gpt-oss's "clamped_silu".
         activation_format: what the inputs of both products become. "fp8" and "int8" have a scale for each 1 x 128;
@@ -188,6 +188,6 @@ def _flattened(tensors: Any) -> Any:
     if topk_weights is not None:
         check_tensor("topk_weights", topk_weights, FLOATS, ("x", x), [x.shape[:2]])
         topk_weights = topk_weights.reshape(-1, 1)
-    if isinstance(x_scale, Tensor) and x_scale.shape[:2] == x.shape[:2]:
-        x_scale = x_scale.flatten(0, 1)
+    if isinstance(x_scale, Tensor) and x_scale.shape[:2] in (x.shape[:2], (x.shape[0], 1)):
+        x_scale = x_scale.expand(*x.shape[:2], *x_scale.shape[2:]).flatten(0, 1)
     return x.flatten(0, 1), None, topk_weights, *middle, x_scale, activation_scale, counts, shared_weights, None

@@ -9,6 +9,7 @@ from typing import Any
 import safetensors
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from quilt_gemm._activation import Activation
 from quilt_gemm._checkpoints import from_awq, from_compressed_tensors, from_gptq, from_mxfp4, from_nvfp4
@@ -16,6 +17,7 @@ from quilt_gemm._checks import FP8
 from quilt_gemm._convert import ocp_to_fnuz
 from quilt_gemm._dtypes import FLOATS
 from quilt_gemm._kernels import fp8_of
+from quilt_gemm._nibbles import pack
 from quilt_gemm._quantization_config import Scheme, read_config, read_json, schemes_of
 
 _ROLES = {"gate_proj": "gate", "w1": "gate", "up_proj": "up", "w3": "up", "down_proj": "down", "w2": "down"}
@@ -178,7 +180,10 @@ def _arguments(name: str, sides: list[_Parts], scheme: Scheme) -> dict[str, Any]
         weights = from_mxfp4(joined("blocks"), joined("scales"))
     elif scheme.weights == "int4":
         more = optional("weight_zero_point"), optional("weight_g_idx")
-        weights = from_compressed_tensors(joined("weight_packed"), joined("weight_scale"), *more, group_size=size)
+        if (words := optional("weight_packed")) is None:  # under 8-bit activations each value has a byte
+            nibbles = (joined("weight") + 8).view(torch.uint8)
+            words = pack(pad(nibbles, (0, -nibbles.shape[2] % 8))).view(torch.int32)
+        weights = from_compressed_tensors(words, joined("weight_scale"), *more, group_size=size)
     elif scheme.weights == "mxfp4":
         weights = from_mxfp4(joined("weight_packed"), joined("weight_scale"))
     elif scheme.weights == "nvfp4":

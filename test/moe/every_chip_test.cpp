@@ -23,6 +23,7 @@ TYPED_TEST(EveryChip, RunsTheLayer) {
     MatchesTheReference(layer, 40, 256, 128, {.preset = preset, .launch = {.max_workgroups = 2}});
   if (TypeParam::kHasTma)
     MatchesTheReference(layer, 40, 256, 128, {.preset = "sorted", .launch = {.max_workgroups = 2}});
+  MatchesTheReference(layer, 1, 256, 128, {});  // each slot is then a group, with no sort
   // Stream-K cuts first one product and then the other, with the counters that the prologue cleared.
   const TuningOptions streaming{.preset = TypeParam::kHasTma ? "skinny" : "decode"};
   MatchesTheReference(layer, 2, 2048, 128, streaming);

@@ -18,11 +18,12 @@ TEST(MxLayer, TakesMxfp8Activations) { RunsOverMxfp4<TargetFor<kGfx950>, Fp8<Tar
 TEST(MxLayer, TakesThemOnGfx1250) { RunsOverMxfp4<TargetFor<kGfx1250>, Fp4>(); }
 TEST(MxLayer, DecodesThemWithoutTheInstruction) { RunsOverMxfp4<TargetFor<kSm90>, Fp8<TargetFor<kSm90>>>(); }
 
-TEST(MxLayer, CopiesTokensThatKeepTheir16BitsOnHopper) {
+TEST(MxLayer, TakesTokensThatKeepTheir16BitsOnHopper) {
   using T = TargetFor<kSm90>;
   if (const Status status = T::CheckDevice(); !status) GTEST_SKIP() << status;
   const Layer layer = LayerOf<FusedMoe<T, Bf16, Fp4, kMx.b>>(kBf16, kFp4, QuantType::BQuantMx);
   for (const char* preset : {"prefill", "decode"}) MatchesTheReference(layer, 40, 704, 320, {.preset = preset});
+  for (const int tokens : {1, 9}) MatchesTheReference(layer, tokens, 1504, 256, {});
 }
 
 TEST(MxLayer, TakesFp8WeightsWithPowersOfTwo) {

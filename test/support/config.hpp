@@ -111,6 +111,7 @@ inline constexpr auto kConfigs = std::to_array<Config>({
     {kGfx950, kMem, kFp8Ocp, kFp8Ocp, kFloat32, kMx, {{32, 32, 128}, {1, 2, 1}}, kList, kStreamK},
     {kGfx950, kPingPong, kFp4, kBf8Ocp, kFloat32, QuantType::BQuantMx, {{32, 32, 128}, {2, 1, 1}}, kList, kStreamK},
     {kSm90, kSpecialized, kBf16, kFp4, kFloat32, QuantType::BQuantMx, {{32, 256, 128}, {1, 8, 1}}, kList, kStreamK},
+    {kSm90, kSpecialized, kBf16, kFp4, kFloat32, QuantType::BQuantMx, {{64, 128, 256}, {1, 8, 1}}, kList, kStreamK},
 #include "support/option_pairs.inc"
     // These take gfx1250's instructions that its presets leave out, and an odd number of fragments with scales.
     {kGfx1250, kMem, kInt8, kInt8, kInt32, {}, {{32, 32, 32}, {2, 1, 1}}, kList, kRows, {kColumnMajor, kRowMajor}},
@@ -145,7 +146,7 @@ enum Named {
   kFirstCk,
   kFirstInt4 = kFirstCk + 7,
   kFirstMx = kFirstInt4 + 8,
-  kFirstPair = kFirstMx + 6,
+  kFirstPair = kFirstMx + 7,
   kConfigCount = kConfigs.size(),
   kUnaligned = kConfigCount - 1,
   // The AMD presets follow: for each chip, each of block-scaled FP8, row/column FP8 and bf16, and each regime.

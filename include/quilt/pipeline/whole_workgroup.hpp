@@ -70,6 +70,8 @@ class WholeWorkgroup {
       if (wave.KSlice() != 0) acc.rows.origin = 2 * Problem::kTileM, acc.columns.origin = 2 * Problem::kTileN;
     }
     finish(work, acc, *this);
+    // Without this clang merges the loops of atomics with the next tile's, and takes its addresses for divergent.
+    if constexpr (Problem::kOptions.store == StoreMode::kAtomicAdd) T::SyncWorkgroup();
   }
 
  private:

@@ -140,7 +140,11 @@ class BatchedQuiltExperts(QuiltExperts):
         return (0,), _workspace(experts * tokens, n, hidden), (experts, tokens, hidden)
 
     def _routing(self, weights: Tensor, ids: Tensor, expert_map: Any, meta: Any, weighed: bool) -> dict[str, Any]:
-        return {"topk_weights": None, "topk_ids": None, "counts": meta.expert_num_tokens}
+        return {
+            "topk_weights": None,
+            "topk_ids": None,
+            "counts": meta.expert_num_tokens[: self.moe_config.num_local_experts],
+        }
 
 
 BACKENDS = {"quilt": QuiltExperts, "quilt_batched": BatchedQuiltExperts}

@@ -20,12 +20,12 @@ class RaggedGroups : public StackedGroups<T, Maps> {
   // All groups have as many tiles, so an id's group is a quotient.
   class Cursor {
    public:
-    constexpr explicit Cursor(bool finished = false) : finished_(finished) {}
+    constexpr explicit Cursor(bool finished = false) : finished_(finished ? 1 : 0) {}
 
     template <class CountIds>
     QUILT_DEVICE GroupSpan Seek(const RaggedGroups& groups, int id, CountIds count_ids) const {
       const Stack<Maps>& stack = groups.stack();
-      if (finished_ || stack.count == 0) return {};
+      if (finished_ != 0 || stack.count == 0) return {};
       GroupSpan span{.rows = static_cast<int>(stack.first.M), .columns = static_cast<int>(stack.first.N)};
       const int each = count_ids(span);
       span.group = T::Uniform(id / each);
@@ -42,7 +42,7 @@ class RaggedGroups : public StackedGroups<T, Maps> {
     }
 
    private:
-    bool finished_;
+    int finished_;  // a lone bool would go through scratch
   };
 };
 

@@ -1,0 +1,171 @@
+"""Checkpoint reads folders whose tensors and configuration each format's own library wrote."""
+
+import json
+
+import pytest
+import safetensors.torch
+import torch
+import transformers
+from test_fused_moe import BOUNDS, FP8_BOUND
+
+from quilt_gemm import Activation, Checkpoint, fused_moe
+
+HIDDEN, WIDTH, EXPERTS, LAYER = 256, 128, 2, "model.layers.0.mlp.experts"
+SHAPES = {"gate_proj": (WIDTH, HIDDEN), "up_proj": (WIDTH, HIDDEN), "down_proj": (HIDDEN, WIDTH)}
+
+
+def routed(device, hidden=HIDDEN, experts=EXPERTS):
+    weights, ids = torch.randn(5, experts, device=device).softmax(1).topk(2)
+    return {"x": torch.randn(5, hidden, device=device).bfloat16(), "topk_weights": weights, "topk_ids": ids}
+
+
+def save(folder, tensors, **config):
+    safetensors.torch.save_file(tensors, folder / "model.safetensors")
+    (folder / "config.json").write_text(json.dumps({"hidden_act": "silu"} | config), encoding="utf-8-sig")
+    return folder
+
+
+def plain():
+    return {
+        f"{LAYER}.{e}.{name}.weight": torch.randn(shape).bfloat16() for e in range(2) for name, shape in SHAPES.items()
+    }
+
+
+def dense_of(arguments, name):
+    weights, scale = arguments[name], arguments[f"{name}_scale"]
+    if scale is None:
+        return weights.dequantize()
+    scale = (2 ** (scale.float() - 127) if scale.dtype == torch.uint8 else scale).reshape(EXPERTS, scale.shape[1], -1)
+    for axis in (1, 2):
+        scale = scale.repeat_interleave(weights.shape[axis] // scale.shape[axis], axis)
+    return weights.float() * scale
+
+
+def write_compressed(folder, preset):
+    """Return the library's own dequantized weights."""
+    library = pytest.importorskip("compressed_tensors")
+    from compressed_tensors import quantization
+
+    torch.manual_seed(0)
+    model = torch.nn.ModuleDict()
+    for expert in range(EXPERTS):
+        model[str(expert)] = torch.nn.ModuleDict(
+            {name: torch.nn.Linear(k, n, bias=False, dtype=torch.bfloat16) for name, (n, k) in SHAPES.items()}
+        )
+    config = quantization.QuantizationConfig(config_groups={preset: ["Linear"]})
+    quantization.apply_quantization_config(model, config)
+    for linear in (module for module in model.modules() if isinstance(module, torch.nn.Linear)):
+        args, (n, k) = linear.quantization_scheme.weights, linear.weight.shape
+        rows, along = args.block_structure or (n if args.strategy == "tensor" else 1, args.group_size or k)
+        blocks, more = linear.weight.data.view(n // rows, rows, k // along, along), {}
+        if hasattr(linear, "weight_global_scale"):
+            more["global_scale"] = quantization.utils.generate_gparam(blocks.min(), blocks.max())
+            linear.weight_global_scale.data.copy_(more["global_scale"])
+        found = quantization.utils.calculate_qparams(blocks.amin((1, 3)), blocks.amax((1, 3)), args, **more)
+        for name, value in zip(("weight_scale", "weight_zero_point"), found, strict=True):
+            if hasattr(linear, name):
+                getattr(linear, name).data.copy_(value.view_as(getattr(linear, name)))
+    compressor = library.ModelCompressor.from_pretrained_model(model)
+    compressor.compress_model(model)
+    save(folder, {f"{LAYER}.{name}": tensor.contiguous() for name, tensor in model.state_dict().items()})
+    (folder / "config.json").write_text('{"hidden_act": "silu"}')
+    compressor.update_config(str(folder))
+    compressor.decompress_model(model)
+    return {name: torch.stack([expert[name].weight.data for expert in model.values()]) for name in SHAPES}
+
+
+RUN = ("NVFP4", "W8A8", "MXFP8", "FP8_BLOCK", "FP8_DYNAMIC", "MXFP4A16")  # other tests compile their kernels
+
+
+@pytest.mark.parametrize("preset", [*RUN, "W4A16", "W4A16_ASYM", "W4AFP8", "W8A16", "FP8"])
+def test_compressed_tensors(device, tmp_path, preset):
+    wanted = {name: weights.to(device) for name, weights in write_compressed(tmp_path, preset).items()}
+    arguments = Checkpoint(tmp_path).load(LAYER, device)
+    for name, weights in (("w13", torch.cat([wanted["gate_proj"], wanted["up_proj"]], 1)), ("w2", wanted["down_proj"])):
+        # The library rounds each weight to bf16, and for NVFP4 each scale before that.
+        assert ((dense_of(arguments, name) - weights).abs() <= 2**-7 * weights.abs()).all()
+    if preset in RUN:
+        inputs = routed(device)
+        gate, up, down = (weights[inputs["topk_ids"]].float() for weights in wanted.values())
+        activated = Activation()(*(torch.einsum("tcnk,tk->tcn", side, inputs["x"].float()) for side in (gate, up)))
+        expected = torch.einsum("tcnk,tck,tc->tn", down, activated, inputs["topk_weights"])
+        bound = FP8_BOUND if preset.startswith(("FP8", "W8A8")) else BOUNDS[torch.bfloat16]
+        assert (fused_moe(**inputs, **arguments) - expected).norm() < bound * expected.norm()
+
+
+SIZES = {"vocab_size": 8, "hidden_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2, "num_key_value_heads": 2}
+
+
+@pytest.mark.parametrize("kind", ["Mixtral", "Qwen3Moe", "GptOss", "GraniteMoe"])
+def test_what_transformers_saved_gives_its_own_result(device, tmp_path, kind):
+    torch.manual_seed(0)
+    sizes = {"intermediate_size": 32, "moe_intermediate_size": 32, "num_local_experts": 4, "num_experts_per_tok": 2}
+    config = getattr(transformers, f"{kind}Config")(**SIZES, **sizes)
+    model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16, experts_implementation="eager")
+    (module,) = (module for name, module in model.named_modules() if name.endswith(".experts"))
+    for parameter in module.requires_grad_(False).parameters():
+        parameter.normal_(std=0.5)
+    model.save_pretrained(tmp_path, max_shard_size="20KB")
+    checkpoint, inputs = Checkpoint(tmp_path), routed(device, 64, 4)
+    (layer,) = checkpoint.layers
+    expected = module.to(device).float()(inputs["x"].float(), inputs["topk_ids"], inputs["topk_weights"])
+    parts = [
+        fused_moe(
+            **inputs, **checkpoint.load(layer, device, experts=experts), expert_map=torch.tensor(places, device=device)
+        )
+        for experts, places in (([3, 0], [1, -1, -1, 0]), ([1, 2], [-1, 0, 1, -1]))
+    ]
+    assert (sum(parts) - expected).norm() < 0.02 * expected.norm()
+
+
+@pytest.mark.parametrize(("layout", "zero_point"), [("gptq", 4), ("gptq_v2", 3)])
+def test_gptqs_version_and_group_size_come_from_the_configuration(tmp_path, layout, zero_point):
+    tensors = {}
+    for name, (n, k) in {"gate_proj": (192, 192), "up_proj": (192, 192), "down_proj": (192, 192)}.items():
+        parts = {"qweight": torch.zeros(k // 8, n).int(), "qzeros": torch.full((2, n // 8), 0x33333333).int()}
+        parts["scales"] = torch.tensor([[1.0], [2.0]]).repeat(1, n).half()
+        tensors |= {f"{LAYER}.0.{name}.{part}": tensor for part, tensor in parts.items()}
+    save(tmp_path, tensors)
+    (tmp_path / "quantize_config.json").write_text(
+        json.dumps({"bits": 4, "group_size": 96, "checkpoint_format": layout})
+    )
+    weights = Checkpoint(tmp_path).load(LAYER)["w13"].dequantize()
+    assert weights.shape == (1, 384, 192)
+    assert weights[0, -1, 95:97].tolist() == [-zero_point, -2 * zero_point]
+
+
+def test_an_activation_that_is_the_models_own_is_asked_for(tmp_path):
+    checkpoint = Checkpoint(save(tmp_path, plain(), swiglu_limit=10))
+    with pytest.raises(ValueError, match=r"has swiglu_limit, .* give activation"):
+        checkpoint.load(LAYER)
+    assert checkpoint.load(LAYER, activation=Activation(limit=10))["activation"].limit == 10
+
+
+@pytest.mark.parametrize(
+    ("change", "config", "message"),
+    [
+        (lambda tensors: tensors.clear(), {}, "no safetensors with experts"),
+        (lambda tensors: tensors.pop(f"{LAYER}.1.up_proj.weight"), {}, "no weight for the up matrix of expert 1"),
+        (
+            lambda tensors: tensors.update({f"{n}_scale": t[0].clone() for n, t in tensors.items()}),
+            {},
+            "is quantized, but",
+        ),
+        (
+            lambda tensors: tensors.update({f"{n}_scale": t[0].clone() for n, t in tensors.items()}),
+            {"quantization_config": {"quant_method": "gptq", "bits": 3}},
+            "no kernels for this quantization_config",
+        ),
+    ],
+)
+def test_what_is_wrong_with_a_folder_is_named(tmp_path, change, config, message):
+    change(tensors := plain())
+    with pytest.raises(ValueError, match=message):
+        Checkpoint(save(tmp_path, tensors, **config)).load(LAYER)
+
+
+def test_a_file_that_was_cut_short_is_named(tmp_path):
+    path = save(tmp_path, plain()) / "model.safetensors"
+    path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(ValueError, match=r"model\.safetensors is damaged"):
+        Checkpoint(tmp_path)
