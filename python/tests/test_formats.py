@@ -100,6 +100,17 @@ def test_a_layer_takes_each_format(device, kind, scales, activation_format):
         layer.check()
 
 
+@pytest.mark.parametrize("a_type", ["bf16", *["fp8"] * torch.cuda.is_available()])
+def test_transposed_weights_of_8_bits_are_exact(device, a_type):
+    offsets, narrow = torch.tensor([3, 3, 150], device=device), a_type == "fp8"
+    a, a_scale, dense_a = eight_bits(device, native_fp8(device) if narrow else torch.bfloat16, [150], 320, "runs")
+    b, b_scale, dense_b = eight_bits(
+        device, a.dtype if narrow else torch.int8, [3, 144], 320, "blocks" if narrow else "lines"
+    )
+    result = grouped_gemm(a, b.mT.contiguous().mT, offsets, a_scale=a_scale if narrow else None, b_scale=b_scale)
+    assert torch.equal(result, reference((dense_a if narrow else a).double(), dense_b.double(), offsets).bfloat16())
+
+
 def test_nvfp4_weights_are_saved_and_replace_others(device):
     weights, others = four_bits(device, "nvfp4", 2, 8, 160), four_bits(device, "mxfp4", 2, 8, 160)
     torch.save(weights, file := io.BytesIO())

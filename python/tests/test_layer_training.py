@@ -64,6 +64,8 @@ def test_every_activation_has_its_derivative(device, activation):
         ((8, 2, 128, 128), 1, {}),
         ((3, 2, 64, 32), 7, {"weigh_inputs": True, "bias": True}),
         ((3, 2, 64, 32), 300, {"max_workspace_bytes": 0}),
+        *[((4, 2, 264, 200), 700, {"bias": True}), ((3, 2, 256, 384), 500, {"interleaved": True})]
+        * torch.cuda.is_available(),
     ],
 )
 def test_all_gradients_match(device, shape, tokens, more):

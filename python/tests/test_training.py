@@ -53,6 +53,21 @@ def test_both_gradients_are_exact_and_rows_of_no_group_reach_none(device, n, k, 
     assert of_b.stride() == b.stride() or k == 1
 
 
+def test_operands_that_tma_takes_may_lie_at_the_ends_of_their_memory(device):
+    """Freeing the large tensors around them unmaps their neighbourhood."""
+    if device == "cpu":
+        pytest.skip("only a GPU's tensor maps depend on that")
+    first, second = [torch.empty(6 << 20, dtype=torch.bfloat16, device=device) for _ in range(6)][1::3]
+    torch.cuda.empty_cache()
+    for sizes in ([3, 0, 130, 71], [3, 0, 37, 890, 69, 1]):
+        a, b, offsets, gradient = problem(device, 264, 136, sizes, spare=0)
+        for at in (lambda count: slice(count), lambda count: slice(-count, None)):
+            placed = [
+                room[at(each.numel())].view_as(each).copy_(each) for room, each in ((first, gradient), (second, a))
+            ]
+            assert torch.equal(weight_gradient(*placed, offsets), expected(a, b, offsets, gradient)[1])
+
+
 @pytest.mark.parametrize("view", [lambda g: g[:1, :1].expand_as(g), lambda g: g.T.contiguous().T, torch._neg_view])
 def test_a_gradient_may_have_any_strides(device, view):
     a, b, offsets, gradient = problem(device)

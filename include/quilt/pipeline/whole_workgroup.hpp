@@ -1,7 +1,6 @@
 // In the portable pipelines all waves have one role, and form the epilogue's one wave group.
 #pragma once
 
-#include "quilt/quant/scaling.hpp"
 #include "quilt/tile/k_slice_sum.hpp"
 #include "quilt/tile/wave_tile.hpp"
 

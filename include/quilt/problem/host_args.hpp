@@ -117,8 +117,8 @@ struct QuantGroupedGemmHostArgs {
   RowIds ids{};
   Fusion fusion{};
   OperationState operation{};
-  const float* bg_ptr =
-      nullptr;  // for Nvfp4Weights: a further factor for each column, packed for each group of a stack
+  // Nvfp4Weights may have a further factor for each column. A stack's are packed.
+  const float* bg_ptr = nullptr;
 };
 
 // Rows come in blocks, each of which belongs to one group and may end in padding. A block of no valid group is skipped.

@@ -67,7 +67,8 @@ constexpr Presets PresetsFor(const GemmFormat& format) {
   }
   // These are the most rows with which every compiler keeps the accumulator in registers. With eight waves ROCm's keeps
   // it where block scales can reach it, and with four only where matrix instructions can.
-  const int m = SizeOf(format.a) == 1 ? 192 : blocks || format.a != format.b ? 128 : 160;
+  const bool integers = format.a == DataType::kInt8 && blocks;  // their products need registers of their own
+  const int m = SizeOf(format.a) == 1 && !integers ? 192 : blocks || format.a != format.b ? 128 : 160;
   return {{{"prefill", "compv4", WithHeights({m, 256, k}, {2, blocks ? 4 : 2, 1}, 32, 32), false},
            {"batch", "compv4", batch},
            decode}};

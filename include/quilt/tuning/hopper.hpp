@@ -25,16 +25,12 @@ constexpr Presets HopperFourBitPresets(const GemmFormat& format) {
 constexpr Presets HopperBackwardPresets(const GemmFormat& format) {
   const GemmOptions& options = format.options;
   const int k = 128 / SizeOf(format.a);
+  const TileShape portable = options.gated ? TileShape{{64, 256, k}, {1, 8, 1}} : TileShape{{128, 128, k}, {4, 2, 1}};
   const Preset general{
       "general", "compv3", {{32, options.gated ? 256 : 128, k / 2}, {1, options.gated ? 8 : 4, 1}}, !options.gated};
   if (HasTransposedOperands(format) &&
       (SizeOf(format.b) != 2 || (options.a_layout == Layout::kColumnMajor && !options.ragged_k)))
-    return {
-        {{"prefill",
-          "compv3",
-          {{options.gated ? 64 : 128, options.gated ? 256 : 128, k}, {options.gated ? 1 : 4, options.gated ? 8 : 2, 1}},
-          false},
-         general}};
+    return {{{"prefill", "compv3", portable, false}, general}};
   if (options.gated) {
     return {{{"prefill", "specialized", {{128, 256, k}, {4, 2, 1}}, false},
              {"sorted", "specialized", {{128, 256, k}, {4, 2, 1}}, false, true, false},

@@ -1,5 +1,4 @@
-// In a stack that is ragged along K, offsets give each group its own stretch of one A and one B, and each has its own
-// E.
+// In a stack that is ragged along K, offsets give each group a stretch of one A and one B. Each has its own E.
 #pragma once
 
 #include "quilt/partition/groups/stacked_groups.hpp"

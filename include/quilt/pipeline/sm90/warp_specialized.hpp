@@ -49,9 +49,8 @@ struct WarpSpecializedPipeline {
                                                   (!Maps::kAInPanels || Problem::kOptions.ragged_k)));
   QUILT_RULE(kKnownShape,
              "WarpSpecializedPipeline needs 4 or 8 waves, 128 bytes of A along K (or with a narrower B a K of 128, or "
-             "for four bits "
-             "256), and for each four waves 64 or 128 rows "
-             "and columns; they divide K if waves says so, or else a wide, gated or narrower B, or else the rows",
+             "for four bits 256), and for each four waves 64 or 128 rows and columns; they divide K if waves says so, "
+             "or else a wide, gated or narrower B, or else the rows",
              (Problem::kWaves == 4 || Problem::kWaves == 8) && Shares::kAlongK <= kWaveGroups &&
                  (Shares::kRows == 64 || Shares::kRows == 128 || (kDecodes && Shares::kRows == 32)) &&
                  (Shares::kColumns == 64 || Shares::kColumns == 128) &&
