@@ -9,7 +9,7 @@ from bench.contenders import Contender
 from bench.problem import Problem
 
 _EVICTION_BYTES = 128 << 20
-_REST_SECONDS = 0.3
+_REST_SECONDS = 0.15
 
 
 def check(problem: Problem, contender: Contender) -> None:

@@ -5,6 +5,7 @@ import importlib
 import importlib.util
 import itertools
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -103,7 +104,7 @@ class StepProblem(LayerProblem):
         self.wanted = [torch.zeros_like(tensor, dtype=torch.float32) for tensor in self.inputs]
         for expert in range(self.groups):
             tokens, choices = torch.where(self.topk_ids == expert)
-            places = tokens, expert, expert, (tokens, choices)
+            places: Any = tokens, expert, expert, (tokens, choices)
             leaves = [each[at].float().requires_grad_() for each, at in zip(self.inputs, places, strict=True)]
             gate, up = (leaves[0] @ leaves[1].T).chunk(2, 1)
             result = (torch.nn.functional.silu(gate) * up) @ leaves[2].T * leaves[3][:, None]

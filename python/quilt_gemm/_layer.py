@@ -73,7 +73,7 @@ def split_fields(fields: Any) -> tuple[Options, Packing, Packing]:
 
 
 def choices(tensors: Any, options: Options) -> int:
-    return 1 if tensors[TOPK_IDS] is None else tensors[TOPK_IDS].shape[1] + options.shared_experts  # type: ignore[no-any-return]
+    return 1 if tensors[TOPK_IDS] is None else tensors[TOPK_IDS].shape[1] + options.shared_experts
 
 
 def result_shape(tensors: Any, options: Options) -> tuple[int, ...]:
@@ -108,7 +108,7 @@ class Layer:
         if options.out_dtype_given and FLOATS[options.out_dtype] != self.dtype:
             raise ValueError(f"out_dtype ({FLOATS[options.out_dtype]}) is for an 8-bit x, but x has {self.dtype}")
 
-        scales = tensors[W13 + SCALE], tensors[W2 + SCALE]
+        scales: tuple[Any, Any] = tensors[W13 + SCALE], tensors[W2 + SCALE]
         up_scales, down_scales, self.joint = Reading(), Reading(), False
         if w13.dtype in BYTES:
             how = bool(options.interleaved), W13_BLOCKS[options.w13_blocks], start, sides

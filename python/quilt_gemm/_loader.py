@@ -50,11 +50,11 @@ class Checkpoint:
         self._places: dict[str, dict[tuple[str, str, int | None], tuple[Any, str]]] = {}
         for path in sorted(folder.glob("*.safetensors") if files is None else map(folder.joinpath, files)):
             try:
-                file = safetensors.safe_open(path, "pt")
+                file: Any = safetensors.safe_open(path, "pt")
             except safetensors.SafetensorError as error:
                 raise ValueError(f"{path} is damaged: {error}") from None
             for name in filter(None, map(_NAME.fullmatch, file.keys())):
-                key = _ROLES[name[3]], name[4] or "weight", name[2] and int(name[2])
+                key = _ROLES[name[3]], name[4] or "weight", int(name[2]) if name[2] else None
                 if self._places.setdefault(name[1], {}).setdefault(key, (file, name[0]))[0] is not file:
                     raise ValueError(f"{name[0]} is in two files of {folder}, and no index says which counts")
         if not self._places:

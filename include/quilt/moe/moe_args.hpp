@@ -108,9 +108,9 @@ inline Status CheckLayerSizes(const FusedMoeArgs& args, bool reorders) {
 }
 
 inline Status CheckGates(const FusedMoeArgs& args) {
-  if (args.gated || !(args.interleaved || args.activation == Activation::kClampedSilu ||
-                      args.parameters.up_offset != 0 || args.parameters.up_cap != 0))
-    return {};
+  const bool needs_ups = args.interleaved || args.activation == Activation::kClampedSilu ||
+                         args.parameters.up_offset != 0 || args.parameters.up_cap != 0;
+  if (args.gated || !needs_ups) return {};
   return Invalid("interleaved, kClampedSilu, up_offset and up_cap need ups, and gated is off");
 }
 

@@ -53,6 +53,13 @@ struct GemmFormat {
 
 namespace detail {
 
+// A pipeline's way with B decides where its scales can apply.
+enum class WayOfB : std::uint8_t {
+  kWidenedForLds,       // an 8-bit B is widened on its way to LDS
+  kWidenedInRegisters,  // it lies in LDS as it is stored
+  kByLane,              // each lane loads its own part, with its scales, and there is no table of them
+};
+
 constexpr bool CanMultiply(DataType a, DataType b) {
   if (SizeOf(a) == 2) return a == b || IsFloat8(b) || b == DataType::kInt8 || IsFourBit(b);
   if (IsFloat8(a)) return a == b || IsFourBit(b);

@@ -33,13 +33,6 @@ template <class Problem, ScaleBlock kBlock, class Format>
   requires requires { typename Format::template PairedScaleView<Problem>; }
 struct BScalesOf<Problem, kBlock, Format> : std::type_identity<typename Format::template PairedScaleView<Problem>> {};
 
-// A pipeline's way with B decides where its scales can apply.
-enum class WayOfB : std::uint8_t {
-  kWidenedForLds,       // an 8-bit B is widened on its way to LDS
-  kWidenedInRegisters,  // it lies in LDS as it is stored
-  kByLane,              // each lane loads its own part, with its scales, and there is no table of them
-};
-
 // Reads a lane's scales along one axis of its accumulator, from a line of them in LDS.
 template <class T, class Axis, class Values>
 QUILT_DEVICE void FetchAlong(const Axis& axis, const float* line, Values& values) {

@@ -34,7 +34,8 @@ class RowPanel {
       for (int i = 0; i < kAtOnce; ++i) {
         if (const int at = first + i * kStride + k; at < Min(count, kDepth)) {
           loaded[i] = Run::Join([&](int byte) QUILT_LAMBDA {
-            return T::LoadGlobal(reinterpret_cast<const typename Run::Part*>(from + at + byte / sizeof(From)));
+            return T::LoadGlobal(
+                reinterpret_cast<const typename Run::Part*>(reinterpret_cast<const std::byte*>(from + at) + byte));
           });
         }
       }
@@ -54,7 +55,7 @@ class RowPanel {
     QUILT_DEVICE Unit Read(int /*line*/, int unit) const {
       using Part = Packed<Min<int>(sizeof(Unit), kChunkBytes)>;
       const unsigned at = start + (unit * Layout::kSharers + Layout::Sharer(lane)) * Layout::kUnit;
-      Array<Part, sizeof(Unit) / sizeof(Part)> parts;
+      Array<Part, CeilDiv(sizeof(Unit), kChunkBytes)> parts;
       QUILT_UNROLL
       for (unsigned i = 0; i < parts.size(); ++i)
         parts[i] = T::LoadLds(reinterpret_cast<const Part*>(panel.bytes_.data() + at * kSize) + i);

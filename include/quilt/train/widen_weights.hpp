@@ -111,7 +111,7 @@ Status WidenWeights(const WidenArgs& args, typename T::Stream stream = {}) {
   if (!detail::IsFourBit(args.type) && args.type != kInt8 && args.type != kFp8Ocp && args.type != kFp8Fnuz)
     return detail::Unsupported("type (", NameOf(args.type), ") is not e4m3, int8, int4 or fp4");
   if (block.rows <= 0 || block.k <= 0 || block.k % 8 != 0 ||
-      !(detail::IsWideFloat(block.type) || block.type == kE8m0 || block.type == kFp8Ocp))
+      (!detail::IsWideFloat(block.type) && block.type != kE8m0 && block.type != kFp8Ocp))
     return detail::Invalid("block must span some rows and a multiple of 8 along K, and have a type of scale");
   if (args.groups * args.rows * args.columns == 0) return {};
 

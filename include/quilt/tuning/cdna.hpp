@@ -59,7 +59,8 @@ constexpr Presets PresetsFor(const GemmFormat& format) {
              {"decode", "mem", {{16, 256, T::kHasFp8 ? k : k / 2}, {1, 8, 1}}}}};
   const Preset decode{"decode", "mem", {{16, 128, k}, {1, 4, 1}}};
   const TileShape batch = WithHeights({64, 128, step}, {1, 4, 1}, 16, 16);
-  if (!T::kCopiesToLds) {
+  // Blocks of int8 need registers for their products, which gfx950's wide tile lacks.
+  if (!T::kCopiesToLds || (format.a == DataType::kInt8 && blocks)) {
     const int m = step == k ? 256 : 128;
     return {{{"prefill", "compv3", WithHeights({m, 128, step}, {2, 2, 1}, m / 2, 32), false},
              {"batch", "compv3", batch},
@@ -67,8 +68,7 @@ constexpr Presets PresetsFor(const GemmFormat& format) {
   }
   // These are the most rows with which every compiler keeps the accumulator in registers. With eight waves ROCm's keeps
   // it where block scales can reach it, and with four only where matrix instructions can.
-  const bool integers = format.a == DataType::kInt8 && blocks;  // their products need registers of their own
-  const int m = SizeOf(format.a) == 1 && !integers ? 192 : blocks || format.a != format.b ? 128 : 160;
+  const int m = SizeOf(format.a) == 1 ? 192 : blocks || format.a != format.b ? 128 : 160;
   return {{{"prefill", "compv4", WithHeights({m, 256, k}, {2, blocks ? 4 : 2, 1}, 32, 32), false},
            {"batch", "compv4", batch},
            decode}};

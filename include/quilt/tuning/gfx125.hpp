@@ -16,7 +16,8 @@ constexpr Presets PresetsFor(const GemmFormat& format) {
   if (format.options.gated)
     return {{{"prefill", "compv4", WithHeights({64, 256, k}, {2, 4, 1}, 32, 32), false},
              {"decode", "mem", {{16, 256, k}, {1, 8, 1}}}}};
-  if (format.options.ragged_k) return {{{"prefill", "compv4", {{128, 128, k}, {2, 4, 1}}, false}}};
+  if (format.options.ragged_k)
+    return {{{"prefill", SizeOf(format.a) == 2 ? "compv4" : "compv3", {{128, 128, k}, {2, 4, 1}}, false}}};
   if (HasTransposedOperands(format))
     return {{{"prefill", "compv4", WithHeights({128, 128, k}, {2, 4, 1}, 64, 32), false},
              {"decode", "compv4", {{32, 128, k}, {1, 8, 1}}}}};

@@ -26,24 +26,24 @@ enum class Use : std::uint8_t {
   kRaggedAdd,
 };
 
-template <class A, class B, class C, QuantType kQuant, Use kUse>
-inline constexpr GemmFormat kPresetFormat = {
-    kDataTypeOf<Bare<A>>,
-    kDataTypeOf<Bare<B>>,
-    kDataTypeOf<C>,
-    kQuant,
-    {.a_layout = kIsTransposed<A> ? Layout::kColumnMajor : Layout::kRowMajor,
-     .b_layout = kIsTransposed<B> ? Layout::kRowMajor : Layout::kColumnMajor,
-     .preshuffled_b = kIsPreshuffled<B>,
-     .store = kUse == Use::kRaggedAdd ? StoreMode::kAtomicAdd : StoreMode::kSet,
-     .gated = kUse == Use::kGated,
-     .ragged_k = kUse >= Use::kRagged},
-    {},
-    /*fused=*/kUse == Use::kGateGradient};
+template <class A, class B, class C>
+constexpr GemmFormat PresetFormat(const QuantType& quant, Use use) {
+  return {.a = kDataTypeOf<Bare<A>>,
+          .b = kDataTypeOf<Bare<B>>,
+          .c = kDataTypeOf<C>,
+          .quant = quant,
+          .options = {.a_layout = kIsTransposed<A> ? Layout::kColumnMajor : Layout::kRowMajor,
+                      .b_layout = kIsTransposed<B> ? Layout::kRowMajor : Layout::kColumnMajor,
+                      .preshuffled_b = kIsPreshuffled<B>,
+                      .store = use == Use::kRaggedAdd ? StoreMode::kAtomicAdd : StoreMode::kSet,
+                      .gated = use == Use::kGated,
+                      .ragged_k = use >= Use::kRagged},
+          .fused = use == Use::kGateGradient};
+}
 
 template <class T, class A, class B, QuantType kQuant, Use kUse>
 constexpr auto NamedPresets() {
-  constexpr Presets kAll = PresetsFor<T>(kPresetFormat<A, B, float, kQuant, kUse>);
+  constexpr Presets kAll = PresetsFor<T>(PresetFormat<A, B, float>(kQuant, kUse));
   std::array<Preset, CountNamed(kAll)> named;
   for (std::size_t i = 0; i < named.size(); ++i) named[i] = kAll[i];
   return named;
@@ -83,7 +83,7 @@ using LayerIntermediate = std::conditional_t<std::is_same_v<Element, Fp16>, floa
 template <class T, class A, class B, class C, QuantType kQuant, Use kUse, int kIndex>
 struct PresetParts {
   static constexpr Preset kPreset = NamedPresets<T, A, B, kQuant, kUse>()[kIndex];
-  static constexpr GemmOptions kGiven = kPresetFormat<A, B, C, kQuant, kUse>.options;
+  static constexpr GemmOptions kGiven = PresetFormat<A, B, C>(kQuant, kUse).options;
   static constexpr bool kInLayer = kUse == Use::kGated || kUse == Use::kGateGradient;
   using Problem = GemmProblem<T, Bare<A>, Bare<B>, std::conditional_t<kInLayer, LayerIntermediate<C>, C>, kPreset.shape,
                               GemmOptions{.a_layout = kGiven.a_layout,

@@ -49,7 +49,7 @@ Status StartPreset(int index, const Groups& groups, Workspace workspace, Stream 
 
 template <Target T, class A, class B, class C, QuantType kQuant, Use kUse>
 class PresetGemm {
-  static constexpr GemmFormat kFormat = kPresetFormat<A, B, C, kQuant, kUse>;
+  static constexpr GemmFormat kFormat = PresetFormat<A, B, C>(kQuant, kUse);
 
   // A layer offers rows to gather. For a preset that does not, it will copy them to a place that is as well aligned.
   template <class Each, class Groups>
