@@ -28,7 +28,7 @@ class alignas(16) ScaleBytes {
     QUILT_UNROLL
     for (int pass = 0; pass < Problem::kTileN / T::kWaveSize; ++pass) {
       const int column = pass * T::kWaveSize + T::LaneId();
-      const std::byte* const first = view.template Address<std::byte>(at, view.LineOf(column));
+      const auto* const first = view.template Address<std::byte>(at, view.LineOf(column));
       const int lead = static_cast<int>(reinterpret_cast<std::uintptr_t>(first) % kChunkBytes);
       QUILT_UNROLL
       for (int i = 0; i < kChunks; ++i)
