@@ -14,8 +14,9 @@ template <>
 constexpr quilt::detail::Presets quilt::detail::PresetsFor<T>(const GemmFormat& format) {
   Presets presets = PresetsFor<Gfx942>(format);
   for (Preset& preset : presets) {
+    const auto [m, n, k] = preset.shape.block;
     preset.shape.waves.n *= 2;
-    if (preset.shape.block.m > 128) preset.shape.block.k /= 2;
+    if (m > 128) preset.shape = WithHeights({m, n, k / 2}, {4, 2, 1}, m / 2, 64);
   }
   return presets;
 }

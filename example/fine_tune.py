@@ -1,6 +1,7 @@
 """Fine-tune a small mixture-of-experts model twice, with Quilt's experts and with PyTorch's, and plot both losses.
 
-The model learns the bytes of Quilt's manual. With no GPU, give small sizes: the simulator is slow.
+The model learns the bytes of Quilt's tests, and is then tuned on its headers.
+With no GPU, give small sizes: the simulator is slow.
 """
 
 import argparse
@@ -34,8 +35,8 @@ def train(model: Any, experts: str, batches: Tensor, rate: float) -> Tensor:
     return torch.stack(losses).cpu()
 
 
-def batches_of(path: Path, steps: int, batch: int, length: int) -> Tensor:
-    text = torch.tensor(list(path.read_bytes()))
+def batches_of(pattern: str, steps: int, batch: int, length: int) -> Tensor:
+    text = torch.tensor(list(b"".join(path.read_bytes() for path in sorted(ROOT.glob(pattern)))))
     return text[torch.randint(len(text) - length, (steps, batch, 1)) + torch.arange(length)]
 
 
@@ -58,9 +59,9 @@ def main() -> None:
         num_key_value_heads=4,
     )
     model = AutoModelForCausalLM.from_config(config).to(device).train()
-    train(model, "eager", batches_of(ROOT / "docs/api.md", *sizes).to(device), 1e-3)  # this is its pre-training
+    train(model, "eager", batches_of("test/**/*.cpp", *sizes).to(device), 1e-3)  # this is its pre-training
 
-    batches = batches_of(ROOT / "docs/moe.md", *sizes).to(device)
+    batches = batches_of("include/**/*.hpp", *sizes).to(device)
     ours, theirs = (train(copy.deepcopy(model), experts, batches, 2e-4) for experts in ("quilt", "eager"))
     figure, axes = pyplot.subplots(figsize=(7, 3.5), layout="constrained")
     axes.plot(theirs, linewidth=3, color="lightgray", label="PyTorch")

@@ -395,6 +395,7 @@ def test_strides_dtypes_of_ids_and_a_cap_change_no_bit(device):
     padded = {
         name: torch.cat([value, value[..., :1]], -1)[..., :-1] for name, value in layer.args.items() if "w" not in name
     }
+    turned["w2"] = layer.args["w2"]  # if both weights were transposed, other kernels would read them where they lie
     expected = layer.run()
     for changes in (turned, padded, {"topk_ids": layer.args["topk_ids"].int()}, {"max_workgroups": 2}):
         assert torch.equal(layer.run(**changes), expected)

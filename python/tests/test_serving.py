@@ -67,8 +67,10 @@ def test_the_callers_workspace_is_all_that_it_uses(device):
         layer.run(workspace=memory, out=memory.view(torch.bfloat16)[: 40 * 128].view(40, 128))
 
 
-def test_transposed_weights_are_read_where_they_lie(device):
-    layer = Layer(device, shape=(3, 2, 136, 72), tokens=40, interleaved=True, bias=True)
+@pytest.mark.parametrize("kind", ["plain", *["blocks"] * torch.cuda.is_available()])
+@pytest.mark.parametrize("interleaved", [False, True])
+def test_transposed_weights_are_read_where_they_lie(device, kind, interleaved):
+    layer = Layer(device, kind, shape=(3, 2, 136, 256), tokens=40, interleaved=interleaved, bias=True)
     turned = {name: layer.args[name].mT.contiguous().mT for name in ("w13", "w2")}
     layer.check(layer.run(**turned))
     with torch.profiler.profile() as profile:

@@ -29,9 +29,6 @@ struct TensorMaps {
   // Rows of A are loaded in units. WGMMA takes 64 rows in its first slot, and any multiple of 16 in its second.
   static constexpr int kUnit = Problem::kShape.transpose_c == TransposeC::kNo || kAInPanels ? 64 : 16;
   static constexpr int kHeights = kAInPanels ? 1 : std::bit_width(static_cast<unsigned>(Problem::kTileM / kUnit));
-  // The widest tile of 8 bits is for launches that the matrix unit bounds, which gain 2% from smaller fetches.
-  static constexpr bool kFetchesAhead =
-      Problem::kTileN < 256 || Problem::kOptions.gated || BitsOf(Problem::kBType) != 8;
   static constexpr int kStoreRows = 16;
   // NVIDIA reports that some drivers' maps fault if their layers overlap in a smaller tensor.
   static constexpr std::size_t kLeastOverlappingBytes = 128 * 1024;
@@ -77,8 +74,7 @@ struct TensorMaps {
                        (layered ? strides[index] : operand.stride) * size,
                        tile_rows,
                        index == kB ? kBRowBytes : kSwizzleBytes,
-                       index == kE && kAdds,
-                       kFetchesAhead};
+                       index == kE && kAdds};
       if ((index == kA && kAInPanels) || (index == kB && kBInPanels)) {
         source.tile_rows = Problem::kTileK;
         if (Problem::kOptions.ragged_k) source = Sliding(source);

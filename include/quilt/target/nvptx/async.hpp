@@ -29,8 +29,7 @@ struct TmaSource {
   std::int64_t layer_stride;
   int tile_rows;
   int tile_bytes = kSwizzleBytes;
-  bool adds = false;          // it has floats, and is for TmaAdd
-  bool fetches_ahead = true;  // a miss in L2 brings 256 bytes, in place of 128
+  bool adds = false;  // it has floats, and is for TmaAdd
 };
 
 // The hardware reads a TmaSource in this form.
@@ -68,8 +67,7 @@ struct PtxTma {
                 const_cast<void*>(source.data), sizes.data(), strides.data(), tile.data(), dense.data(),
                 CU_TENSOR_MAP_INTERLEAVE_NONE,
                 source.tile_bytes == kSwizzleBytes ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_NONE,
-                source.fetches_ahead ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B : CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-                CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+                CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     if (result == CUDA_SUCCESS) return {};
     return {StatusCode::kRuntimeError, Concat("cuTensorMapEncodeTiled: error ", static_cast<int>(result))};
   }
