@@ -108,12 +108,12 @@ class Layer:
         if options.out_dtype_given and FLOATS[options.out_dtype] != self.dtype:
             raise ValueError(f"out_dtype ({FLOATS[options.out_dtype]}) is for an 8-bit x, but x has {self.dtype}")
 
-        scales: tuple[Any, Any] = tensors[W13 + SCALE], tensors[W2 + SCALE]
+        w13_scale, w2_scale = tensors[W13 + SCALE], tensors[W2 + SCALE]
         up_scales, down_scales, self.joint = Reading(), Reading(), False
         if w13.dtype in BYTES:
             how = bool(options.interleaved), W13_BLOCKS[options.w13_blocks], start, sides
-            up_scales, down_scales, self.joint = read_weight_scales(x, w13, *scales, *how)
-        elif not up.format and any(scale is not None for scale in scales):
+            up_scales, down_scales, self.joint = read_weight_scales(x, w13, w13_scale, w2_scale, *how)
+        elif not up.format and (w13_scale is not None or w2_scale is not None):
             raise ValueError(f"w13_scale and w2_scale go with FP8 or int8, but w13 is {w13.dtype}")
         self.weights = {W13: (up, up_scales), W2: (down, down_scales)}
         parts = tuple((tensors[first : first + BIAS], packing) for first, (packing, _) in self.weights.items())
