@@ -17,6 +17,7 @@ set(sources
     kernel/grouped_gemm_test.cpp
     kernel/interfaces_test.cpp
     moe/every_chip_test.cpp
+    moe/formats_layer_test.cpp
     moe/moe_test.cpp
     moe/mx_layer_test.cpp
     moe/preshuffled_layer_test.cpp

@@ -23,7 +23,9 @@ from quilt_gemm._quantization_config import Scheme, read_config, read_json, sche
 _ROLES = {"gate_proj": "gate", "w1": "gate", "up_proj": "up", "w3": "up", "down_proj": "down", "w2": "down"}
 _ROLES |= {"gate_up_proj": "both", "input_linear": "both", "output_linear": "down"}
 # A tensor's name has its layer, perhaps its expert, its matrix, and which part of that it is.
-_NAME = re.compile(rf"(.*\.experts|.*(?=\.(?:in|out)put_linear))(?:\.(\d+))?\.({'|'.join(_ROLES)})(?:[._](\w+))?")
+_NAME = re.compile(
+    rf"(.*\.experts(?!\.\w+_linear)|.*\.block_sparse_moe)(?:\.(\d+))?\.({'|'.join(_ROLES)})(?:[._](\w+))?"
+)
 _INTERLEAVED = ("gpt_oss",)  # the model types whose gates and ups alternate
 _FUNCTIONS = {"silu": "silu", "swish": "silu", "gelu": "gelu", "gelu_pytorch_tanh": "gelu_tanh", "relu2": "relu2"}
 _OWN_GATE = re.compile("swiglu|situ|(gate|up)_softcap|(act|activation|expert|moe).*(limit|clamp|alpha)")

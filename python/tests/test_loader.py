@@ -8,7 +8,7 @@ import torch
 import transformers
 from test_fused_moe import BOUNDS, FP8_BOUND
 
-from quilt_gemm import Activation, Checkpoint, fused_moe
+from quilt_gemm import Activation, Checkpoint, from_awq, from_mxfp4, fused_moe
 
 HIDDEN, WIDTH, EXPERTS, LAYER = 256, 128, 2, "model.layers.0.mlp.experts"
 SHAPES = {"gate_proj": (WIDTH, HIDDEN), "up_proj": (WIDTH, HIDDEN), "down_proj": (HIDDEN, WIDTH)}
@@ -132,6 +132,46 @@ def test_gptqs_version_and_group_size_come_from_the_configuration(tmp_path, layo
     weights = Checkpoint(tmp_path).load(LAYER)["w13"].dequantize()
     assert weights.shape == (1, 384, 192)
     assert weights[0, -1, 95:97].tolist() == [-zero_point, -2 * zero_point]
+
+
+def test_awqs_gates_and_ups_are_joined_along_their_columns(tmp_path):
+    def words(*shape):
+        return torch.randint(-(2**31), 2**31, shape).int()
+
+    matrices = {
+        name: {"qweight": words(k, n // 8), "qzeros": words(k // 64, n // 8), "scales": torch.rand(k // 64, n).half()}
+        for name, (n, k) in SHAPES.items()
+    }
+    tensors = {f"{LAYER}.0.{name}.{part}": each for name, parts in matrices.items() for part, each in parts.items()}
+    save(tmp_path, tensors, quantization_config={"quant_method": "awq", "group_size": 64, "version": "GEMM"})
+    wanted = torch.cat([from_awq(**matrices[name]).dequantize() for name in ("gate_proj", "up_proj")], 1)
+    assert torch.equal(Checkpoint(tmp_path).load(LAYER)["w13"].dequantize(), wanted)
+
+
+def test_gpt_osss_mxfp4_comes_with_its_layout_and_its_gate(tmp_path):
+    tensors = {}
+    for name, (n, k) in {"gate_up_proj": (2 * WIDTH, HIDDEN), "down_proj": (HIDDEN, WIDTH)}.items():
+        parts = {"blocks": torch.randint(256, (2, n, k // 32, 16)).byte(), "bias": torch.randn(2, n).bfloat16()}
+        parts["scales"] = torch.randint(120, 130, (2, n, k // 32)).byte()
+        tensors |= {f"{LAYER}.{name}_{part}": tensor for part, tensor in parts.items()}
+    save(tmp_path, tensors, model_type="gpt_oss", swiglu_limit=5, quantization_config={"quant_method": "mxfp4"})
+    arguments = Checkpoint(tmp_path).load(LAYER, experts=[1])
+    assert torch.equal(arguments["w2"].dequantize(), from_mxfp4(parts["blocks"][1], parts["scales"][1]).dequantize())
+    assert torch.equal(arguments["w2_bias"], parts["bias"][1:])
+    assert (arguments["interleaved"], arguments["activation"]) == (True, Activation(alpha=1.702, limit=5, up_offset=1))
+
+
+def test_deepseeks_fp8_has_separate_blocks_and_no_shared_experts(tmp_path):
+    tensors = {name: tensor.to(torch.float8_e4m3fn) for name, tensor in plain().items()}
+    tensors |= {f"{name}_scale_inv": torch.rand(len(t) // 128, t.shape[1] // 128) for name, t in tensors.items()}
+    for other in ("shared_experts.up_proj", "shared_mlp.input_linear", "attention.experts.input_linear"):
+        tensors[f"model.layers.0.{other}.weight"] = torch.ones(2, 2)
+    settings = {"quant_method": "fp8", "weight_block_size": [128, 128]}
+    checkpoint = Checkpoint(save(tmp_path, tensors, quantization_config=settings))
+    assert checkpoint.layers == [LAYER]
+    arguments = checkpoint.load(LAYER)
+    assert torch.equal(arguments["w13_scale"][1, 1:], tensors[f"{LAYER}.1.up_proj.weight_scale_inv"])
+    assert (arguments["w13_blocks"], arguments["activation_format"]) == ("separate", "fp8")
 
 
 def test_an_activation_that_is_the_models_own_is_asked_for(tmp_path):

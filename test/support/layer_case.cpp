@@ -43,7 +43,7 @@ struct Weights {
 std::vector<double> Quantized(const Layer& layer, std::vector<double> row) {
   if (!layer.quant.a.Exists()) return row;
   const int block = layer.quant.a.k;
-  const float largest = layer.input == kFp4 ? 6 : layer.input == kFp8Fnuz ? 240 : 448;
+  const float largest = layer.input == kFp4 ? 6 : layer.input == kInt8 ? 127 : layer.input == kFp8Fnuz ? 240 : 448;
   HostTensor narrow(layer.input, 1, block);
   for (int first = 0; first < std::ssize(row); first += block) {
     float size = 0;
