@@ -1,6 +1,7 @@
 // In the portable pipelines all waves have one role, and form the epilogue's one wave group.
 #pragma once
 
+#include "quilt/problem/work.hpp"
 #include "quilt/tile/k_slice_sum.hpp"
 #include "quilt/tile/wave_tile.hpp"
 
