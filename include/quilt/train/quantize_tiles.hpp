@@ -3,6 +3,7 @@
 #pragma once
 
 #include "quilt/moe/row_grid.hpp"
+#include "quilt/tile/quantized_run.hpp"
 
 namespace quilt {
 
