@@ -59,8 +59,8 @@ refusal(TransposedInt4 "must have K contiguous" -DB_TYPE=Int4 -DOPTIONS=.b_layou
 refusal(ThinSlices "each needs 32 or more" "-DBLOCK=32,32,128" "-DWAVES=1,1,8")
 refusal(StreamKWithoutSplitK "needs split_k on" -DPARTITIONER=StreamKTilePartitioner -DOPTIONS=.split_k=false)
 refusal(OddPingPong "an even number of waves" -DPIPELINE=PingPongPipeline "-DBLOCK=48,64,128" "-DWAVES=3,1,1")
-refusal(SpecializedTransposed "K contiguous and no packing" -DPIPELINE=WarpSpecializedPipeline
+refusal(SpecializedTransposed "only if both operands have 16 bits" -DPIPELINE=WarpSpecializedPipeline
         "-DTARGET=Simulated<Sm90>" -DOPTIONS=.a_layout=Layout::kColumnMajor)
 refusal(SpecializedShape "needs 4 or 8 waves" -DPIPELINE=WarpSpecializedPipeline "-DTARGET=Simulated<Sm90>" "-DWAVES=1,2,1")
-refusal(UnalignedInt4 "four-bit B only by TMA" -DPIPELINE=WarpSpecializedPipeline "-DTARGET=Simulated<Sm90>" -DA_TYPE=Bf16
+refusal(UnalignedInt4 "a narrower B only by TMA" -DPIPELINE=WarpSpecializedPipeline "-DTARGET=Simulated<Sm90>" -DA_TYPE=Bf16
         -DB_TYPE=Int4 "-DWAVES=2,4,1" -DQUANT={} -DOPTIONS=.aligned=false)
