@@ -29,6 +29,8 @@ KINDS = {
     "pre_bf16": "Bf16, Preshuffled<Bf16>, Bf16, QuantType::NoQuant",
     "mx4": "Fp4, Fp4, Bf16, QuantType::ABQuantMx",
     "e8m0": "Fp8<T>, Fp8<T>, Bf16, QuantType{{1, 128, DataType::kE8m0}, {128, 128, DataType::kE8m0}}",
+    "columns": "Fp8<T>, Fp8<T>, Bf16, QuantType{{1, 128}, {1, 128}}",
+    "blocks64": "Fp8<T>, Fp8<T>, Bf16, QuantType{{1, 64}, {128, 64}}",
     "dx": "Bf16, Transposed<Bf16>, Bf16, QuantType::NoQuant",
     "dw": "Transposed<Bf16>, Transposed<Bf16>, Bf16, QuantType::NoQuant",
     "dw_fp8": "Fp8<T>, Fp8<T>, float, QuantType{{1, 128}, {1, 128}}, StoreMode::kAtomicAdd",

@@ -43,7 +43,9 @@ struct CompV3Pipeline : PipelineBase<Problem, CompV3Pipeline<Problem, kScheduler
       Schedule::Multiply(mma, fragments, kWritten, 8);
       fragments = mma.Fetch(stage);
       Schedule::Multiply(mma, fragments, 0, kRead);
-      Schedule::template Spread<Mma::kLdsReads, (8 - kWritten + kRead / 2) * kEighth, Kind::kLdsRead>();
+      // In a longer step the compiler's own order starts the reads sooner, and waits less often.
+      if constexpr (Mma::kMatrixInstructions <= 64)
+        Schedule::template Spread<Mma::kLdsReads, (8 - kWritten + kRead / 2) * kEighth, Kind::kLdsRead>();
       T::ScheduleFence();
     }
     Schedule::Multiply(mma, fragments, kRead, 8);

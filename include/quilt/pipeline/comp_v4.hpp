@@ -22,6 +22,11 @@ struct CompV4Pipeline : PipelineBase<Problem, CompV4Pipeline<Problem, kScheduler
     constexpr int kHalfPart = Mma::kMatrixInstructions / Mma::kParts / 2;
     typename Source::Stage even{buffers.data()};
     typename Source::Stage odd{buffers.data() + 1};
+    constexpr bool kFar = sizeof(buffers) > T::kLdsReach;
+    Mma far = kFar ? mma.Rebased(sizeof(buffers[0])) : mma;
+    const auto fetch = [&](const auto& stage, int part) QUILT_LAMBDA {
+      return kFar && &stage == &odd ? far.Fetch(stage, part) : mma.Fetch(stage, part);
+    };
 
     auto staged = source.LoadFirst();
     T::SyncWorkgroup();
@@ -40,7 +45,7 @@ struct CompV4Pipeline : PipelineBase<Problem, CompV4Pipeline<Problem, kScheduler
       QUILT_UNROLL
       for (int part = 1; part < Mma::kParts; ++part) {
         T::AwaitLds();
-        const auto next = mma.Fetch(stage, part);
+        const auto next = fetch(stage, part);
         Schedule::Multiply(mma, std::exchange(current, next), part - 1);
         Schedule::template Spread<kReads, kHalfPart, Kind::kLdsRead>();
         T::ScheduleFence();
@@ -49,7 +54,7 @@ struct CompV4Pipeline : PipelineBase<Problem, CompV4Pipeline<Problem, kScheduler
       T::SyncWorkgroup();
       source.Write(staged, stage);
       source.Reload(staged, k + 3);
-      const auto next = mma.Fetch(next_stage, 0);
+      const auto next = fetch(next_stage, 0);
       Schedule::Multiply(mma, std::exchange(current, next), Mma::kParts - 1);
       Schedule::template Spread<Source::kLoads, kHalfPart, Kind::kLdsWrite, Kind::kGlobalRead>();
       Schedule::template Spread<kReads, kHalfPart, Kind::kLdsRead>();

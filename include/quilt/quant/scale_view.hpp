@@ -16,6 +16,7 @@ class ScaleView {
  public:
   using Scale = ElementOf<kBlock.type>;
   static constexpr int kLoads = 1;
+  static constexpr int kBlockDepth = kBlock.k;
 
   QUILT_DEVICE ScaleView(const Group& group, const Work& work) : lines_(group, work) {
     const auto stride =

@@ -208,6 +208,23 @@ struct Scaling {
         }
       }
     }
+
+    // This one packs them, for scales by row. Both halves of a pair's scale are set, because an idle half may be given
+    // a register that a load is writing, and the FMA would wait for that.
+    template <class Fragment>
+    QUILT_DEVICE void PromoteInPairs(const Fragment& product, int row, int column, Accumulator& accumulator) const {
+      QUILT_ORDERED_MATH
+      constexpr int kRows = Rows::kPerFragment;
+      auto& sums = accumulator.Fragment(row, column);
+      QUILT_UNROLL
+      for (int i = 0; i < kRows * Columns::kPerFragment; i += 2) {
+        const auto scale =
+            T::Apart(Vector<float, 2>{{by_row[row * kRows + i % kRows], by_row[row * kRows + (i + 1) % kRows]}});
+        const auto pair =
+            T::Apart(Vector<float, 2>{{sums[i] + product[i] * scale[0], sums[i + 1] + product[i + 1] * scale[1]}});
+        sums[i] = pair[0], sums[i + 1] = pair[1];
+      }
+    }
   };
 
   static constexpr bool kFinishesA = kQuant.a.Exists() && !kABlocks;

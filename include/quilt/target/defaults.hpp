@@ -8,6 +8,7 @@ namespace quilt::detail {
 struct DefaultTraits {
   static constexpr int kXcds = 1;
   static constexpr LdsBanks kLdsBanks{};
+  static constexpr int kLdsReach = 1 << 24;         // the constant part of an address in LDS must be less
   static constexpr bool kUnalignedAccess = false;   // global accesses may have any alignment
   static constexpr bool kHasBuffers = false;        // loads take a buffer resource and a 32-bit offset
   static constexpr bool kCopiesToLds = false;       // a lane can copy 16 bytes to LDS, past the registers

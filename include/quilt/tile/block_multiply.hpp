@@ -53,6 +53,15 @@ class BlockMultiply {
         b_(wave.columns, wave.FirstK()),
         first_block_(wave.FirstK() / Scaling::kDepth) {}
 
+  // Returns a copy for fetching from a stage that lies `bytes` further on than an instruction's constant can reach. The
+  // compiler would else add up an address at every read.
+  QUILT_DEVICE BlockMultiply Rebased(int bytes) const {
+    BlockMultiply copy = *this;
+    copy.a_.Rebase(bytes);
+    copy.b_.Rebase(bytes);
+    return copy;
+  }
+
   template <class Stage>
   QUILT_DEVICE Part Fetch(const Stage& stage, int index) {
     Part part;
@@ -132,15 +141,18 @@ class BlockMultiply {
     }
   }
 
-  // A block's product is accumulated only after two more instructions have been issued, so nothing waits for it.
+  // A block's product is accumulated only after two more instructions have been issued, so nothing waits for it. CDNA's
+  // deepest instruction takes three. Packed FMAs cannot run beside it, but are faster once the last has been issued.
   template <int kCount>
     requires(!Scaling::kInInstruction)
   QUILT_DEVICE void Multiply(const Part* parts, int first_part, int first, int end) {
-    constexpr int kLag = Part::kDeep * kPieces == 1 ? 2 : 1;
+    constexpr bool kDeepest = T::kWaveSize == 64 && Atom::kOperandBytes == 32 && !Scaling::kByColumn;
+    constexpr int kLag = Part::kDeep * kPieces > 1 ? 1 : kDeepest ? 3 : 2;
+    constexpr int kPending = Max(kLag, 2);
     const auto row = [&](int at) QUILT_LAMBDA { return Row(first_part + at / kProducts, at / kAcross % kPartRows); };
     const auto due = [&](int at) QUILT_LAMBDA { return at >= first && at < end && row(at) < kDown; };
     const auto in_block = [&](int at) QUILT_LAMBDA { return (first_part + at / kProducts) % kBlockParts; };
-    Array<Product, 2> pending{};
+    Array<Product, kPending> pending{};
     QUILT_UNROLL
     for (int at = 0; at < kCount * kProducts + kLag; ++at) {
       Product product{};
@@ -161,11 +173,15 @@ class BlockMultiply {
       }
       if constexpr (Scaling::kPromotes) {
         if (const int last = at - kLag; due(last) && in_block(last) == kBlockParts - 1) {
-          parts[last / kProducts].scales.template Promote<kLag == 2>(pending[last % 2], row(last), last % kAcross,
-                                                                     acc_);
+          const auto& scales = parts[last / kProducts].scales;
+          if (kDeepest && !due(at)) {
+            if constexpr (kDeepest) scales.PromoteInPairs(pending[last % kPending], row(last), last % kAcross, acc_);
+          } else {
+            scales.template Promote<(kLag > 1)>(pending[last % kPending], row(last), last % kAcross, acc_);
+          }
           T::KeepArithmeticInOrder();
         }
-        pending[at % 2] = product;
+        pending[at % kPending] = product;
       }
     }
   }

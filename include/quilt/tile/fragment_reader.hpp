@@ -6,6 +6,25 @@
 
 namespace quilt::detail {
 
+// These are a lane's offsets in a tile, which stay in registers. A read adds only constants to them.
+template <class T, std::size_t kCount>
+class LaneOffsets {
+ public:
+  QUILT_DEVICE void Set(int i, int offset) { held_[i] = T::Opaque(offset); }
+  QUILT_DEVICE int operator[](int i) const { return held_[i] - bias_; }
+
+  // Moves `bytes` from those constants into the registers.
+  QUILT_DEVICE void Rebase(int bytes) {
+    bias_ += bytes;
+    QUILT_UNROLL
+    for (int& held : held_) held = T::Opaque(held + bytes);
+  }
+
+ private:
+  Array<int, kCount> held_;
+  int bias_ = 0;  // a constant, once a loop has been inlined
+};
+
 template <class Wave, Operand kOperand>
 class FragmentReader {
   using Tile = typename Wave::template Tile<kOperand>;
@@ -21,9 +40,11 @@ class FragmentReader {
     QUILT_UNROLL
     for (int i = 0; i < kPeriod * kReads; ++i) {
       const int byte = first_k * SizeOf(Wave::kLdsType) + Wave::Byte(i / kReads, source.run, i % kReads * sizeof(Run));
-      offsets_[i] = Wave::T::Opaque(axis.origin * (Tile::kFragmentPitch / 16) + Tile::Locate(source.row, byte));
+      offsets_.Set(i, axis.origin * (Tile::kFragmentPitch / 16) + Tile::Locate(source.row, byte));
     }
   }
+
+  QUILT_DEVICE void Rebase(int bytes) { offsets_.Rebase(bytes); }
 
   QUILT_DEVICE typename Wave::Fragment Read(const Tile& tile, int deep, int index) const {
     const int further = deep / kPeriod * Tile::kPeriodBytes + index * Tile::kFragmentPitch;
@@ -35,7 +56,7 @@ class FragmentReader {
   }
 
  private:
-  Array<int, std::size_t{kPeriod} * kReads> offsets_;  // of the wave's first fragments
+  LaneOffsets<typename Wave::T, std::size_t{kPeriod} * kReads> offsets_;  // of the wave's first fragments
 };
 
 // If kAsStored, the matrix instruction takes the values as they are, in the first half of a fragment.
@@ -66,9 +87,11 @@ class FourBitReader {
                        : kAsStored ? (i * Atom::kRuns + source.run) * kChunkBytes
                                    : Wave::Byte(i / kRuns, source.run, i % kRuns * Wave::kRunBytes) / kShrink;
       const int row = kShared ? axis.lane / 4 : source.row;
-      offsets_[i] = T::Opaque(axis.origin * Tile::kRowBytes + Tile::Locate(row, first_k / 2 + byte));
+      offsets_.Set(i, axis.origin * Tile::kRowBytes + Tile::Locate(row, first_k / 2 + byte));
     }
   }
+
+  QUILT_DEVICE void Rebase(int bytes) { offsets_.Rebase(bytes); }
 
   QUILT_DEVICE typename Wave::Fragment Read(const Tile& tile, int deep, int index) const {
     return Read(tile, deep, index, Array<std::uint32_t, 2>{Decoder::kPlainAddends, Decoder::kPlainAddends});
@@ -103,7 +126,7 @@ class FourBitReader {
  private:
   static constexpr int kOffsets = Wave::kFragmentsDeep * kRuns / kServed;
 
-  Array<int, kOffsets> offsets_;  // of the wave's first fragments
+  LaneOffsets<T, kOffsets> offsets_;  // of the wave's first fragments
   int lane_;
   std::conditional_t<kShared, Decoder, std::false_type> decoder_;
 };

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "quilt/quant/exponents.hpp"
-#include "quilt/quant/scale_view.hpp"
-#include "quilt/tile/window.hpp"
+#include "quilt/tile/scale_window.hpp"
 
 namespace quilt::detail {
 
@@ -37,24 +36,18 @@ class MxScaleCopy {
       : block_(static_cast<int>(thread / kRun % kCount)),
         line_(static_cast<int>(thread / kRun / kCount * kRun + thread % kRun)),
         end_(work.k + work.depth),
-        a_({group, work}, block_, line_),
-        b_({group, work}, block_, line_) {}
-
-  QUILT_DEVICE bool CanStream() const { return a_.CanStream(end_) && b_.CanStream(end_); }
+        a_(group, work),
+        b_(group, work),
+        a_window_(a_, FirstK(), end_, [&](int pass) QUILT_LAMBDA { return Line(pass); }),
+        b_window_(b_, FirstK(), end_, [&](int pass) QUILT_LAMBDA { return Line(pass); }) {}
 
   QUILT_DEVICE Registers Load(int first_k) const {
-    const int k = Min(first_k + block_ * Scaling::kDepth, end_ - 1);
-    return {a_.Load(k, line_), b_.Load(k, line_)};
+    const int k = Min(first_k + FirstK(), end_ - 1);
+    return {Load<kRowPasses>(a_, k), Load<kColumnPasses>(b_, k)};
   }
-  // This one takes a whole step, and needs no vector arithmetic. Past the end, the shortest steps repeat the last,
-  // which takes fewer scalar instructions than to load nothing.
-  QUILT_DEVICE Registers Stream(int first_k) const {
-    constexpr bool kRepeats = Problem::kTileK == 128;
-    const int last = (end_ / Problem::kTileK - 1) * Problem::kTileK;
-    const int k = kRepeats ? Min(first_k, last) : first_k;
-    const bool live = last >= (kRepeats ? 0 : k);
-    return {a_.Stream(k, live), b_.Stream(k, live)};
-  }
+
+  QUILT_DEVICE bool CanStream() const { return a_window_.CanStream() && b_window_.CanStream(); }
+  QUILT_DEVICE Registers Stream(int first_k) const { return {a_window_.Load(first_k), b_window_.Load(first_k)}; }
 
   QUILT_DEVICE void Write(const Registers& registers, Table& table) const {
     if constexpr (Scaling::kABlocks) Write(registers.a, table.by_row);
@@ -62,41 +55,18 @@ class MxScaleCopy {
   }
 
  private:
-  template <class View, int kPasses>
-  class Side {
-   public:
-    QUILT_DEVICE Side(const View& view, int block, int line)
-        : view_(view), window_(view.Corner(), [&](int pass) QUILT_LAMBDA {
-            return view.OffsetOf(view.LineOf(line + pass * kPitch), block * Scaling::kDepth);
-          }) {}
-    QUILT_DEVICE bool CanStream(int end) const {
-      return Window<T, kPasses>::Reaches(view_.OffsetOf(view_.Lines(), end));
-    }
-    QUILT_DEVICE auto Load(int k, int line) const {
-      Array<std::uint32_t, kPasses> bytes;
-      QUILT_UNROLL
-      for (int pass = 0; pass < kPasses; ++pass) bytes[pass] = view_.Load(view_.At(k), line + pass * kPitch).bits;
-      return bytes;
-    }
-    QUILT_DEVICE auto Stream(int k, bool live) const {
-      Array<std::uint32_t, kPasses> bytes;
-      QUILT_UNROLL
-      for (int pass = 0; pass < kPasses; ++pass)
-        bytes[pass] = window_.template Load<std::uint8_t>(pass, view_.OffsetOf(0, k), true, live);
-      return bytes;
-    }
+  QUILT_DEVICE int FirstK() const { return block_ * Scaling::kDepth; }
+  QUILT_DEVICE int Line(int pass) const { return line_ + pass * kPitch; }
 
-   private:
-    View view_;
-    Window<T, kPasses> window_;
-  };
-  template <class View>
-  struct Side<View, 0> {
-    QUILT_DEVICE Side(const View& /*view*/, int /*block*/, int /*line*/) {}
-    QUILT_DEVICE static bool CanStream(int /*end*/) { return true; }
-    QUILT_DEVICE static Array<std::uint32_t, 0> Load(int /*k*/, int /*line*/) { return {}; }
-    QUILT_DEVICE static Array<std::uint32_t, 0> Stream(int /*k*/, bool /*live*/) { return {}; }
-  };
+  template <int kPasses, class View>
+  QUILT_DEVICE Array<std::uint32_t, kPasses> Load(const View& view, int k) const {
+    Array<std::uint32_t, kPasses> bytes{};
+    if constexpr (kPasses != 0) {
+      QUILT_UNROLL
+      for (int pass = 0; pass < kPasses; ++pass) bytes[pass] = view.Load(view.At(k), Line(pass)).bits;
+    }
+    return bytes;
+  }
 
   template <std::size_t kPasses, class Lds>
   QUILT_DEVICE void Write(const Array<std::uint32_t, kPasses>& bytes, Lds& lds) const {
@@ -107,8 +77,10 @@ class MxScaleCopy {
   int block_;
   int line_;
   int end_;
-  Side<typename Scaling::AScales, kRowPasses> a_;
-  Side<typename Scaling::BScales, kColumnPasses> b_;
+  typename Scaling::AScales a_;
+  typename Scaling::BScales b_;
+  ScaleWindow<Problem, typename Scaling::AScales, kRowPasses, std::uint8_t, std::uint32_t> a_window_;
+  ScaleWindow<Problem, typename Scaling::BScales, kColumnPasses, std::uint8_t, std::uint32_t> b_window_;
 };
 
 }  // namespace quilt::detail

@@ -1,9 +1,9 @@
 // StepSource brings all that one step of K needs from global memory, through registers, to a stage in LDS.
 #pragma once
 
-#include "quilt/quant/scale_copy.hpp"
 #include "quilt/tile/mx_scale_copy.hpp"
 #include "quilt/tile/preshuffled_copy.hpp"
+#include "quilt/tile/scale_copy.hpp"
 #include "quilt/tile/sparse_copy.hpp"
 #include "quilt/tile/transposing_copy.hpp"
 #include "quilt/tile/wave_tile.hpp"

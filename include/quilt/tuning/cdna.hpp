@@ -59,15 +59,25 @@ constexpr Presets PresetsFor(const GemmFormat& format) {
              {"decode", "mem", {{16, 256, T::kHasFp8 ? k : k / 2}, {1, 8, 1}}}}};
   const Preset decode{"decode", "mem", {{16, 128, k}, {1, 4, 1}}};
   const TileShape batch = WithHeights({64, 128, step}, {1, 4, 1}, 16, 16);
-  // Blocks of int8 need registers for their products, which gfx950's wide tile lacks.
-  if (!T::kCopiesToLds || (format.a == DataType::kInt8 && blocks)) {
-    const int m = step == k ? 256 : 128;
+  // With eight waves ROCm's compiler keeps the accumulator where block scales can reach it, and with four only where
+  // matrix instructions can. On gfx942 they leave registers for no other blocks than these.
+  if (T::kHasFp8 && !T::kCopiesToLds && IsFloat8(format.a) && format.a == format.b &&
+      (!blocks || format.quant == QuantType::ABQuantGrouped))
+    return {{{"prefill", "compv3", WithHeights({blocks ? 192 : 160, 256, k}, {2, blocks ? 4 : 2, 1}, 32, 32), false},
+             {"batch", "compv3", batch},
+             decode}};
+  // Blocks of int8, scales by column and short blocks need registers that gfx950's wide tile lacks.
+  const auto is_short = [k](const ScaleBlock& block) { return block.VariesAlongK() && block.k < k; };
+  const bool short_blocks = is_short(format.quant.a) || is_short(format.quant.b);
+  const bool by_column = format.quant.b.VariesAlongK() && format.quant.b.rows == 1;
+  if (!T::kCopiesToLds ||
+      (SizeOf(format.a) == 1 && blocks && (format.a == DataType::kInt8 || by_column || short_blocks))) {
+    const int m = step == k && !short_blocks ? 256 : 128;
     return {{{"prefill", "compv3", WithHeights({m, 128, step}, {2, 2, 1}, m / 2, 32), false},
              {"batch", "compv3", batch},
              decode}};
   }
-  // These are the most rows with which every compiler keeps the accumulator in registers. With eight waves ROCm's keeps
-  // it where block scales can reach it, and with four only where matrix instructions can.
+  // These are the most rows with which every compiler keeps the accumulator in registers.
   const int m = SizeOf(format.a) == 1 ? 192 : blocks || format.a != format.b ? 128 : 160;
   return {{{"prefill", "compv4", WithHeights({m, 256, k}, {2, blocks ? 4 : 2, 1}, 32, 32), false},
            {"batch", "compv4", batch},

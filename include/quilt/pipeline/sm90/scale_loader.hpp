@@ -4,8 +4,8 @@
 
 #include "quilt/pipeline/sm90/scale_bytes.hpp"
 #include "quilt/quant/final_scaling.hpp"
-#include "quilt/quant/scale_copy.hpp"
 #include "quilt/target/control_flow.hpp"
+#include "quilt/tile/scale_copy.hpp"
 
 namespace quilt::detail {
 

@@ -12,6 +12,8 @@ using BufferResource = Native<std::uint32_t, 4>;
 using LdsPointer = __attribute__((address_space(3))) void*;
 __attribute__((device)) std::uint8_t BufferLoad1(BufferResource, int lane_offset, int offset,
                                                  int policy) __asm("llvm.amdgcn.raw.buffer.load.i8");
+__attribute__((device)) std::uint16_t BufferLoad2(BufferResource, int lane_offset, int offset,
+                                                  int policy) __asm("llvm.amdgcn.raw.buffer.load.i16");
 __attribute__((device)) std::uint32_t BufferLoad4(BufferResource, int lane_offset, int offset,
                                                   int policy) __asm("llvm.amdgcn.raw.buffer.load.i32");
 __attribute__((device)) Native<std::uint32_t, 2> BufferLoad8(BufferResource, int lane_offset, int offset,
@@ -29,7 +31,9 @@ struct AmdBuffers {
   QUILT_DEVICE static Value LoadBuffer(const std::byte* base, int lane_offset, int offset, bool live) {
     offset = Scalar(offset);
     if constexpr (sizeof(Value) == 1) {
-      return BufferLoad1(Resource(base, live), lane_offset, offset, 0);
+      return std::bit_cast<Value>(BufferLoad1(Resource(base, live), lane_offset, offset, 0));
+    } else if constexpr (sizeof(Value) == 2) {
+      return std::bit_cast<Value>(BufferLoad2(Resource(base, live), lane_offset, offset, 0));
     } else if constexpr (sizeof(Value) == 4) {
       return std::bit_cast<Value>(BufferLoad4(Resource(base, live), lane_offset, offset, 0));
     } else if constexpr (sizeof(Value) == 8) {
@@ -63,7 +67,10 @@ struct AmdBuffers {
   QUILT_DEVICE static BufferResource Resource(const std::byte* base, bool live) {
     constexpr std::uint32_t kRawWords = Chip::kFamily == Family::kCdna ? 0x00020000 : 0x31004000;
     const auto address = reinterpret_cast<std::uintptr_t>(base);
-    return {Scalar(address), Scalar(address >> 32 & 0xFFFF), Scalar(live ? kBufferBytes : 0), kRawWords};
+    const auto pair = [](std::uint64_t low, std::uint64_t high) QUILT_LAMBDA { return low | high << 32; };
+    // If it is put together word by word, the compiler copies a whole resource at each step to change its size.
+    return std::bit_cast<BufferResource>(Native<std::uint64_t, 2>{pair(Scalar(address), Scalar(address >> 32 & 0xFFFF)),
+                                                                  pair(Scalar(live ? kBufferBytes : 0), kRawWords)});
   }
 };
 

@@ -47,6 +47,10 @@ struct AmdDevice : AmdArithmetic, AmdMatrixUnit {
     asm("" : "+v"(value));
     return value;
   }
+  QUILT_DEVICE static Vector<float, 2> Apart(Vector<float, 2> pair) {
+    const Native<float, 2> packed = Apart(Native<float, 2>{pair[0], pair[1]});
+    return {{packed[0], packed[1]}};
+  }
 
   QUILT_DEVICE static void AwaitLds() {
     constexpr int kNoLdsLeft = 0xC07F;

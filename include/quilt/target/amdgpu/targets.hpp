@@ -13,6 +13,7 @@ namespace detail {
 
 struct AmdTraits : DefaultTraits {
   static constexpr int kLdsBytes = 64 * 1024;
+  static constexpr int kLdsReach = 64 * 1024;
   static constexpr int kMaxArgumentBytes = 3584;  // the runtime keeps some of the 4 KiB for itself
   static constexpr bool kUnalignedAccess = true;
   static constexpr bool kHasBuffers = true;
