@@ -247,7 +247,7 @@ struct LoadsOneTooFar : Amd {
   template <class Value>
   static Value LoadBuffer(const std::byte* base, int lane_offset, int offset, bool live,
                           Place place = Place::current()) {
-    return Amd::LoadBuffer<Value>(base + 1, lane_offset, offset, live, place);
+    return Amd::LoadBuffer<Value>(base + (sizeof(Value) == 16 ? 1 : 0), lane_offset, offset, live, place);
   }
 };
 
