@@ -14,7 +14,7 @@ constexpr Presets PresetsFor(const GemmFormat& format) {
              {"decode", "mem", {{16, 128, 128}, {1, 8, 1}}}}};
   const int k = SizeOf(format.a) == 2 ? 64 : 128;
   if (format.options.gated)
-    return {{{"prefill", "compv4", WithHeights({64, 256, k}, {2, 4, 1}, 32, 32), false},
+    return {{{"prefill", "compv4", WithHeights({64, 256, k}, {2, format.a == format.b ? 4 : 8, 1}, 32, 32), false},
              {"decode", "mem", {{16, 256, k}, {1, 8, 1}}}}};
   if (format.options.ragged_k)
     return {{{"prefill", SizeOf(format.a) == 2 ? "compv4" : "compv3", {{128, 128, k}, {2, 4, 1}}, false}}};
