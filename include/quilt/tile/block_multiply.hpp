@@ -146,7 +146,7 @@ class BlockMultiply {
   template <int kCount>
     requires(!Scaling::kInInstruction)
   QUILT_DEVICE void Multiply(const Part* parts, int first_part, int first, int end) {
-    constexpr bool kDeepest = T::kWaveSize == 64 && Atom::kOperandBytes == 32 && !Scaling::kByColumn;
+    constexpr bool kDeepest = T::kFamily == Family::kCdna && Atom::kOperandBytes == 32 && !Scaling::kByColumn;
     constexpr int kLag = Part::kDeep * kPieces > 1 ? 1 : kDeepest ? 3 : 2;
     constexpr int kPending = Max(kLag, 2);
     const auto row = [&](int at) QUILT_LAMBDA { return Row(first_part + at / kProducts, at / kAcross % kPartRows); };
