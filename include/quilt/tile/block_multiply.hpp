@@ -174,11 +174,11 @@ class BlockMultiply {
       if constexpr (Scaling::kPromotes) {
         if (const int last = at - kLag; due(last) && in_block(last) == kBlockParts - 1) {
           const auto& scales = parts[last / kProducts].scales;
-          if (kDeepest && !due(at)) {
-            if constexpr (kDeepest) scales.PromoteInPairs(pending[last % kPending], row(last), last % kAcross, acc_);
-          } else {
-            scales.template Promote<(kLag > 1)>(pending[last % kPending], row(last), last % kAcross, acc_);
+          const Product& ready = pending[last % kPending];
+          if constexpr (kDeepest) {
+            if (!due(at)) scales.PromoteInPairs(ready, row(last), last % kAcross, acc_);
           }
+          if (!kDeepest || due(at)) scales.template Promote<(kLag > 1)>(ready, row(last), last % kAcross, acc_);
           T::KeepArithmeticInOrder();
         }
         pending[at % kPending] = product;
