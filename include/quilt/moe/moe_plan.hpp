@@ -45,7 +45,7 @@ class MoePlan : public Arena {
     down = Product(args, args.w2, Take<Stored>(slots_ * InputPitch(width)), args.hidden, width);
     PlanTokens(args, first == FirstProduct::kGathered);
     auto* const activations = static_cast<Stored*>(const_cast<void*>(down.gemm.a_ptr));
-    auto* const scales = static_cast<Scale*>(const_cast<void*>(down.gemm.aq_ptr));
+    [[maybe_unused]] auto* const scales = static_cast<Scale*>(const_cast<void*>(down.gemm.aq_ptr));
     const std::int64_t absent = width - args.intermediate;
     Activated* activated = nullptr;
     if constexpr (kRescales) {
