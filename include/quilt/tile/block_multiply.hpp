@@ -88,6 +88,8 @@ class BlockMultiply {
  private:
   static constexpr int kProducts = kPartRows * kAcross;  // of a part
   static constexpr int kBlockParts = Scaling::kSplitsBlocks ? Scaling::kDepth / Scaling::kPartDepth : 1;
+  // One register of gfx950's exponents serves rows of both halves.
+  static constexpr bool kSharesScales = kHalves == 2 && Scaling::kInInstruction && !T::kScalesByBlock;
   using Product = typename Wave::Acc::template FragmentOf<typename Scaling::Product>;
 
   QUILT_DEVICE static int Row(int part, int i) { return part % kHalves * kPartRows + i; }
@@ -119,8 +121,12 @@ class BlockMultiply {
       if (index == 0) shared_b_ = part.b[0];
       part.b[0] = shared_b_;
     }
-    if constexpr (Scaling::kBlocks && !Scaling::kInDecoder)
+    if constexpr (kSharesScales) {
+      if (index == 0) shared_scales_[0].Fetch(stage.lds->scales, block, acc_.rows, acc_.columns);
+      part.scales = shared_scales_[0];
+    } else if constexpr (Scaling::kBlocks && !Scaling::kInDecoder) {
       part.scales.Fetch(stage.lds->scales, block, acc_.rows, acc_.columns);
+    }
   }
 
   // It reads column by column and with no other reads between, so that fragments which share a read make it once.
@@ -242,6 +248,7 @@ class BlockMultiply {
   BReader b_;
   int first_block_;
   Array<Fragment, kHalves == 2 ? kAcross : 0> shared_b_;
+  Array<decltype(Part::scales), kSharesScales ? 1 : 0> shared_scales_;
   Array<Product, Scaling::kSplitsBlocks ? kProducts : 0> unfinished_;
   Array<Array<std::uint32_t, Atom::kMovesMatrices ? 2 : 1>, Scaling::kHasAddends ? kAcross : 0> addends_;
 };
