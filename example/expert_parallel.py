@@ -11,6 +11,10 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+
+# PyTorch imports this on first use. After init_process_group it would keep the group's threads alive, which can abort
+# the process at its exit.
+import torch.distributed.nn
 from torch import Tensor
 
 import quilt_gemm

@@ -49,12 +49,18 @@ def test_fine_tuning_follows_pytorchs_loss(capsys, monkeypatch, tmp_path):
     assert "Quilt" in (tmp_path / "loss.svg").read_text()
 
 
-def test_two_gloo_processes_give_the_one_process_result_and_gradients():
+def test_two_gloo_processes_give_the_one_process_result_and_gradients(tmp_path):
     if "cpu" not in quilt_gemm.backends():
         pytest.skip("Gloo takes CPU tensors, and this machine cannot build the simulator")
+    # A thread of Gloo's that outlives the example aborts the process at its exit, but only now and then.
+    (tmp_path / "checked.py").write_text(
+        "import pathlib, runpy\n"
+        f"runpy.run_path({str(ROOT / 'example/expert_parallel.py')!r}, run_name='__main__')\n"
+        "assert not any('gloo' in name.read_text() for name in pathlib.Path('/proc/self/task').glob('*/comm'))\n"
+    )
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     run = subprocess.run(
-        [*torchrun, "--nproc-per-node=2", ROOT / "example/expert_parallel.py"],
+        [*torchrun, "--nproc-per-node=2", tmp_path / "checked.py"],
         env=os.environ | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""},
         stdout=subprocess.PIPE,
         text=True,
