@@ -74,14 +74,11 @@ struct FusedRows : StagedLines<Problem, kOwnRows> {
       const int kept = Min(at, kOutputs - kRunLength);
       QUILT_UNROLL
       for (int side = 0; side < kInputs; ++side) {
+        // Without Apart, ROCm 7.2.2 puts the starts in scratch.
         starts_[side] =
-            kInputs == 2 && group.fusion.interleaved ? 2 * kept + side * kRunLength : kept + side * kOutputs;
-      }
-      // In the loop above, this test would make ROCm 7.2.2 put the starts in scratch.
-      if (group.fusion.bias_ptr == nullptr) return;
-      const Bias* const bias = static_cast<const Bias*>(group.fusion.bias_ptr) + columns.base;
-      QUILT_UNROLL
-      for (int side = 0; side < kInputs; ++side) {
+            T::Apart(kInputs == 2 && group.fusion.interleaved ? 2 * kept + side * kRunLength : kept + side * kOutputs);
+        if (group.fusion.bias_ptr == nullptr) continue;
+        const Bias* const bias = static_cast<const Bias*>(group.fusion.bias_ptr) + columns.base;
         QUILT_UNROLL
         for (int i = 0; i < kRunLength; ++i)
           bias_[side][i] = RowRun<T, Bias>::Widen(T::LoadGlobal(bias + columns(starts_[side] + i)));
