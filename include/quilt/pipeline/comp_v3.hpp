@@ -16,8 +16,9 @@ struct CompV3Pipeline : PipelineBase<Problem, CompV3Pipeline<Problem, kScheduler
     using Schedule = detail::Schedule<T, kScheduler>;
     using Kind = detail::InstructionKind;
     // The two barriers come after these eighths of a step's multiplications.
+    constexpr bool kLong = Mma::kMatrixInstructions > 64;
     constexpr int kRead = 2;
-    constexpr int kWritten = 4;
+    constexpr int kWritten = kLong ? 5 : 4;
     constexpr int kEighth = Mma::kMatrixInstructions / 8;
     typename Source::Stage stage{buffers.data()};
 
@@ -44,7 +45,7 @@ struct CompV3Pipeline : PipelineBase<Problem, CompV3Pipeline<Problem, kScheduler
       fragments = mma.Fetch(stage);
       Schedule::Multiply(mma, fragments, 0, kRead);
       // In a longer step the compiler's own order starts the reads sooner, and waits less often.
-      if constexpr (Mma::kMatrixInstructions <= 64)
+      if constexpr (!kLong)
         Schedule::template Spread<Mma::kLdsReads, (8 - kWritten + kRead / 2) * kEighth, Kind::kLdsRead>();
       T::ScheduleFence();
     }
