@@ -26,10 +26,14 @@ _ROLES |= {"gate_up_proj": "both", "input_linear": "both", "output_linear": "dow
 _NAME = re.compile(
     rf"(.*\.experts(?!\.\w+_linear)|.*\.block_sparse_moe)(?:\.(\d+))?\.({'|'.join(_ROLES)})(?:[._](\w+))?"
 )
-_INTERLEAVED = ("gpt_oss",)  # the model types whose gates and ups alternate
+# These model types differ in ways that their tensors do not show.
+_INTERLEAVED = ("gpt_oss",)
+_TRANSPOSED = ("ergo",)  # with no gates, the shapes fit either way
+_WEIGH_INPUTS = ("llama4", "llama4_text")
 _FUNCTIONS = {"silu": "silu", "swish": "silu", "gelu": "gelu", "gelu_pytorch_tanh": "gelu_tanh", "relu2": "relu2"}
 _OWN_GATE = re.compile("swiglu|situ|(gate|up)_softcap|(act|activation|expert|moe).*(limit|clamp|alpha)")
 _BY_COLUMNS = ("qweight", "qzeros", "scales")  # GPTQ and AWQ have N last
+_NOT_OF_WEIGHTS = re.compile(r"(input|output|activation)_(global_)?(scale|zero_point)|weight_shape")
 _Parts = dict[str, Tensor]
 
 
@@ -48,14 +52,20 @@ class Checkpoint:
         folder = Path(folder).expanduser()
         self._config = read_config(folder / "config.json")
         index = folder / "model.safetensors.index.json"
-        files = set(read_json(index)["weight_map"].values()) if index.exists() else None
+        files = read_json(index).get("weight_map") if index.exists() else {}
+        if not isinstance(files, dict):
+            raise ValueError(f"{index} has no weight_map")
+        self._others: dict[str, str] = {}  # for each layer, a tensor among its experts that is no part of a matrix
         self._places: dict[str, dict[tuple[str, str, int | None], tuple[Any, str]]] = {}
-        for path in sorted(folder.glob("*.safetensors") if files is None else map(folder.joinpath, files)):
+        for path in sorted({folder / name for name in files.values()} or folder.glob("*.safetensors")):
             try:
                 file: Any = safetensors.safe_open(path, "pt")
             except safetensors.SafetensorError as error:
                 raise ValueError(f"{path} is damaged: {error}") from None
-            for name in filter(None, map(_NAME.fullmatch, file.keys())):
+            for text in file.keys():  # noqa: SIM118 (the file is no dictionary)
+                if not (name := _NAME.fullmatch(text)):
+                    self._others.setdefault(text.rpartition(".experts.")[0] + ".experts", text)
+                    continue
                 key = _ROLES[name[3]], name[4] or "weight", int(name[2]) if name[2] else None
                 if self._places.setdefault(name[1], {}).setdefault(key, (file, name[0]))[0] is not file:
                     raise ValueError(f"{name[0]} is in two files of {folder}, and no index says which counts")
@@ -70,6 +80,7 @@ class Checkpoint:
         *,
         experts: Sequence[int] | None = None,
         activation: str | Activation | None = None,
+        ignore_others: bool = False,
     ) -> dict[str, Any]:
         """Return `w13`, `w2` and the other arguments of `fused_moe` that the checkpoint decides.
 
@@ -78,12 +89,21 @@ class Checkpoint:
             device: where the tensors go.
             experts: those to read, in this order, for expert parallelism. The default is all.
             activation: is needed only if the configuration speaks of limits or caps, or names an unknown function.
+            ignore_others: leaves the experts' other tensors, such as a norm after each, for the caller to apply.
 
         Raises:
-            ValueError: the layer has a format with no kernels, or lacks a tensor. The message names it.
+            ValueError: the layer has a format with no kernels, lacks a tensor, or has one that would go unused. The
+                message names it.
         """
         if layer not in self._places:
             raise ValueError(f"layer ({layer!r}) is not one of the checkpoint's, such as {self.layers[0]!r}")
+        if layer in self._others and not ignore_others:
+            raise ValueError(
+                f"the experts have {self._others[layer]}, which fused_moe does not take; "
+                "apply it yourself, and give ignore_others=True"
+            )
+        if experts is not None and len(experts) == 0:
+            raise ValueError("experts is empty, but must name at least one")
         roles, device = {role for role, _, _ in self._places[layer]}, torch.device(device)
         first = ["both"] if "both" in roles else ["gate", "up"] if "gate" in roles else ["up"]
         sides = [self._read(layer, role, experts, device) for role in first]
@@ -93,7 +113,9 @@ class Checkpoint:
         except KeyError as error:
             raise ValueError(f"{layer} lacks the tensor {error}, which {scheme.weights} weights need") from None
         w13, w2, gated = arguments["w13"], arguments["w2"], first != ["up"]
-        if first == ["both"] and w13.shape[1] != 2 * w2.shape[2] and scheme.weights in ("plain", "fp8", "int8"):
+        model = self._config.get("model_type")
+        transposed = model in _TRANSPOSED or (first == ["both"] and w13.shape[1] != 2 * w2.shape[2])
+        if transposed and scheme.weights in ("plain", "fp8", "int8"):
             arguments |= {name: arguments[name].mT for name in ("w13", "w2")}
             if scheme.scales in ("blocks", "groups"):
                 raise ValueError(f"{layer} is stored as [experts, K, N], and does not say which way its scales lie")
@@ -101,9 +123,10 @@ class Checkpoint:
             arguments["w13_blocks"] = "separate" if len(sides) == 2 else "joint"
         if scheme.activations:
             arguments["activation_format"] = scheme.activations
-        interleaved = first == ["both"] and self._config.get("model_type") in _INTERLEAVED
+        if model in _WEIGH_INPUTS:
+            arguments["weigh_inputs"] = True
         return arguments | {
-            "interleaved": interleaved,
+            "interleaved": first == ["both"] and model in _INTERLEAVED,
             "shard_start": 0,
             "activation": activation or self._activation(gated),
         }
@@ -153,8 +176,10 @@ class Checkpoint:
 
 def _arguments(name: str, sides: list[_Parts], scheme: Scheme) -> dict[str, Any]:
     """`sides` are the gates and the ups, or else one matrix."""
+    used = set()
 
     def joined(part: str) -> Tensor:
+        used.add(part)
         tensors = [side[part] for side in sides]
         by_columns = part in _BY_COLUMNS and scheme.writer in ("gptq", "awq")
         return torch.cat([each if each.dim() > 1 else each[:, None] for each in tensors], 2 if by_columns else 1)
@@ -163,6 +188,7 @@ def _arguments(name: str, sides: list[_Parts], scheme: Scheme) -> dict[str, Any]
         if part.endswith("g_idx") and part in sides[0]:
             if not torch.equal(sides[0][part], sides[-1][part]):
                 raise ValueError(f"the gates and the ups differ in {part}, but one product makes both")
+            used.add(part)
             return sides[0][part]
         return joined(part) if part in sides[0] else None
 
@@ -203,4 +229,8 @@ def _arguments(name: str, sides: list[_Parts], scheme: Scheme) -> dict[str, Any]
         scale = scale.float() if scale.dtype in FLOATS else scale
         if weights.dtype == FP8[0] != fp8_of(weights.device) and scheme.activations == "fp8":
             weights, scale = ocp_to_fnuz(weights, scale)
-    return {name: weights, f"{name}_scale": scale, f"{name}_bias": optional("bias")}
+    bias = optional("bias")
+    for part, tensor in (item for side in sides for item in side.items() if item[0] not in used):
+        if not _NOT_OF_WEIGHTS.fullmatch(part) and (part != "weight_zero_point" or tensor.float().any()):
+            raise ValueError(f"{name} has {part}, which quilt_gemm cannot apply to {scheme.weights} weights")
+    return {name: weights, f"{name}_scale": scale, f"{name}_bias": bias}

@@ -18,7 +18,10 @@ class Scheme(NamedTuple):
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    content = json.loads(path.read_bytes())
+    try:
+        content = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{path} is damaged: {error}") from None
     if not isinstance(content, dict):
         raise ValueError(f"{path} holds no configuration")
     return content

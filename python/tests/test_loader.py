@@ -174,6 +174,64 @@ def test_deepseeks_fp8_has_separate_blocks_and_no_shared_experts(tmp_path):
     assert (arguments["w13_blocks"], arguments["activation_format"]) == ("separate", "fp8")
 
 
+def test_llama_4s_routing_weighs_the_inputs(device, tmp_path):
+    torch.manual_seed(0)
+    sizes = {"intermediate_size": 32, "intermediate_size_mlp": 32, "num_local_experts": 4, "num_experts_per_tok": 2}
+    model = transformers.Llama4ForCausalLM(transformers.Llama4TextConfig(**SIZES, **sizes)).bfloat16()
+    block = model.model.layers[0].feed_forward.requires_grad_(False)
+    for parameter in block.experts.parameters():
+        parameter.normal_(std=0.5)
+    model.save_pretrained(tmp_path)
+    checkpoint, x = Checkpoint(tmp_path), routed(device, 64)["x"]
+    block = block.to(device).float()
+    expected = block(x.float())[0] - block.shared_expert(x.float())
+    result = fused_moe(
+        x,
+        **dict(zip(("topk_weights", "topk_ids"), block.router(x.float())[0].topk(2), strict=True)),
+        **checkpoint.load(checkpoint.layers[0], device),
+    )
+    assert (result - expected).norm() < 0.02 * expected.norm()
+
+
+@pytest.mark.parametrize("other", ["post_expert_norm.weight", "1.norm.weight", "0.up_proj.lora_A.weight"])
+def test_the_experts_other_tensors_are_left_only_on_request(tmp_path, other):
+    checkpoint = Checkpoint(save(tmp_path, plain() | {f"{LAYER}.{other}": torch.ones(HIDDEN)}))
+    with pytest.raises(ValueError, match=f"{other}, .* ignore_others"):
+        checkpoint.load(LAYER)
+    assert checkpoint.load(LAYER, ignore_others=True)["w2"].shape == (EXPERTS, HIDDEN, WIDTH)
+
+
+@pytest.mark.parametrize(
+    ("part", "value", "matters"),
+    [
+        ("weight_g_idx", 1, True),
+        ("pre_quant_scale", 2, True),
+        ("weight_zero_point", 1, True),
+        ("weight_zero_point", 0, False),
+        ("input_scale", 2, False),
+    ],
+)
+def test_no_part_that_changes_a_matrix_is_passed_over(tmp_path, part, value, matters):
+    tensors = {name: tensor.to(torch.int8) for name, tensor in plain().items()}
+    tensors |= {f"{name}_scale": torch.rand(len(t), t.shape[1] // 128) for name, t in tensors.items()}
+    tensors |= {f"{LAYER}.{expert}.up_proj.{part}": torch.full((HIDDEN,), value) for expert in range(EXPERTS)}
+    group = {"targets": ["Linear"], "weights": {"type": "int", "num_bits": 8, "group_size": 128}}
+    settings = {"quant_method": "compressed-tensors", "config_groups": {"group_0": group}}
+    checkpoint = Checkpoint(save(tmp_path, tensors, quantization_config=settings))
+    if matters:
+        with pytest.raises(ValueError, match=f"w13 has {part}"):
+            checkpoint.load(LAYER, ignore_others=True)
+    else:
+        assert torch.equal(checkpoint.load(LAYER)["w13"][1, WIDTH:], tensors[f"{LAYER}.1.up_proj.weight"])
+
+
+@pytest.mark.parametrize("kind", ["ergo", "nemotron_h"])
+def test_square_matrices_with_no_gates_lie_as_their_model_has_them(tmp_path, kind):
+    up, down = torch.randn(2, EXPERTS, 8, 8).bfloat16().unbind()
+    save(tmp_path, {f"{LAYER}.up_proj": up.clone(), f"{LAYER}.down_proj": down.clone()}, model_type=kind)
+    assert torch.equal(Checkpoint(tmp_path).load(LAYER)["w2"], down.mT if kind == "ergo" else down)
+
+
 def test_an_activation_that_is_the_models_own_is_asked_for(tmp_path):
     checkpoint = Checkpoint(save(tmp_path, plain(), swiglu_limit=10))
     with pytest.raises(ValueError, match=r"has swiglu_limit, .* give activation"):
@@ -204,8 +262,20 @@ def test_what_is_wrong_with_a_folder_is_named(tmp_path, change, config, message)
         Checkpoint(save(tmp_path, tensors, **config)).load(LAYER)
 
 
-def test_a_file_that_was_cut_short_is_named(tmp_path):
-    path = save(tmp_path, plain()) / "model.safetensors"
+@pytest.mark.parametrize("name", ["model.safetensors", "config.json"])
+def test_a_file_that_was_cut_short_is_named(tmp_path, name):
+    path = save(tmp_path, plain()) / name
     path.write_bytes(path.read_bytes()[:-9])
-    with pytest.raises(ValueError, match=r"model\.safetensors is damaged"):
+    with pytest.raises(ValueError, match=f"{name} is damaged"):
         Checkpoint(tmp_path)
+
+
+def test_an_index_with_no_map_is_named(tmp_path):
+    (save(tmp_path, plain()) / "model.safetensors.index.json").write_text("{}")
+    with pytest.raises(ValueError, match=r"index\.json has no weight_map"):
+        Checkpoint(tmp_path)
+
+
+def test_a_choice_of_no_experts_is_named(tmp_path):
+    with pytest.raises(ValueError, match="experts is empty"):
+        Checkpoint(save(tmp_path, plain())).load(LAYER, experts=[])
