@@ -152,7 +152,8 @@ def fused_moe(
         return _run(tensors, options, parameters, None, workspace, recipe).view(x.shape)
     check_tensor("out", out, HALVES, ("x", x), [x.shape])
     rows = _run(tensors, options, parameters, out.flatten(0, 1), workspace, recipe)
-    return out if out.shape[0] == 1 or out.stride(0) == out.shape[1] * out.stride(1) else out.copy_(rows.view(x.shape))
+    in_place = out.shape[0] == 1 or out.shape[1] <= 1 or out.stride(0) == out.shape[1] * out.stride(1)
+    return out if in_place else out.copy_(rows.view(x.shape))
 
 
 def _run(tensors: Any, options: Any, parameters: Any, out: Any, workspace: Any, recipe: str | None) -> Tensor:

@@ -118,6 +118,13 @@ def test_the_batched_layout_has_gradients(device):
     check(args, run=batched)
 
 
+def test_a_batch_with_no_capacity_gives_zeros_through_out(device):
+    args, x = Layer(device, shape=(3, 1, 64, 32)).args, torch.empty(3, 0, 64, dtype=torch.bfloat16, device=device)
+    w13, counts = args["w13"].requires_grad_(), torch.zeros(3, dtype=torch.int32, device=device)
+    fused_moe(x, w13, args["w2"], None, None, counts=counts, out=torch.empty_like(x)).sum().backward()
+    assert not w13.grad.any()
+
+
 @pytest.mark.parametrize(
     ("kind", "width", "more"),
     [
