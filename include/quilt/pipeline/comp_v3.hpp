@@ -15,8 +15,8 @@ struct CompV3Pipeline : PipelineBase<Problem, CompV3Pipeline<Problem, kScheduler
     using T = typename Problem::Target;
     using Schedule = detail::Schedule<T, kScheduler>;
     using Kind = detail::InstructionKind;
-    // The two barriers come after these eighths of a step's multiplications.
     constexpr bool kLong = Mma::kMatrixInstructions > 64;
+    // The two barriers come after these eighths of a step's multiplications.
     constexpr int kRead = 2;
     constexpr int kWritten = kLong ? 5 : 4;
     constexpr int kEighth = Mma::kMatrixInstructions / 8;
@@ -44,7 +44,7 @@ struct CompV3Pipeline : PipelineBase<Problem, CompV3Pipeline<Problem, kScheduler
       Schedule::Multiply(mma, fragments, kWritten, 8);
       fragments = mma.Fetch(stage);
       Schedule::Multiply(mma, fragments, 0, kRead);
-      // In a longer step the compiler's own order starts the reads sooner, and waits less often.
+      // In a long step the compiler's own order starts the reads sooner, and waits less often.
       if constexpr (!kLong)
         Schedule::template Spread<Mma::kLdsReads, (8 - kWritten + kRead / 2) * kEighth, Kind::kLdsRead>();
       T::ScheduleFence();
