@@ -15,24 +15,30 @@ struct FusedRows : StagedLines<Problem, kOwnRows> {
   int first_row = 0;  // of the whole matrix
   int rows = 0;
 
-  // A lane keeps its eight outputs' place in the row. Whole waves stay in step, because quantizing shuffles.
+  // Testing the options takes four times as long as a row's arithmetic. So the two gates that most models have get
+  // loops of their own, in which the options are constants.
   template <int kThreads>
   QUILT_DEVICE void Drain(const Group& group, const Work& work, const std::byte* scratch, unsigned thread) const {
-    constexpr unsigned kAcross = Min(BitCeil(kOutputs / kRunLength), unsigned{T::kWaveSize});
-    const int outputs = work.columns / kInputs;
-    const int top_of_wave = T::Uniform(static_cast<int>(thread / T::kWaveSize * (T::kWaveSize / kAcross)));
-    QUILT_NO_UNROLL
-    for (int first = 0; first < outputs; first += kAcross * kRunLength) {
-      const int at = first + static_cast<int>(thread % kAcross) * kRunLength;
-      const Lane lane(group, work, at);
-      QUILT_NO_UNROLL
-      for (int top = top_of_wave; top < rows; top += kThreads / kAcross) {
-        const int row = top + static_cast<int>(thread % T::kWaveSize / kAcross);
-        const int kept = Min(row, rows - 1);
-        const Place place = PlaceOf(group, first_row + kept, row < rows);
-        lane.Store(group, place, lane.Compute(group, scratch, kept, place));
+    if constexpr (kInputs == 2 && std::is_same_v<Gate, GroupActivation>) {
+      if (IsWholeGate(group, work)) [[likely]] {
+        const Fusion& fusion = group.fusion;
+        if (fusion.activation == Activation::kSilu && fusion.parameters == ActivationParameters{} &&
+            !fusion.interleaved && fusion.bias_ptr == nullptr)
+          return DrainRows<kThreads, true>(OnlyGating(group, {}), work, scratch, thread);
+        if (fusion.activation == Activation::kClampedSilu && fusion.interleaved)
+          return DrainRows<kThreads, true>(OnlyGating(group, {fusion.bias_ptr, Activation::kClampedSilu, true}), work,
+                                           scratch, thread);
       }
     }
+    DrainRows<kThreads, false>(group, work, scratch, thread);
+  }
+
+  // One wave calls this well before the tile's end.
+  QUILT_DEVICE static void PrefetchBias(const Group& group, const Work& work) {
+    const TileLines<Problem, false> columns(group, work);
+    if (group.fusion.bias_ptr != nullptr)
+      T::Touch(static_cast<const Bias*>(group.fusion.bias_ptr) + columns.base +
+               columns(T::LaneId() * Problem::kTileN / T::kWaveSize));
   }
 
  private:
@@ -43,6 +49,43 @@ struct FusedRows : StagedLines<Problem, kOwnRows> {
   using Storage = StoredAs<Stored>;
   static constexpr int kInputs = Problem::kOptions.gated ? 2 : 1;  // an output is made of this many
   static constexpr int kOutputs = Problem::kTileN / kInputs;
+
+  // Returns whether the tile has all its columns, and its rows are neither weighed, scattered nor given a fixed scale.
+  QUILT_DEVICE static bool IsWholeGate(const Group& group, const Work& work) {
+    const Fusion& fusion = group.fusion;
+    return work.columns == Problem::kTileN && fusion.skip_N == 0 && fusion.weights_ptr == nullptr &&
+           fusion.fixed_EQ == nullptr && group.ids.per_row_E == 0;
+  }
+  QUILT_DEVICE static Group OnlyGating(Group group, Fusion gate) {
+    gate.eq_ptr = group.fusion.eq_ptr;
+    gate.stride_EQ = group.fusion.stride_EQ;
+    gate.pre_ptr = group.fusion.pre_ptr;
+    gate.stride_pre = group.fusion.stride_pre;
+    group.fusion = gate;
+    group.ids.per_row_E = 0;
+    return group;
+  }
+
+  // A lane keeps its eight outputs' place in the row. Whole waves stay in step, because quantizing shuffles.
+  template <int kThreads, bool kWhole>
+  QUILT_DEVICE void DrainRows(const Group& group, const Work& work, const std::byte* scratch, unsigned thread) const {
+    constexpr unsigned kAcross = Min(BitCeil(kOutputs / kRunLength), unsigned{T::kWaveSize});
+    constexpr bool kWholeRuns = kWhole && kOutputs % (kAcross * kRunLength) == 0;
+    const int outputs = kWhole ? kOutputs : work.columns / kInputs;
+    const int top_of_wave = T::Uniform(static_cast<int>(thread / T::kWaveSize * (T::kWaveSize / kAcross)));
+    QUILT_NO_UNROLL
+    for (int first = 0; first < outputs; first += kAcross * kRunLength) {
+      const int at = first + static_cast<int>(thread % kAcross) * kRunLength;
+      const Lane lane(group, work, at, kWholeRuns);
+      QUILT_NO_UNROLL
+      for (int top = top_of_wave; top < rows; top += kThreads / kAcross) {
+        const int row = top + static_cast<int>(thread % T::kWaveSize / kAcross);
+        const int kept = Min(row, rows - 1);
+        const Place place = PlaceOf(group, first_row + kept, row < rows);
+        lane.Store(group, place, lane.Compute(group, scratch, kept, place));
+      }
+    }
+  }
 
   struct Place {
     int row;  // of E
@@ -64,11 +107,11 @@ struct FusedRows : StagedLines<Problem, kOwnRows> {
 
   class Lane {
    public:
-    // `at` is the first of its outputs in the tile, and may be past the last.
-    QUILT_DEVICE Lane(const Group& group, const Work& work, int at)
+    // `at` is the first of its outputs in the tile, and may be past the last unless its run is `whole`.
+    QUILT_DEVICE Lane(const Group& group, const Work& work, int at, bool whole)
         : output_(work.column / kInputs + at),
-          count_(work.columns / kInputs - at),
-          absent_(kInputs == 2 ? static_cast<int>(group.fusion.skip_N) / 2 - output_ : 0),
+          count_(whole ? kRunLength : work.columns / kInputs - at),
+          absent_(kInputs == 2 && !whole ? static_cast<int>(group.fusion.skip_N) / 2 - output_ : 0),
           fixed_(FixedScale::Load<T>(Storage::kScales.Exists() ? group.fusion.fixed_EQ : nullptr)) {
       const TileLines<Problem, false> columns(group, work);
       const int kept = Min(at, kOutputs - kRunLength);
@@ -79,9 +122,13 @@ struct FusedRows : StagedLines<Problem, kOwnRows> {
             T::Apart(kInputs == 2 && group.fusion.interleaved ? 2 * kept + side * kRunLength : kept + side * kOutputs);
         if (group.fusion.bias_ptr == nullptr) continue;
         const Bias* const bias = static_cast<const Bias*>(group.fusion.bias_ptr) + columns.base;
-        QUILT_UNROLL
-        for (int i = 0; i < kRunLength; ++i)
-          bias_[side][i] = RowRun<T, Bias>::Widen(T::LoadGlobal(bias + columns(starts_[side] + i)));
+        if (whole) {
+          bias_[side] = RowRun<T, Bias>::Widen(RowRun<T, Bias>::Load(bias + columns(starts_[side]), kRunLength));
+        } else {
+          QUILT_UNROLL
+          for (int i = 0; i < kRunLength; ++i)
+            bias_[side][i] = RowRun<T, Bias>::Widen(T::LoadGlobal(bias + columns(starts_[side] + i)));
+        }
       }
     }
 

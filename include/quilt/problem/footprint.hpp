@@ -58,8 +58,8 @@ constexpr std::int64_t NamedRows(const Group& group, std::int64_t per_row) {
 // Returns how many units of `unit` columns a gated B has. Gates and ups have their own, unless they alternate.
 constexpr std::int64_t GatedUnits(const Group& group, int unit) {
   if (unit == ScaleBlock::kWhole) return 2;
-  const int sides = group.fusion.interleaved ? 1 : 2;
-  return sides * (CeilDiv(group.N / sides, unit) - group.fusion.skip_N / sides / unit);
+  const int halvings = group.fusion.interleaved ? 0 : 1;
+  return (CeilDiv(group.N >> halvings, unit) - (group.fusion.skip_N >> halvings) / unit) << halvings;
 }
 
 // Messages call a size by its name.

@@ -27,7 +27,7 @@ struct RowRun {
 
   // These two take any alignment, and only the first `count` elements, which may be none. Zeros follow them.
   QUILT_DEVICE static Words Load(const Element* from, int count) {
-    if (count >= kRunLength && IsAligned<T, kPieceBytes>(from, 0))
+    if (count >= kRunLength && IsAligned<T, kPieceBytes>(from, 0)) [[likely]]
       return Join([&](int byte)
                       QUILT_LAMBDA { return T::LoadGlobal(reinterpret_cast<const Part*>(from + byte / kSize)); });
     Words words{};
@@ -41,7 +41,7 @@ struct RowRun {
 
   template <bool kAdd = false>
   QUILT_DEVICE static void Store(Element* to, int count, const Words& words) {
-    if (!kAdd && count >= kRunLength && IsAligned<T, kPieceBytes>(to, 0)) {
+    if (!kAdd && count >= kRunLength && IsAligned<T, kPieceBytes>(to, 0)) [[likely]] {
       QUILT_UNROLL
       for (unsigned i = 0; i < sizeof(Words) / kPieceBytes; ++i)
         T::StoreGlobal(reinterpret_cast<Part*>(to) + i, Piece<kPieceBytes>(words, i));

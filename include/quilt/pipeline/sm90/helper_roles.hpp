@@ -107,6 +107,7 @@ struct StorerRole : Follower<Lds> {
 
   template <class Groups, class Finish>
   QUILT_DEVICE void Process(const Groups& groups, const Work& work, Finish /*finish*/) {
+    if constexpr (requires { &Lds::Staged::PrefetchBias; }) Lds::Staged::PrefetchBias(groups.View(work.group), work);
     QUILT_NO_UNROLL
     for (int each = 0; each < Lds::kWaveGroups; ++each) {
       const auto job = this->lds.jobs[each].Receive(this->tiles - 1);
