@@ -58,6 +58,7 @@ def test_every_activation_has_its_derivative(device, activation):
     ("shape", "tokens", "more"),
     [
         ((4, 2, 128, 64), 90, {}),
+        ((3, 2, 64, 136), 40, {}),
         ((3, 2, 72, 136), 150, {"interleaved": True, "bias": True}),
         ((5, 3, 37, 21), 9, {"summed": False, "bias": True}),
         ((8, 2, 128, 128), 1, {"activation": RELU2}),

@@ -138,6 +138,18 @@ TEST_P(Fused, EveryActivationTakesHalvesOrPairs) {
         << i;
 }
 
+// The first 256 columns are whole tiles, for which these two gates have loops of their own.
+TEST_P(Fused, TheUsualGatesHeedEveryOption) {
+  const std::vector<int> rows = {9, 2};
+  EXPECT_TRUE(Works({.layout = Rows::kContiguous, .rows = rows, .k = 32, .holes = true}));
+  EXPECT_TRUE(Works({.rows = rows, .k = 32, .weights = true}));
+  EXPECT_TRUE(Works({.rows = rows, .k = 32, .scatter = true}));
+  EXPECT_TRUE(Works({.rows = rows, .k = 32, .interleaved = true}));
+  for (const bool interleaved : {false, true})
+    EXPECT_TRUE(Works(
+        {.rows = rows, .k = 32, .bias = true, .interleaved = interleaved, .activation = Activation::kClampedSilu}));
+}
+
 TEST_P(Fused, RaggedColumnsAndSharedTilesAreRight) {
   for (const bool interleaved : {false, true})
     EXPECT_TRUE(Works({.rows = {1, 19},

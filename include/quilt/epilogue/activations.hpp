@@ -14,6 +14,10 @@ struct GroupActivation {};
 
 namespace detail {
 
+QUILT_FLATTEN constexpr bool IsPlainSilu(const Fusion& fusion) {
+  return fusion.activation == Activation::kSilu && fusion.parameters == ActivationParameters{} && !fusion.interleaved;
+}
+
 // These two turn 16 gates and ups that alternate into eight of each, and back.
 QUILT_DEVICE Array<Floats, 2> Deinterleave(const Array<Floats, 2>& pairs) {
   Array<Floats, 2> sides;

@@ -22,8 +22,7 @@ struct FusedRows : StagedLines<Problem, kOwnRows> {
     if constexpr (kInputs == 2 && std::is_same_v<Gate, GroupActivation>) {
       if (IsWholeGate(group, work)) [[likely]] {
         const Fusion& fusion = group.fusion;
-        if (fusion.activation == Activation::kSilu && fusion.parameters == ActivationParameters{} &&
-            !fusion.interleaved && fusion.bias_ptr == nullptr)
+        if (IsPlainSilu(fusion) && fusion.bias_ptr == nullptr)
           return DrainRows<kThreads, true>(OnlyGating(group, {}), work, scratch, thread);
         if (fusion.activation == Activation::kClampedSilu && fusion.interleaved)
           return DrainRows<kThreads, true>(OnlyGating(group, {fusion.bias_ptr, Activation::kClampedSilu, true}), work,

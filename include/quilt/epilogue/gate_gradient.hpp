@@ -36,14 +36,33 @@ struct GateGradientRows : StagedLines<Problem, kOwnRows> {
     }
   }
 
-  // Sixteen lanes take 128 columns of a row. A lane loads for several rows before it waits.
+  // As in FusedRows, whole tiles of the usual gate get a loop in which the options are constants.
   template <int kThreads>
   QUILT_DEVICE void Drain(const Group& group, const Work& work, const std::byte* scratch, unsigned thread) const {
+    if (!IsPlainSilu(group.fusion) || std::get<kPreActivations>(group.extras).stride_n != 2 ||
+        std::get<kBiases>(group.extras).ptr != nullptr || work.columns != Problem::kTileN) [[unlikely]]
+      return DrainRows<kThreads, false>(group, work, scratch, thread);
+    Group plain = group;
+    plain.fusion = {.weights_ptr = group.fusion.weights_ptr};
+    std::get<kPreActivations>(plain.extras).stride_n = 2;
+    std::get<kBiases>(plain.extras).ptr = nullptr;
+    DrainRows<kThreads, true>(plain, work, scratch, thread);
+  }
+
+ private:
+  using T = typename Problem::Target;
+  using Input = typename Problem::CDataType;
+  using Inputs = RowRun<T, Input>;
+  using Outputs = RowRun<T, Element>;
+
+  // Sixteen lanes take 128 columns of a row. A lane loads for several rows before it waits.
+  template <int kThreads, bool kWhole>
+  QUILT_DEVICE void DrainRows(const Group& group, const Work& work, const std::byte* scratch, unsigned thread) const {
     constexpr int kAtOnce = T::kScarceScalars ? 2 : 8 / sizeof(Input);
     constexpr int kDown = kThreads / 16;
     QUILT_NO_UNROLL
     for (int first = 0; first < work.columns; first += kQuantizedBlock) {
-      const Lane lane(group, work, first + static_cast<int>(thread % 16) * kRunLength);
+      const Lane lane(group, work, first + static_cast<int>(thread % 16) * kRunLength, kWhole);
       QUILT_NO_UNROLL
       for (int top = 0; top < rows; top += kAtOnce * kDown) {
         const auto row = [&](int i) QUILT_LAMBDA { return top + i * kDown + static_cast<int>(thread / 16); };
@@ -65,12 +84,6 @@ struct GateGradientRows : StagedLines<Problem, kOwnRows> {
     }
   }
 
- private:
-  using T = typename Problem::Target;
-  using Input = typename Problem::CDataType;
-  using Inputs = RowRun<T, Input>;
-  using Outputs = RowRun<T, Element>;
-
   struct Loaded {
     Array<typename Inputs::Words, 2> sides;
     float weight;
@@ -78,10 +91,10 @@ struct GateGradientRows : StagedLines<Problem, kOwnRows> {
 
   class Lane {
    public:
-    QUILT_DEVICE Lane(const Group& group, const Work& work, int at)
+    QUILT_DEVICE Lane(const Group& group, const Work& work, int at, bool whole)
         : at_(at),
           column_(work.column + at),
-          count_(work.columns - at),
+          count_(whole ? kRunLength : work.columns - at),
           gated_(std::get<kPreActivations>(group.extras).stride_n == 2) {
       const ExtraTensor& biases = std::get<kBiases>(group.extras);
       QUILT_UNROLL
