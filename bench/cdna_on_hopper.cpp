@@ -8,15 +8,15 @@ struct T : QUILT_BENCH_TARGET {
   static constexpr bool kCopiesToLds = false;
 };
 
-// A wave has half the lanes, so there are twice as many. The tallest tile takes half a step, because a compute unit has
-// half the registers.
+// A wave has half the lanes, so there are twice as many. The tallest tile has three quarters of the rows, because a
+// compute unit has half the registers.
 template <>
 constexpr quilt::detail::Presets quilt::detail::PresetsFor<T>(const GemmFormat& format) {
   Presets presets = PresetsFor<Gfx942>(format);
   for (Preset& preset : presets) {
     const auto [m, n, k] = preset.shape.block;
     preset.shape.waves.n *= 2;
-    if (m > 128) preset.shape = WithHeights({m, n, k / 2}, {4, 2, 1}, m / 2, 64);
+    if (m > 128) preset.shape = WithHeights({m * 3 / 4, n, k}, {4, 2, 1}, m / 2, 64);
   }
   return presets;
 }
