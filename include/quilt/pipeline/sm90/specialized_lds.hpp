@@ -32,7 +32,9 @@ struct alignas(1024) SpecializedLds {
     int offset = 0;
   };
 
-  static constexpr int kRingBytes = (T::kLdsBytes - 1024 - 2 * sizeof(typename Scales::Batch)) / 1024 * 1024;
+  // Thin tiles use up a batch of bytes in about the time that it takes to come.
+  static constexpr int kBatches = kMultipliesThin<Numerics> && Scales::kAsBytes ? 4 : 2;
+  static constexpr int kRingBytes = (T::kLdsBytes - 1024 - kBatches * sizeof(typename Scales::Batch)) / 1024 * 1024;
   using Stages = Ring<T, kRingBytes>;
 
   // Returns the first warpgroup's rows, which no other's exceed. Warpgroups share rows evenly, in whole units.
@@ -64,7 +66,7 @@ struct alignas(1024) SpecializedLds {
   }
 
   Stages ring;
-  Channel<T, typename Scales::Batch, 2> batches;
+  Channel<T, typename Scales::Batch, kBatches> batches;
   Channel<T, Work, 4> tiles;
   Array<Channel<T, Job, 2>, kWaveGroups> jobs;
   LdsBarrier wanted;  // the producer asks for the next tile

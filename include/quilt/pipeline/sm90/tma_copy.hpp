@@ -144,9 +144,10 @@ class TmaCopy {
         b_{BytesOf(Problem::kBType, work.k), work.column, groups.LayerOf(kB, work.group)},
         k_(work.k),
         end_k_(work.k + work.depth),
-        rows_(RoundUp(work.rows, kUnit)),
-        b_used_once_(work.only_tile != 0) {
+        rows_(RoundUp(work.rows, kUnit)) {
     const Group group = groups.View(work.group);
+    // If rows start inside cache lines, two steps read each line.
+    b_used_once_ = work.only_tile != 0 && group.stride_B * SizeOf(Problem::kBType) % 128 == 0;
     if constexpr (!IsFourBit(Problem::kBType)) b_.byte -= static_cast<int>(group.skip_K) * SizeOf(Problem::kBType);
     if constexpr (Problem::kOptions.gated) {
       const TileLines<Problem, false> columns(group, work);

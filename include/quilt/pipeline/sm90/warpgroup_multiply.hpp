@@ -114,13 +114,14 @@ class WarpgroupMultiply {
 
   static constexpr int FirstColumn(int warpgroup) { return Shares::kAcross == 1 ? 0 : warpgroup * Shares::kColumns; }
 
-  // Each 32 along K of the wave's 16 columns of a slab are decoded while those before them are multiplied. `a` is where
-  // the part would start if a step of A were one TMA tile wide.
+  // Each 32 or 64 along K of the wave's 16 columns of a slab are decoded while those before them are multiplied. `a` is
+  // where the part would start if a step of A were one TMA tile wide.
   template <class Products>
   QUILT_DEVICE void DecodeAndStart(const std::byte* bytes, int a, const Batch& batch, int block, int part, int slab,
                                    Products& results) const {
     constexpr int kChunks = kPartDepth / 32;
-    constexpr int kServed = SizeOf(Problem::kAType);  // fragments, by one chunk of each column
+    constexpr int kServed = SizeOf(Problem::kAType);             // fragments, by one chunk of each column
+    constexpr int kAtOnce = kServed == 2 ? Min(kChunks, 2) : 1;  // chunks, for which the four waves meet once
     const int lane = acc_.columns.lane;
     const int column = acc_.columns.Fragment(slab);
     const int first = (first_part_ + part) * kChunks;
@@ -132,7 +133,7 @@ class WarpgroupMultiply {
     }
     const auto* const line = reinterpret_cast<const Chunk*>(bytes + (column + lane / 4) * kBRowBytes);
     const auto chunk = [&](int index, int row) QUILT_LAMBDA {
-      return line + (kBRowBytes == kSwizzleBytes ? index ^ (lane / 4) : index) + row * kBRowBytes / kChunkBytes;
+      return line + (index ^ (lane / 4 * kBRowBytes / kSwizzleBytes)) + row * kBRowBytes / kChunkBytes;
     };
     Array<Array<Chunk, 2>, kChunks> chunks;  // of the lane's two columns
     QUILT_UNROLL
@@ -147,10 +148,12 @@ class WarpgroupMultiply {
       }
     }
     QUILT_UNROLL
-    for (int i = 0; i < kChunks; ++i) {
-      Array<Chunk, kServed> fragments;
+    for (int i = 0; i < kChunks; i += kAtOnce) {
+      Array<Chunk, kAtOnce * kServed> fragments;
       QUILT_UNROLL
-      for (int deep = 0; deep < kServed; ++deep) fragments[deep] = Widen(chunks[i], deep, addends[i % addends.size()]);
+      for (int deep = 0; deep < kAtOnce * kServed; ++deep)
+        fragments[deep] =
+            Widen(chunks[i + deep / kServed], deep % kServed, addends[(i + deep / kServed) % addends.size()]);
       const int second = a + i * 2 * kServed + (first + i) * 2 * kServed / kRowChunks * (kRows - 1) * kRowChunks;
       if (i == 0) {
         T::template StartMultiply<Problem::kAType, !kPromotes>(fragments, second, results);

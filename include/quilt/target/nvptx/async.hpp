@@ -19,7 +19,7 @@ inline constexpr int kSwizzleBytes = 128;
 // A 16-bit operand whose M or N is contiguous lies in LDS in panels, each 64 of those wide and 64 of K deep.
 inline constexpr int kPanelBytes = 64 * kSwizzleBytes;
 
-// TMA copies tiles from this stack of matrices, with zeros past the edges. Tiles of kSwizzleBytes are swizzled.
+// TMA copies tiles from this stack of matrices, with zeros past the edges, and swizzles their rows.
 struct TmaSource {
   const void* data;
   std::int64_t row_bytes;
@@ -28,8 +28,8 @@ struct TmaSource {
   std::int64_t row_stride;  // in bytes; like `data`, a multiple of 16
   std::int64_t layer_stride;
   int tile_rows;
-  int tile_bytes = kSwizzleBytes;
-  bool adds = false;  // it has floats, and is for TmaAdd
+  int tile_bytes = kSwizzleBytes;  // or half of that
+  bool adds = false;               // it has floats, and is for TmaAdd
 };
 
 // The hardware reads a TmaSource in this form.
@@ -66,7 +66,7 @@ struct PtxTma {
                 source.adds ? CU_TENSOR_MAP_DATA_TYPE_FLOAT32 : CU_TENSOR_MAP_DATA_TYPE_UINT8, 3,
                 const_cast<void*>(source.data), sizes.data(), strides.data(), tile.data(), dense.data(),
                 CU_TENSOR_MAP_INTERLEAVE_NONE,
-                source.tile_bytes == kSwizzleBytes ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_NONE,
+                source.tile_bytes == kSwizzleBytes ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B,
                 CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     if (result == CUDA_SUCCESS) return {};
     return {StatusCode::kRuntimeError, Concat("cuTensorMapEncodeTiled: error ", static_cast<int>(result))};

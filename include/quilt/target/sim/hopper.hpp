@@ -188,7 +188,7 @@ struct HopperDevice : Device<Traits> {
       const auto element = [&](int start, bool in_panels, int row, int k) {
         const int offset =
             in_panels ? row / 64 * kPanelBytes + k * kSwizzleBytes + row % 64 * size : row * kSwizzleBytes + k * size;
-        return instruction.Decode(Here().lds.At(Swizzle128(start + offset)));
+        return instruction.Decode(Here().lds.At(Swizzled(start + offset)));
       };
       MatrixInstruction::Operand first;
       MatrixInstruction::Operand second;
