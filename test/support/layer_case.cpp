@@ -92,7 +92,7 @@ void MatchesTheReference(const Layer& layer, int tokens, int hidden, int width, 
   const Buffer device_out(out);
   const Buffer workspace(std::vector<std::uint8_t>(layer.workspace_size(args), 0xFF));
   args.out = device_out.data();
-  ASSERT_TRUE(layer.launch(args, workspace, {}, options));
+  ASSERT_EQ(layer.launch(args, workspace, {}, options).message(), "");
   device_out.Read(out);
   for (int token = 0; token < tokens; ++token) {
     double error = 0;

@@ -133,7 +133,7 @@ class WarpgroupMultiply {
     }
     const auto* const line = reinterpret_cast<const Chunk*>(bytes + (column + lane / 4) * kBRowBytes);
     const auto chunk = [&](int index, int row) QUILT_LAMBDA {
-      return line + (index ^ (lane / 4 * kBRowBytes / kSwizzleBytes)) + row * kBRowBytes / kChunkBytes;
+      return line + (index ^ (lane / 4 * SwizzleSpan(kBRowBytes) / kSwizzleBytes)) + row * kBRowBytes / kChunkBytes;
     };
     Array<Array<Chunk, 2>, kChunks> chunks;  // of the lane's two columns
     QUILT_UNROLL

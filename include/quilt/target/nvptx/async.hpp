@@ -19,7 +19,10 @@ inline constexpr int kSwizzleBytes = 128;
 // A 16-bit operand whose M or N is contiguous lies in LDS in panels, each 64 of those wide and 64 of K deep.
 inline constexpr int kPanelBytes = 64 * kSwizzleBytes;
 
-// TMA copies tiles from this stack of matrices, with zeros past the edges, and swizzles their rows.
+// Returns the span within which TMA is told to exchange a row's chunks. Rows of two chunks stay in order.
+constexpr int SwizzleSpan(int row_bytes) { return row_bytes > 2 * kChunkBytes ? row_bytes : kChunkBytes; }
+
+// TMA copies tiles from this stack of matrices, with zeros past the edges.
 struct TmaSource {
   const void* data;
   std::int64_t row_bytes;
@@ -28,7 +31,7 @@ struct TmaSource {
   std::int64_t row_stride;  // in bytes; like `data`, a multiple of 16
   std::int64_t layer_stride;
   int tile_rows;
-  int tile_bytes = kSwizzleBytes;  // or half of that
+  int tile_bytes = kSwizzleBytes;  // or a half or a quarter of that
   bool adds = false;               // it has floats, and is for TmaAdd
 };
 
@@ -61,13 +64,15 @@ struct PtxTma {
     const Array<cuuint32_t, 3> tile = {static_cast<cuuint32_t>(source.tile_bytes / size),
                                        static_cast<cuuint32_t>(source.tile_rows), 1};
     const Array<cuuint32_t, 3> dense = {1, 1, 1};
-    const CUresult result =
-        kEncode(reinterpret_cast<CUtensorMap*>(&map),
-                source.adds ? CU_TENSOR_MAP_DATA_TYPE_FLOAT32 : CU_TENSOR_MAP_DATA_TYPE_UINT8, 3,
-                const_cast<void*>(source.data), sizes.data(), strides.data(), tile.data(), dense.data(),
-                CU_TENSOR_MAP_INTERLEAVE_NONE,
-                source.tile_bytes == kSwizzleBytes ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B,
-                CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    const int span = SwizzleSpan(source.tile_bytes);
+    const CUtensorMapSwizzle swizzle = span == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
+                                       : span == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
+                                                    : CU_TENSOR_MAP_SWIZZLE_NONE;
+    const CUresult result = kEncode(reinterpret_cast<CUtensorMap*>(&map),
+                                    source.adds ? CU_TENSOR_MAP_DATA_TYPE_FLOAT32 : CU_TENSOR_MAP_DATA_TYPE_UINT8, 3,
+                                    const_cast<void*>(source.data), sizes.data(), strides.data(), tile.data(),
+                                    dense.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
+                                    CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     if (result == CUDA_SUCCESS) return {};
     return {StatusCode::kRuntimeError, Concat("cuTensorMapEncodeTiled: error ", static_cast<int>(result))};
   }

@@ -9,9 +9,9 @@
 
 namespace quilt::detail::sim {
 
-// TMA and WGMMA exchange the chunks of a row according to the address bits above 128 bytes.
-constexpr int Swizzled(int offset, int row_bytes = kSwizzleBytes) {
-  return offset ^ (offset >> 7) % (row_bytes / kChunkBytes) << 4;
+// TMA and WGMMA exchange the chunks within a span according to the address bits above 128 bytes.
+constexpr int Swizzled(int offset, int span = kSwizzleBytes) {
+  return offset ^ (offset >> 7) % (span / kChunkBytes) << 4;
 }
 
 class AsyncUnit {
@@ -163,7 +163,7 @@ class AsyncUnit {
       memory_.Order(global + inset, width - inset, writes, saw_predecessor, place);
       for (int byte = inset; byte < width; byte += kChunkBytes) {
         const int straight = offset + row * source.tile_bytes + byte;
-        visit(global + byte, lds_.At(Swizzled(straight, source.tile_bytes)),
+        visit(global + byte, lds_.At(Swizzled(straight, SwizzleSpan(source.tile_bytes))),
               std::min<std::int64_t>(kChunkBytes, width - byte));
       }
     }
